@@ -1,0 +1,29 @@
+# Builds the programs that the side modules under hack/ pin. Each is rebuilt when its go.mod changes.
+TOOLS := $(CURDIR)/bin/tools
+
+KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' hack/kubernetes/go.mod)
+KUBE_LDFLAGS := $(foreach p,k8s.io/component-base/version k8s.io/client-go/pkg/version, \
+	-X $(p).gitVersion=$(KUBE_VERSION) -X $(p).gitMajor=1 -X $(p).gitMinor=$(word 2,$(subst ., ,$(KUBE_VERSION))))
+CAPI_VERSION := $(shell awk '$$1 == "sigs.k8s.io/cluster-api" {print $$2}' hack/cluster-api/go.mod)
+CAPI_LDFLAGS := -X sigs.k8s.io/cluster-api/version.gitVersion=$(CAPI_VERSION)
+
+# tool(name, module, package, ldflags)
+define tool
+$(TOOLS)/$(1): hack/$(2)/go.mod
+	@hack/progress.sh "Building $(1)" go -C hack/$(2) build -ldflags "-s -w $(4)" -o $$@ $(3)
+	@touch $$@
+endef
+
+ETCD_MINORS := 3.5 3.6 3.7
+$(foreach v,$(ETCD_MINORS),$(eval $(call tool,etcd-$(v)/etcd,etcd-$(v),go.etcd.io/etcd/server/v3)))
+$(foreach v,$(ETCD_MINORS),$(foreach p,etcdctl etcdutl,$(eval $(call tool,etcd-$(v)/$(p),etcd-$(v),go.etcd.io/etcd/$(p)/v3))))
+$(foreach p,kube-apiserver kube-controller-manager kubectl,$(eval $(call tool,$(p),kubernetes,k8s.io/kubernetes/cmd/$(p),$(KUBE_LDFLAGS))))
+$(eval $(call tool,capi-core,cluster-api,sigs.k8s.io/cluster-api/core,$(CAPI_LDFLAGS)))
+$(eval $(call tool,capi-control-plane,cluster-api,sigs.k8s.io/cluster-api/controlplane/kubeadm,$(CAPI_LDFLAGS)))
+$(eval $(call tool,capi-bootstrap,cluster-api,sigs.k8s.io/cluster-api/bootstrap/kubeadm,$(CAPI_LDFLAGS)))
+$(eval $(call tool,clusterctl,cluster-api,sigs.k8s.io/cluster-api/cmd/clusterctl,$(CAPI_LDFLAGS)))
+$(eval $(call tool,controller-gen,controller-gen,sigs.k8s.io/controller-tools/cmd/controller-gen))
+$(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
+
+ETCD_TOOLS := $(foreach v,$(ETCD_MINORS),$(foreach p,etcd etcdctl etcdutl,$(TOOLS)/etcd-$(v)/$(p)))
+LAB_TOOLS := $(ETCD_TOOLS) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager kubectl capi-core)

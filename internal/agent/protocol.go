@@ -1,0 +1,150 @@
+// Package agent is the protocol between the controller and the agent on a host, and the controller's side of it.
+//
+// The protocol is JSON over HTTPS with mutual TLS. Every call is idempotent. Within a version, fields are only
+// added, and both sides ignore the fields that they do not know.
+package agent
+
+import "time"
+
+// The ports of a host.
+const (
+	ClientPort = 2379
+	PeerPort   = 2380
+	Port       = 2382
+)
+
+// Status is all that an agent knows about its host.
+type Status struct {
+	// Version is the agent's own release.
+	Version string `json:"version"`
+	// Pin identifies the key that the agent made for itself: the hex SHA-256 of its PKIX encoding.
+	Pin string `json:"pin"`
+	// Keys is complete once Install.State is InstallDone.
+	Keys    PublicKeys    `json:"keys"`
+	Install InstallStatus `json:"install"`
+	Etcd    EtcdStatus    `json:"etcd"`
+	// PostCommandsError says how postEtcdadmCommands failed, and never holds their text or output.
+	PostCommandsError string `json:"postCommandsError,omitempty"`
+}
+
+// PublicKeys are the public halves, in PKIX DER, of the RSA keys that the agent made for etcd.
+type PublicKeys struct {
+	Server []byte `json:"server,omitempty"`
+	Peer   []byte `json:"peer,omitempty"`
+	Client []byte `json:"client,omitempty"`
+}
+
+// InstallState tells how far an InstallRequest has come. It is empty before the first request.
+type InstallState string
+
+// The states of an installation.
+const (
+	InstallRunning InstallState = "Running"
+	// InstallFailed means that the last attempt failed. The agent tries again by itself, with back-off.
+	InstallFailed InstallState = "Failed"
+	InstallDone   InstallState = "Done"
+)
+
+// InstallStatus reports on the last InstallRequest.
+type InstallStatus struct {
+	State InstallState `json:"state,omitempty"`
+	// Version is what the installed binary reports, without a "v".
+	Version string `json:"version,omitempty"`
+	// Error names the field at fault and the remedy. It stays the same while the fault does.
+	Error string `json:"error,omitempty"`
+	// Warning is set when the installation worked but a person should know how.
+	Warning string `json:"warning,omitempty"`
+}
+
+// EtcdState tells whether the etcd process runs. It is empty until the agent has accepted a StartRequest.
+type EtcdState string
+
+// The states of the etcd process.
+const (
+	// EtcdRunning means that the process exists, whether or not it serves yet.
+	EtcdRunning EtcdState = "Running"
+	EtcdStopped EtcdState = "Stopped"
+	// EtcdDataLost means that the member's data is gone. It is never started again on this host.
+	EtcdDataLost EtcdState = "DataLost"
+)
+
+// EtcdStatus reports on the etcd process.
+type EtcdStatus struct {
+	State EtcdState `json:"state,omitempty"`
+	// Error says why etcd last exited, for as long as it has not stayed up since. It has no time stamp.
+	Error string `json:"error,omitempty"`
+	// CertificateExpiry is when the first of the member's certificates ends.
+	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
+}
+
+// InstallRequest asks the agent to get etcd ready without starting it. The agent answers at once and works on.
+type InstallRequest struct {
+	// Version has no "v".
+	Version string `json:"version"`
+	// ReleaseURL is a whole archive URL, a base URL, or empty for the official release.
+	ReleaseURL    string `json:"releaseURL,omitempty"`
+	ReleaseSHA256 string `json:"releaseSHA256,omitempty"`
+	InstallDir    string `json:"installDir"`
+	Proxy         Proxy  `json:"proxy,omitzero"`
+	// TrustedCAs is PEM that the download trusts beside the host's own roots.
+	TrustedCAs   string            `json:"trustedCAs,omitempty"`
+	CipherSuites string            `json:"cipherSuites,omitempty"`
+	ExtraArgs    map[string]string `json:"extraArgs,omitempty"`
+}
+
+// Proxy is used for the download, and for nothing else.
+type Proxy struct {
+	HTTP    string   `json:"http,omitempty"`
+	HTTPS   string   `json:"https,omitempty"`
+	NoProxy []string `json:"noProxy,omitempty"`
+}
+
+// ReachRequest asks the agent to open a connection to the peer port of each host.
+type ReachRequest struct {
+	Hosts []string `json:"hosts"`
+}
+
+// StartMode tells how a member comes to be.
+type StartMode string
+
+// The ways to start a member.
+const (
+	// StartSeed forms a new cluster of one. It acts once in a host's life.
+	StartSeed StartMode = "Seed"
+	// StartJoin starts a member that the cluster already lists.
+	StartJoin StartMode = "Join"
+)
+
+// StartRequest configures the host's one member and starts it, now and after every reboot.
+//
+// Until etcd has written data, a repeated request replaces Peers and restarts etcd if they differ.
+// Afterwards it changes nothing.
+type StartRequest struct {
+	Mode         StartMode `json:"mode"`
+	Name         string    `json:"name"`
+	ClusterToken string    `json:"clusterToken"`
+	PeerURL      string    `json:"peerURL"`
+	ClientURL    string    `json:"clientURL"`
+	// Peers is the whole membership, this member included.
+	Peers []Peer `json:"peers"`
+	// PeerCommonNames are the only certificate names that the peer port accepts.
+	PeerCommonNames []string     `json:"peerCommonNames"`
+	Certificates    Certificates `json:"certificates"`
+}
+
+// Peer is one entry of etcd's --initial-cluster.
+type Peer struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+}
+
+// Certificates are PEM, for the keys in PublicKeys.
+type Certificates struct {
+	CA     string `json:"ca"`
+	Server string `json:"server"`
+	Peer   string `json:"peer"`
+	// PeerClient is for the peer key. It names no address, so peers accept it from any source address.
+	PeerClient string `json:"peerClient"`
+	// Client is for etcdctl on the host.
+	Client string `json:"client"`
+}
