@@ -1,0 +1,99 @@
+package agent
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+)
+
+const (
+	// deliveryTimeout is as long as the receiver waits.
+	deliveryTimeout = 2 * time.Minute
+	greetingTimeout = 5 * time.Second
+	maxReceiverLine = 256
+)
+
+// Deliver sends the receiver at address the agent for its architecture. The binary is no secret and the receiver
+// checks it, so neither side authenticates the other. The agent listens shortly after Deliver returns.
+func Deliver(ctx context.Context, address string, binaries []Binary) error {
+	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
+	defer cancel()
+	return errors.WithMessagef(deliver(ctx, address, binaries), "delivering the agent to %s", endpoint(address))
+}
+
+func deliver(ctx context.Context, address string, binaries []Binary) error {
+	conn, err := dialHost(ctx, address)
+	if err != nil {
+		return Stable(err)
+	}
+	defer func() { _ = conn.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+
+	err = converse(conn, binaries)
+	if err != nil && ctx.Err() != nil {
+		return Stable(ctx.Err())
+	}
+	return err
+}
+
+func converse(conn net.Conn, binaries []Binary) error {
+	lines := bufio.NewReaderSize(conn, maxReceiverLine)
+	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
+	greeting, err := readLine(lines)
+	if err != nil {
+		return err
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+
+	arch, greeted := strings.CutPrefix(greeting, receiverGreeting+" ")
+	if !greeted {
+		return ErrStranger
+	}
+	i := slices.IndexFunc(binaries, func(b Binary) bool { return b.Arch == arch })
+	if i < 0 {
+		return errors.Errorf("the manager has no agent for the host's architecture, %q: use an image for another one", arch)
+	}
+	file, err := os.Open(binaries[i].Path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+
+	// A receiver that expects another size stops reading early or waits for more. Ending the stream and reading its
+	// verdict whatever became of the write turns both into a refusal.
+	_, sendErr := io.Copy(conn, file)
+	if tcp, ok := conn.(*net.TCPConn); ok {
+		_ = tcp.CloseWrite()
+	}
+	verdict, err := readLine(lines)
+	reason, refused := strings.CutPrefix(verdict, receiverRefused)
+	switch {
+	case verdict == receiverAccepted:
+		return nil
+	case refused:
+		return errors.Errorf("the host refused it: %s", reason)
+	case sendErr != nil:
+		return Stable(sendErr)
+	case err != nil:
+		return err
+	}
+	return ErrStranger
+}
+
+func readLine(lines *bufio.Reader) (string, error) {
+	line, err := lines.ReadSlice('\n')
+	switch {
+	case errors.Is(err, bufio.ErrBufferFull):
+		return "", ErrStranger
+	case err != nil:
+		return "", Stable(err)
+	}
+	return Printable(string(line)), nil
+}

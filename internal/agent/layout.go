@@ -1,0 +1,30 @@
+package agent
+
+// What the user data puts on a host.
+const (
+	// ConfigDir holds the user data's files, and all that the agent must remember.
+	ConfigDir = "/etc/etcd-agent"
+	// CAPath holds the agent CA's certificate, which callers must chain to.
+	CAPath = ConfigDir + "/ca.crt"
+	// OneTimeCertificatePath and OneTimeKeyPath identify the host until the controller has pinned the agent's own key.
+	OneTimeCertificatePath = ConfigDir + "/one-time.crt"
+	OneTimeKeyPath         = ConfigDir + "/one-time.key"
+	// ReceiverPath is the script that accepts the agent binary on its standard input.
+	ReceiverPath = ConfigDir + "/receive.sh"
+	// PostCommandsPath, if it exists, is run once by /bin/sh after the member first serves as a voter.
+	PostCommandsPath = ConfigDir + "/post-commands.sh"
+	// UnitDir holds the systemd units of the receiver, the agent and etcd.
+	UnitDir = "/etc/systemd/system"
+)
+
+// What appears on a host later.
+const (
+	// BinaryPath is the verified agent. Its existence alone decides whether the receiver or the agent starts at boot.
+	BinaryPath = binaryDir + "/etcd-agent"
+	// KeyPath is the key that the agent makes for itself, and that the controller pins.
+	KeyPath = ConfigDir + "/agent.key"
+	// DataDir is etcd's data directory.
+	DataDir = "/var/lib/etcd"
+
+	binaryDir = "/opt/etcd-agent"
+)
