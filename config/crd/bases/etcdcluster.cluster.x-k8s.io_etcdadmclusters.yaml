@@ -1,0 +1,919 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.21.0
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io: ""
+  name: etcdadmclusters.etcdcluster.cluster.x-k8s.io
+spec:
+  group: etcdcluster.cluster.x-k8s.io
+  names:
+    categories:
+    - cluster-api
+    kind: EtcdadmCluster
+    listKind: EtcdadmClusterList
+    plural: etcdadmclusters
+    shortNames:
+    - etcdc
+    singular: etcdadmcluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+      name: Cluster
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: Available
+      type: string
+    - jsonPath: .spec.replicas
+      name: Desired
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Ready
+      type: integer
+    - jsonPath: .status.upToDateReplicas
+      name: Up-to-date
+      type: integer
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Progressing")].message
+      name: Status
+      type: string
+    - jsonPath: .status.endpoints
+      name: Endpoints
+      priority: 1
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: EtcdadmCluster runs an etcd cluster with one member on each of
+          its Machines.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: EtcdadmClusterSpec is the cluster that is wanted.
+            properties:
+              clusterName:
+                description: |-
+                  clusterName is the Cluster, in the same namespace, that the Machines belong to. It defaults to the
+                  cluster.x-k8s.io/cluster-name label, else the owning Cluster, else this object's name less "-etcd".
+                  It cannot change.
+                maxLength: 63
+                minLength: 1
+                type: string
+                x-kubernetes-validations:
+                - message: 'clusterName cannot change: create another EtcdadmCluster
+                    for the other Cluster'
+                  rule: self == oldSelf
+              controlPlane:
+                description: controlPlane says how etcd's clients learn of new endpoints.
+                properties:
+                  handover:
+                    description: handover defaults to Manual for a Cluster with a
+                      control plane, and to None without.
+                    enum:
+                    - Manual
+                    - None
+                    type: string
+                type: object
+              etcdadmConfigSpec:
+                description: etcdadmConfigSpec configures the hosts and etcd. Changing
+                  it replaces the Machines.
+                properties:
+                  bottlerocketConfig:
+                    description: bottlerocketConfig has no effect, and causes a warning
+                      event.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                  certBundles:
+                    description: certBundles join the host's trusted roots, and are
+                      trusted for the download. etcd's ports do not trust them.
+                    items:
+                      description: CertBundle is a set of CA certificates.
+                      properties:
+                        data:
+                          description: data is one or more certificates in PEM.
+                          maxLength: 262144
+                          minLength: 1
+                          type: string
+                        name:
+                          description: name says what the bundle is for.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                      required:
+                      - data
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  cipherSuites:
+                    description: |-
+                      cipherSuites limits TLS 1.2 on etcd's ports to these comma-separated suites. The default is etcd's own list.
+                      Members have RSA keys, so at least one suite must be for RSA.
+                    maxLength: 2048
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write cipherSuites as names with commas and no spaces
+                        between them, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256
+                      rule: self.matches('^([A-Z0-9_]+(,[A-Z0-9_]+)*)?$')
+                  cloudInitConfig:
+                    description: cloudInitConfig says which etcd to run and where
+                      it comes from. It must be set.
+                    properties:
+                      etcdReleaseSHA256:
+                        description: |-
+                          etcdReleaseSHA256 is the archive's checksum in hex. By default an official release is checked against its
+                          published checksums, and an archive from elsewhere is installed with a warning.
+                        maxLength: 256
+                        type: string
+                        x-kubernetes-validations:
+                        - message: set etcdReleaseSHA256 to the 64 hex digits that
+                            sha256sum prints for the archive
+                          rule: self.matches('^([0-9a-fA-F]{64})?$')
+                      etcdReleaseURL:
+                        description: |-
+                          etcdReleaseURL is the URL of a .tar.gz archive, or the base URL of a mirror of etcd's releases.
+                          It defaults to the official releases, and is used only if the image lacks this version.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: set etcdReleaseURL to an http:// or https:// URL,
+                            or leave it out for the official release
+                          rule: self == '' || (self.matches('^https?://[^[:space:]]+$')
+                            && isURL(self) && url(self).getHostname() != '')
+                      installDir:
+                        description: installDir holds etcd's programs. It defaults
+                          to /opt/bin.
+                        maxLength: 512
+                        type: string
+                        x-kubernetes-validations:
+                        - message: set installDir to a plain absolute path, such as
+                            /usr/bin, without spaces or '..'
+                          rule: self.matches('^(/[-+./0-9A-Z_a-z]*)?$') && !self.matches('/[.][.](/|$)')
+                      version:
+                        description: version is an etcd release of 3.5, 3.6 or 3.7.
+                          A leading "v" makes no difference.
+                        maxLength: 64
+                        type: string
+                        x-kubernetes-validations:
+                        - message: set version to a whole etcd release, such as 3.6.18
+                          rule: self.matches('^v?(0|[1-9][0-9]{0,3})([.](0|[1-9][0-9]{0,3})){2}(-[0-9A-Za-z]+([-.][0-9A-Za-z]+)*)?$')
+                    required:
+                    - version
+                    type: object
+                  diskSetup:
+                    description: diskSetup partitions and formats disks before any
+                      command runs.
+                    properties:
+                      filesystems:
+                        description: filesystems are made after the partitions.
+                        items:
+                          description: Filesystem is a file system to make.
+                          properties:
+                            device:
+                              description: device is a disk or a partition, such as
+                                /dev/sdb1.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            extraOpts:
+                              description: extraOpts are further arguments for mkfs.
+                              items:
+                                maxLength: 256
+                                type: string
+                              maxItems: 100
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            filesystem:
+                              description: filesystem is the type, such as ext4.
+                              maxLength: 128
+                              minLength: 1
+                              type: string
+                            label:
+                              description: label lets mounts name the file system
+                                as LABEL=label. By default it has none.
+                              maxLength: 512
+                              type: string
+                            overwrite:
+                              description: overwrite replaces an existing file system.
+                                It defaults to false.
+                              type: boolean
+                            partition:
+                              description: |-
+                                partition is a partition's number, or auto, any or none, as in cloud-init's fs_setup.
+                                By default the device itself is formatted.
+                              maxLength: 128
+                              type: string
+                              x-kubernetes-validations:
+                              - message: set partition to auto, any, none or a number
+                                  in quotes
+                                rule: self.matches('^(auto|any|none|[0-9]{1,3})?$')
+                            replaceFS:
+                              description: replaceFS is a type of file system that
+                                partition auto or any may replace, such as ntfs.
+                              maxLength: 128
+                              type: string
+                          required:
+                          - device
+                          - filesystem
+                          type: object
+                        maxItems: 100
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      partitions:
+                        description: partitions are partition tables, one for each
+                          disk.
+                        items:
+                          description: Partition is the partition table of one disk.
+                          properties:
+                            device:
+                              description: device is the disk, such as /dev/sdb.
+                              maxLength: 256
+                              minLength: 1
+                              type: string
+                            layout:
+                              description: layout makes one partition of the whole
+                                disk. With false, the default, the disk is not partitioned.
+                              type: boolean
+                            overwrite:
+                              description: overwrite partitions a disk that already
+                                has partitions or a file system. It defaults to false.
+                              type: boolean
+                            tableType:
+                              description: tableType defaults to mbr.
+                              enum:
+                              - mbr
+                              - gpt
+                              type: string
+                          required:
+                          - device
+                          type: object
+                        maxItems: 100
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - device
+                        x-kubernetes-list-type: map
+                    type: object
+                  etcdadmBuiltin:
+                    description: etcdadmBuiltin skips etcdadmInstallCommands. It defaults
+                      to false. The etcdadm program is never needed.
+                    type: boolean
+                  etcdadmInstallCommands:
+                    description: etcdadmInstallCommands run after preEtcdadmCommands,
+                      in the same way, unless etcdadmBuiltin is true.
+                    items:
+                      maxLength: 65536
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  extraArgs:
+                    additionalProperties:
+                      type: string
+                    description: |-
+                      extraArgs are flags for etcd, named without their dashes. Flags that the provider owns are refused.
+                      A host checks the rest against its etcd before it joins.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: name each flag in extraArgs in lower case, without
+                        leading dashes or a value, such as quota-backend-bytes
+                      rule: self.all(k, k.size() <= 128 && k.matches('^[a-z][a-z0-9]*(-[a-z0-9]+)*$'))
+                    - message: shorten each value in extraArgs to at most 4096 characters
+                      rule: self.all(k, self[k].size() <= 4096)
+                  files:
+                    description: files are written before any command runs.
+                    items:
+                      description: File is a file on the host.
+                      properties:
+                        append:
+                          description: append adds to the file instead of replacing
+                            it. It defaults to false.
+                          type: boolean
+                        content:
+                          description: content may use cloud-init's Jinja variables,
+                            unless it has an encoding. It defaults to nothing.
+                          maxLength: 262144
+                          type: string
+                        contentFrom:
+                          description: contentFrom takes the content from a Secret,
+                            byte for byte and without Jinja.
+                          properties:
+                            secret:
+                              description: secret holds the value.
+                              properties:
+                                key:
+                                  description: key is a key of the Secret's data.
+                                  maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: name is the Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        encoding:
+                          description: encoding is undone on the host. By default
+                            the content is plain.
+                          enum:
+                          - base64
+                          - gzip
+                          - gzip+base64
+                          type: string
+                        owner:
+                          description: owner is "user" or "user:group". It defaults
+                            to root:root.
+                          maxLength: 256
+                          type: string
+                        path:
+                          description: path is absolute. Missing folders are made.
+                          maxLength: 512
+                          type: string
+                          x-kubernetes-validations:
+                          - message: set path to the absolute path of a file, such
+                              as /etc/motd
+                            rule: self.startsWith('/') && !self.endsWith('/')
+                        permissions:
+                          description: permissions are in octal. They default to "0644".
+                          maxLength: 16
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write permissions in octal and in quotes, such
+                              as '0640'
+                            rule: self.matches('^(0?[0-7]{3,4})?$')
+                      required:
+                      - path
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set content or contentFrom, not both
+                        rule: '!has(self.content) || !has(self.contentFrom)'
+                      - message: 'content is text and cannot hold gzip: use encoding
+                          gzip+base64, or contentFrom'
+                        rule: '!has(self.encoding) || self.encoding != ''gzip'' ||
+                          has(self.contentFrom)'
+                    maxItems: 200
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  format:
+                    description: format is the kind of user data. The default, and
+                      the only one supported, is cloud-config.
+                    maxLength: 64
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'format bottlerocket is not supported: use format cloud-config,
+                        with cloudInitConfig and an image that has cloud-init and
+                        systemd'
+                      rule: self != 'bottlerocket'
+                    - message: set format to cloud-config, or leave it out
+                      rule: self in ['', 'cloud-config', 'bottlerocket']
+                  mounts:
+                    description: mounts are added to /etc/fstab and mounted before
+                      any command runs. etcd's data is in /var/lib/etcd.
+                    items:
+                      description: 'MountPoints is the fields of one line of /etc/fstab:
+                        device, mount point, and optionally type, options, dump and
+                        pass.'
+                      items:
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      maxItems: 6
+                      minItems: 2
+                      type: array
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ntp:
+                    description: ntp configures the host's clock. By default the image's
+                      settings stay.
+                    properties:
+                      enabled:
+                        description: enabled defaults to true. With false the image's
+                          settings stay.
+                        type: boolean
+                      servers:
+                        description: servers default to the distribution's pools.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 100
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  postEtcdadmCommands:
+                    description: |-
+                      postEtcdadmCommands run once, as lines of one shell script, after the member has joined.
+                      They may use cloud-init's Jinja variables. The first that fails ends the script, and the member stays.
+                    items:
+                      maxLength: 65536
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  preEtcdadmCommands:
+                    description: |-
+                      preEtcdadmCommands run once, as lines of one shell script, before the host accepts the agent.
+                      They may use cloud-init's Jinja variables. A command that fails does not stop the rest.
+                    items:
+                      maxLength: 65536
+                      type: string
+                    maxItems: 1000
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  proxy:
+                    description: proxy is used to download etcd, and for nothing else.
+                      By default there is none.
+                    properties:
+                      httpProxy:
+                        description: httpProxy is the proxy for http:// URLs, as a
+                          URL or as host:port.
+                        maxLength: 2048
+                        type: string
+                      httpsProxy:
+                        description: httpsProxy is the proxy for https:// URLs, as
+                          a URL or as host:port.
+                        maxLength: 2048
+                        type: string
+                      noProxy:
+                        description: noProxy lists the hosts, domains and networks
+                          that are reached directly.
+                        items:
+                          maxLength: 512
+                          type: string
+                        maxItems: 256
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    type: object
+                  registryMirror:
+                    description: 'registryMirror matters only for its caCert: etcd
+                      does not run in a container.'
+                    properties:
+                      caCert:
+                        description: caCert is PEM that the download trusts beside
+                          the host's own roots.
+                        maxLength: 262144
+                        type: string
+                      endpoint:
+                        description: endpoint has no effect, and causes a warning
+                          event. To download etcd from a mirror, set etcdReleaseURL.
+                        maxLength: 2048
+                        type: string
+                    type: object
+                  users:
+                    description: users are made on the host, in place of the image's
+                      default user.
+                    items:
+                      description: User is an account on the host.
+                      properties:
+                        gecos:
+                          description: gecos is the account's comment, usually a full
+                            name.
+                          maxLength: 256
+                          type: string
+                        groups:
+                          description: groups are further groups, comma-separated.
+                            Missing ones are made.
+                          maxLength: 256
+                          type: string
+                        homeDir:
+                          description: homeDir defaults to a folder in /home.
+                          maxLength: 256
+                          type: string
+                        inactive:
+                          description: inactive makes the account expired, so that
+                            nobody can log in to it. It defaults to false.
+                          type: boolean
+                        lockPassword:
+                          description: lockPassword forbids logging in with a password.
+                            It defaults to true.
+                          type: boolean
+                        name:
+                          description: name is the login name.
+                          maxLength: 256
+                          type: string
+                          x-kubernetes-validations:
+                          - message: set name to a login name of letters, digits,
+                              '.', '_' and '-'
+                            rule: self.matches('^[0-9A-Z_a-z][-.@0-9A-Z_a-z]*[$]?$')
+                        passwd:
+                          description: passwd is a password hash, as in /etc/shadow.
+                            It is usable only with lockPassword false.
+                          maxLength: 256
+                          type: string
+                        passwdFrom:
+                          description: passwdFrom takes passwd from a Secret.
+                          properties:
+                            secret:
+                              description: secret holds the value.
+                              properties:
+                                key:
+                                  description: key is a key of the Secret's data.
+                                  maxLength: 256
+                                  minLength: 1
+                                  type: string
+                                name:
+                                  description: name is the Secret's name.
+                                  maxLength: 253
+                                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - key
+                              - name
+                              type: object
+                          required:
+                          - secret
+                          type: object
+                        primaryGroup:
+                          description: primaryGroup must exist in the image or be
+                            among groups. It defaults to a new group with the user's
+                            name.
+                          maxLength: 256
+                          type: string
+                        shell:
+                          description: shell defaults to the image's default shell.
+                          maxLength: 256
+                          type: string
+                        sshAuthorizedKeys:
+                          description: sshAuthorizedKeys are the public keys that
+                            may log in.
+                          items:
+                            maxLength: 8192
+                            type: string
+                          maxItems: 100
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        sudo:
+                          description: sudo is a sudoers rule, such as "ALL=(ALL)
+                            NOPASSWD:ALL". By default the user has none.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - name
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set passwd or passwdFrom, not both
+                        rule: '!has(self.passwd) || !has(self.passwdFrom)'
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
+                x-kubernetes-validations:
+                - fieldPath: .cloudInitConfig
+                  message: set cloudInitConfig.version to an etcd release, such as
+                    3.6.18
+                  reason: FieldValueRequired
+                  rule: has(self.cloudInitConfig) || (has(self.format) && self.format
+                    == 'bottlerocket')
+              infrastructureTemplate:
+                description: |-
+                  infrastructureTemplate is the machine template of any infrastructure provider, in the same namespace.
+                  Naming another template replaces the Machines.
+                properties:
+                  apiVersion:
+                    description: API version of the referent.
+                    type: string
+                  fieldPath:
+                    description: |-
+                      If referring to a piece of an object instead of an entire object, this string
+                      should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2].
+                      For example, if the object reference is to a container within a pod, this would take on a value like:
+                      "spec.containers{name}" (where "name" refers to the name of the container that triggered
+                      the event) or if no container name is specified "spec.containers[2]" (container with
+                      index 2 in this pod). This syntax is chosen only to have some well-defined way of
+                      referencing a part of an object.
+                    type: string
+                  kind:
+                    description: |-
+                      Kind of the referent.
+                      More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+                    type: string
+                  name:
+                    description: |-
+                      Name of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names
+                    type: string
+                  namespace:
+                    description: |-
+                      Namespace of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/
+                    type: string
+                  resourceVersion:
+                    description: |-
+                      Specific resourceVersion to which this reference is made, if any.
+                      More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency
+                    type: string
+                  uid:
+                    description: |-
+                      UID of the referent.
+                      More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: set apiVersion, kind and name to those of a machine template,
+                    such as a VSphereMachineTemplate
+                  rule: has(self.apiVersion) && self.apiVersion != '' && has(self.kind)
+                    && self.kind.endsWith('Template') && has(self.name) && self.name
+                    != ''
+              machineTemplate:
+                description: machineTemplate shapes the Machine objects. Changing
+                  it replaces nothing.
+                properties:
+                  metadata:
+                    description: metadata is kept on every Machine, in place.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: annotations are added to the Machines.
+                        maxProperties: 64
+                        type: object
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: labels are added to the Machines.
+                        maxProperties: 64
+                        type: object
+                    type: object
+                  version:
+                    description: |-
+                      version is the Kubernetes version that some providers choose an image by. It is not etcd's version.
+                      It defaults to the control plane's version when the Machine is made.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: use a whole Kubernetes version, such as v1.36.3
+                      rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')
+                type: object
+              network:
+                description: network says how members are addressed.
+                properties:
+                  addressCIDRs:
+                    description: addressCIDRs picks the lowest address in the first
+                      of these networks that holds one.
+                    items:
+                      maxLength: 49
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: atomic
+                    x-kubernetes-validations:
+                    - message: write each network as a CIDR, such as 192.0.2.0/24
+                      rule: self.all(c, isCIDR(c))
+                  addressType:
+                    description: |-
+                      addressType picks the address by type. By default the first of InternalIP, ExternalIP, InternalDNS,
+                      ExternalDNS and Hostname that the Machine has is used; within a type, IPv4 before IPv6, and the lowest.
+                    enum:
+                    - InternalIP
+                    - ExternalIP
+                    - InternalDNS
+                    - ExternalDNS
+                    - Hostname
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set addressType or addressCIDRs, not both
+                  rule: '!has(self.addressType) || !has(self.addressCIDRs)'
+              remediation:
+                description: remediation says when a failed member or host is replaced.
+                properties:
+                  joinTimeoutSeconds:
+                    description: |-
+                      joinTimeoutSeconds is how long a new host has to get ready to join, and then again to catch up,
+                      before it is replaced. It defaults to 1200. 0 waits for ever.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  unhealthyTimeoutSeconds:
+                    description: |-
+                      unhealthyTimeoutSeconds is how long a member must be confirmed unhealthy before it is replaced.
+                      It defaults to 150. 0 turns this repair off.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                type: object
+              replicas:
+                default: 1
+                description: 'replicas is the number of members: 1, 3, 5 or 7.'
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: 'use 1, 3, 5 or 7 replicas: an even count survives no more
+                    failures than the odd count below it'
+                  rule: self in [1, 3, 5, 7]
+              rollout:
+                description: rollout says how Machines are replaced.
+                properties:
+                  after:
+                    description: after replaces, from this time on, every Machine
+                      that was made before it.
+                    format: date-time
+                    type: string
+                  maxSurge:
+                    description: |-
+                      maxSurge is how many Machines may exist beyond replicas. It defaults to replicas, at which a rollout
+                      changes the endpoints once. With 0, each member leaves before its replacement is made.
+                    format: int32
+                    maximum: 7
+                    minimum: 0
+                    type: integer
+                  strategy:
+                    description: strategy defaults to Replace.
+                    enum:
+                    - Replace
+                    type: string
+                type: object
+            required:
+            - etcdadmConfigSpec
+            - infrastructureTemplate
+            type: object
+            x-kubernetes-validations:
+            - message: 'rollout.maxSurge 0 would remove the only member: raise replicas
+                to 3, or maxSurge to 1'
+              rule: '!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge
+                > 0 || (has(self.replicas) && self.replicas >= 3)'
+          status:
+            description: EtcdadmClusterStatus is what the controller last saw.
+            properties:
+              conditions:
+                description: conditions are described in docs/conditions.md.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              creationComplete:
+                description: creationComplete means that endpoints have been published.
+                type: boolean
+              endpoints:
+                description: endpoints are the client URLs to use, sorted and comma-separated.
+                type: string
+              initialized:
+                description: initialized means that the cluster has its identity,
+                  and is never initialised again.
+                type: boolean
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  this status answers.
+                format: int64
+                type: integer
+              ready:
+                description: |-
+                  ready means that replicas owned, up-to-date members are healthy, published and accept writes.
+                  Released members may still exist.
+                type: boolean
+              readyReplicas:
+                description: readyReplicas counts those whose member is a healthy
+                  voter.
+                format: int32
+                type: integer
+              replicas:
+                description: replicas counts the owned Machines that are not being
+                  deleted.
+                format: int32
+                type: integer
+              selector:
+                description: selector is the label selector of the Machines.
+                type: string
+              strayMembers:
+                description: strayMembers are the members that etcd lists but that
+                  have no Machine.
+                items:
+                  description: StrayMember is a member without a Machine. It counts
+                    for quorum, and is removed only when it is down.
+                  properties:
+                    memberID:
+                      description: memberID is in hex.
+                      type: string
+                    name:
+                      description: name is empty if the member has never started.
+                      type: string
+                    peerURL:
+                      description: peerURL is where its peers look for it.
+                      type: string
+                    unhealthySince:
+                      description: unhealthySince is when it was first confirmed down,
+                        in a cluster with quorum.
+                      format: date-time
+                      type: string
+                  required:
+                  - memberID
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-list-map-keys:
+                - memberID
+                x-kubernetes-list-type: map
+              upToDateReplicas:
+                description: upToDateReplicas counts those that were made from the
+                  current spec.
+                format: int32
+                type: integer
+              version:
+                description: version is the lowest etcd version that a member runs.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name becomes a label value on the Machines: use at most
+            63 characters'
+          rule: self.metadata.name.size() <= 63
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -1,0 +1,6 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+- bases/bootstrap.cluster.x-k8s.io_etcdadmconfigs.yaml
+- bases/etcdcluster.cluster.x-k8s.io_etcdadmclusters.yaml
+- bases/etcdcluster.cluster.x-k8s.io_etcdmembers.yaml
