@@ -1,0 +1,281 @@
+package v1beta1
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+)
+
+// EtcdadmCluster runs an etcd cluster with one member on each of its Machines.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=etcdadmclusters,shortName=etcdc,categories=cluster-api
+// +kubebuilder:metadata:labels="cluster.x-k8s.io/v1beta2=v1beta1"
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:subresource:status
+// +kubebuilder:subresource:scale:specpath=.spec.replicas,statuspath=.status.replicas,selectorpath=.status.selector
+// +kubebuilder:printcolumn:name="Cluster",type=string,JSONPath=`.metadata.labels.cluster\.x-k8s\.io/cluster-name`
+// +kubebuilder:printcolumn:name="Available",type=string,JSONPath=`.status.conditions[?(@.type=="Available")].status`
+// +kubebuilder:printcolumn:name="Desired",type=integer,JSONPath=`.spec.replicas`
+// +kubebuilder:printcolumn:name="Ready",type=integer,JSONPath=`.status.readyReplicas`
+// +kubebuilder:printcolumn:name="Up-to-date",type=integer,JSONPath=`.status.upToDateReplicas`
+// +kubebuilder:printcolumn:name="Version",type=string,JSONPath=`.status.version`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Progressing")].message`
+// +kubebuilder:printcolumn:name="Endpoints",type=string,JSONPath=`.status.endpoints`,priority=1
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 63",message="metadata.name becomes a label value on the Machines: use at most 63 characters"
+type EtcdadmCluster struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec EtcdadmClusterSpec `json:"spec"`
+	// +optional
+	Status EtcdadmClusterStatus `json:"status,omitzero"`
+}
+
+// EtcdadmClusterSpec is the cluster that is wanted.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || (has(self.replicas) && self.replicas >= 3)",message="rollout.maxSurge 0 would remove the only member: raise replicas to 3, or maxSurge to 1"
+type EtcdadmClusterSpec struct {
+	// clusterName is the Cluster, in the same namespace, that the Machines belong to. It defaults to the
+	// cluster.x-k8s.io/cluster-name label, else the owning Cluster, else this object's name less "-etcd".
+	// It cannot change.
+	// +optional
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="clusterName cannot change: create another EtcdadmCluster for the other Cluster"
+	ClusterName string `json:"clusterName,omitempty"`
+
+	// replicas is the number of members: 1, 3, 5 or 7.
+	// +optional
+	// +kubebuilder:default=1
+	// +kubebuilder:validation:XValidation:rule="self in [1, 3, 5, 7]",message="use 1, 3, 5 or 7 replicas: an even count survives no more failures than the odd count below it"
+	Replicas *int32 `json:"replicas,omitempty"`
+
+	// infrastructureTemplate is the machine template of any infrastructure provider, in the same namespace.
+	// Naming another template replaces the Machines.
+	// +required
+	// +kubebuilder:validation:XValidation:rule="has(self.apiVersion) && self.apiVersion != '' && has(self.kind) && self.kind.endsWith('Template') && has(self.name) && self.name != ''",message="set apiVersion, kind and name to those of a machine template, such as a VSphereMachineTemplate"
+	InfrastructureTemplate corev1.ObjectReference `json:"infrastructureTemplate"`
+
+	// machineTemplate shapes the Machine objects. Changing it replaces nothing.
+	// +optional
+	MachineTemplate MachineTemplate `json:"machineTemplate,omitzero"`
+
+	// etcdadmConfigSpec configures the hosts and etcd. Changing it replaces the Machines.
+	// +required
+	EtcdadmConfigSpec bootstrapv1.EtcdadmConfigSpec `json:"etcdadmConfigSpec"`
+
+	// network says how members are addressed.
+	// +optional
+	Network Network `json:"network,omitzero"`
+
+	// rollout says how Machines are replaced.
+	// +optional
+	Rollout Rollout `json:"rollout,omitzero"`
+
+	// remediation says when a failed member or host is replaced.
+	// +optional
+	Remediation Remediation `json:"remediation,omitzero"`
+
+	// controlPlane says how etcd's clients learn of new endpoints.
+	// +optional
+	ControlPlane ControlPlane `json:"controlPlane,omitzero"`
+}
+
+// MachineTemplate shapes the Machine objects.
+type MachineTemplate struct {
+	// metadata is kept on every Machine, in place.
+	// +optional
+	Metadata MachineMetadata `json:"metadata,omitzero"`
+
+	// version is the Kubernetes version that some providers choose an image by. It is not etcd's version.
+	// It defaults to the control plane's version when the Machine is made.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule="self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')",message="use a whole Kubernetes version, such as v1.36.3"
+	Version string `json:"version,omitempty"`
+}
+
+// MachineMetadata is the part of a Machine's metadata that users set.
+type MachineMetadata struct {
+	// labels are added to the Machines.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Labels map[string]string `json:"labels,omitempty"`
+
+	// annotations are added to the Machines.
+	// +optional
+	// +kubebuilder:validation:MaxProperties=64
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+// Network says which of a Machine's addresses its member uses. A member keeps the address that it started with.
+//
+// +kubebuilder:validation:XValidation:rule="!has(self.addressType) || !has(self.addressCIDRs)",message="set addressType or addressCIDRs, not both"
+type Network struct {
+	// addressType picks the address by type. By default the first of InternalIP, ExternalIP, InternalDNS,
+	// ExternalDNS and Hostname that the Machine has is used; within a type, IPv4 before IPv6, and the lowest.
+	// +optional
+	// +kubebuilder:validation:Enum=InternalIP;ExternalIP;InternalDNS;ExternalDNS;Hostname
+	AddressType string `json:"addressType,omitempty"`
+
+	// addressCIDRs picks the lowest address in the first of these networks that holds one.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=49
+	// +kubebuilder:validation:XValidation:rule="self.all(c, isCIDR(c))",message="write each network as a CIDR, such as 192.0.2.0/24"
+	AddressCIDRs []string `json:"addressCIDRs,omitempty"`
+}
+
+// RolloutStrategy is a way to bring members up to date.
+//
+// +kubebuilder:validation:Enum=Replace
+type RolloutStrategy string
+
+// ReplaceStrategy makes new Machines and retires the old ones.
+const ReplaceStrategy RolloutStrategy = "Replace"
+
+// Rollout says how Machines are replaced.
+type Rollout struct {
+	// strategy defaults to Replace.
+	// +optional
+	Strategy RolloutStrategy `json:"strategy,omitempty"`
+
+	// maxSurge is how many Machines may exist beyond replicas. It defaults to replicas, at which a rollout
+	// changes the endpoints once. With 0, each member leaves before its replacement is made.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=7
+	MaxSurge *int32 `json:"maxSurge,omitempty"`
+
+	// after replaces, from this time on, every Machine that was made before it.
+	// +optional
+	After *metav1.Time `json:"after,omitempty"`
+}
+
+// Remediation says when a failed member or host is replaced.
+type Remediation struct {
+	// unhealthyTimeoutSeconds is how long a member must be confirmed unhealthy before it is replaced.
+	// It defaults to 150. 0 turns this repair off.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	UnhealthyTimeoutSeconds *int32 `json:"unhealthyTimeoutSeconds,omitempty"`
+
+	// joinTimeoutSeconds is how long a new host has to get ready to join, and then again to catch up,
+	// before it is replaced. It defaults to 1200. 0 waits for ever.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	JoinTimeoutSeconds *int32 `json:"joinTimeoutSeconds,omitempty"`
+}
+
+// Handover is a way to learn that no client needs an old member any more.
+//
+// +kubebuilder:validation:Enum=Manual;None
+type Handover string
+
+// The hand-overs.
+const (
+	// ManualHandover keeps old members until the upgrade-complete annotation acknowledges the new endpoints.
+	ManualHandover Handover = "Manual"
+	// NoHandover removes old members as soon as the new endpoints are published.
+	NoHandover Handover = "None"
+)
+
+// ControlPlane says how etcd's clients learn of new endpoints.
+type ControlPlane struct {
+	// handover defaults to Manual for a Cluster with a control plane, and to None without.
+	// +optional
+	Handover Handover `json:"handover,omitempty"`
+}
+
+// EtcdadmClusterStatus is what the controller last saw.
+type EtcdadmClusterStatus struct {
+	// conditions are described in docs/conditions.md.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// observedGeneration is the generation of the spec that this status answers.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// ready means that replicas owned, up-to-date members are healthy, published and accept writes.
+	// Released members may still exist.
+	// +optional
+	Ready bool `json:"ready"`
+
+	// initialized means that the cluster has its identity, and is never initialised again.
+	// +optional
+	Initialized bool `json:"initialized"`
+
+	// creationComplete means that endpoints have been published.
+	// +optional
+	CreationComplete bool `json:"creationComplete"`
+
+	// endpoints are the client URLs to use, sorted and comma-separated.
+	// +optional
+	Endpoints string `json:"endpoints,omitempty"`
+
+	// selector is the label selector of the Machines.
+	// +optional
+	Selector string `json:"selector,omitempty"`
+
+	// replicas counts the owned Machines that are not being deleted.
+	// +optional
+	Replicas int32 `json:"replicas"`
+
+	// readyReplicas counts those whose member is a healthy voter.
+	// +optional
+	ReadyReplicas int32 `json:"readyReplicas"`
+
+	// upToDateReplicas counts those that were made from the current spec.
+	// +optional
+	UpToDateReplicas int32 `json:"upToDateReplicas"`
+
+	// version is the lowest etcd version that a member runs.
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// strayMembers are the members that etcd lists but that have no Machine.
+	// +optional
+	// +listType=map
+	// +listMapKey=memberID
+	// +kubebuilder:validation:MaxItems=64
+	StrayMembers []StrayMember `json:"strayMembers,omitempty"`
+}
+
+// StrayMember is a member without a Machine. It counts for quorum, and is removed only when it is down.
+type StrayMember struct {
+	// memberID is in hex.
+	// +required
+	MemberID string `json:"memberID"`
+
+	// name is empty if the member has never started.
+	// +optional
+	Name string `json:"name,omitempty"`
+
+	// peerURL is where its peers look for it.
+	// +optional
+	PeerURL string `json:"peerURL,omitempty"`
+
+	// unhealthySince is when it was first confirmed down, in a cluster with quorum.
+	// +optional
+	UnhealthySince *metav1.Time `json:"unhealthySince,omitempty"`
+}
+
+// EtcdadmClusterList is a list of EtcdadmClusters.
+//
+// +kubebuilder:object:root=true
+type EtcdadmClusterList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []EtcdadmCluster `json:"items"`
+}

@@ -1,0 +1,75 @@
+package v1beta1
+
+// Finalizer holds an EtcdadmCluster until its Machines are gone.
+const Finalizer = "etcdcluster.cluster.x-k8s.io"
+
+// Labels.
+const (
+	// EtcdClusterLabel names the EtcdadmCluster that an object belongs to.
+	EtcdClusterLabel = "cluster.x-k8s.io/etcd-cluster"
+	// EtcdReadyLabel is "true" on a Machine whose member has become a voter. It is never taken off.
+	EtcdReadyLabel = "cluster.x-k8s.io/etcd-ready"
+)
+
+// Annotations that users set on an EtcdadmCluster.
+const (
+	// HealthCheckRetriesAnnotation overrides remediation.unhealthyTimeoutSeconds with N x 30 s. 0 turns repair off.
+	HealthCheckRetriesAnnotation = "etcdcluster.cluster.x-k8s.io/healthcheck-retries"
+	// UpgradingAnnotation is removed by the controller once the cluster is ready.
+	UpgradingAnnotation = "etcdcluster.cluster.x-k8s.io/upgrading"
+	// UpgradeCompleteAnnotation acknowledges the published endpoints in a Manual hand-over.
+	// A value that starts with "list-" acknowledges only the list with that hash. The controller removes it.
+	UpgradeCompleteAnnotation = "controlplane.cluster.x-k8s.io/upgrade-complete"
+)
+
+// Annotations that the controller keeps on a Machine. They outlive status, which a move or a backup drops.
+const (
+	// MemberHookAnnotation keeps Cluster API from destroying the host while its member is in the cluster.
+	MemberHookAnnotation = "pre-terminate.delete.hook.machine.cluster.x-k8s.io/etcd-member"
+	// MemberIDAnnotation is the member's ID in hex. It stays after the member has left.
+	MemberIDAnnotation = "etcdcluster.cluster.x-k8s.io/member-id"
+	// AddedAtAnnotation is when the member ID was recorded, in RFC 3339.
+	AddedAtAnnotation = "etcdcluster.cluster.x-k8s.io/added-at"
+	// AddressAnnotation is the address in the member's URLs and certificates.
+	AddressAnnotation = "etcdcluster.cluster.x-k8s.io/address"
+	// AgentPinAnnotation is the SHA-256 of the only agent key that is trusted on this Machine.
+	AgentPinAnnotation = "etcdcluster.cluster.x-k8s.io/agent-pin"
+	// ReleasedAnnotation marks a Machine that is no longer a replica and waits to leave.
+	ReleasedAnnotation = "etcdcluster.cluster.x-k8s.io/released"
+	// SuspendedAnnotation mirrors EtcdMember.spec.suspend.
+	SuspendedAnnotation = "etcdcluster.cluster.x-k8s.io/suspended"
+	// RevisionAnnotation is a hash of the parts of the spec that the Machine was made from.
+	RevisionAnnotation = "etcdcluster.cluster.x-k8s.io/revision"
+	// TemplateAnnotation is the infrastructure template of the Machine, as "apiVersion/kind/name".
+	TemplateAnnotation = "etcdcluster.cluster.x-k8s.io/template"
+	// CreatedAtAnnotation is when the Machine was first made, in RFC 3339, which rollout.after is compared with.
+	CreatedAtAnnotation = "etcdcluster.cluster.x-k8s.io/created-at"
+	// TemplateKeysAnnotation lists the labels and annotations that came from machineTemplate.metadata.
+	TemplateKeysAnnotation = "etcdcluster.cluster.x-k8s.io/template-keys"
+)
+
+// Condition types of an EtcdadmCluster, beside Cluster API's Available, Ready, ScalingUp, ScalingDown,
+// RollingOut, Remediating, MachinesUpToDate, Paused and Deleting.
+const (
+	// SpecValidCondition is false while the controller cannot honour the spec.
+	SpecValidCondition = "SpecValid"
+	// MembersHealthyCondition is true when every member that etcd lists is ours and healthy.
+	MembersHealthyCondition = "MembersHealthy"
+	// ProgressingCondition carries the planner's current step.
+	ProgressingCondition = "Progressing"
+	// BlockedCondition is true when a person must act.
+	BlockedCondition = "Blocked"
+	// HandoverPendingCondition is true while a client may still use an earlier list of endpoints.
+	HandoverPendingCondition = "HandoverPending"
+)
+
+// Condition types of an EtcdMember.
+const (
+	ProvisionedCondition = "Provisioned"
+	InstalledCondition   = "Installed"
+	JoinedCondition      = "Joined"
+	HealthyCondition     = "Healthy"
+)
+
+// MachineMemberHealthyCondition mirrors the EtcdMember's Healthy condition on its Machine, and is a readiness gate there.
+const MachineMemberHealthyCondition = "EtcdMemberHealthy"

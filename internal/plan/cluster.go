@@ -1,0 +1,225 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// cluster is a View with its facts joined up. It is built once for each pass and never changed.
+type cluster struct {
+	*View
+	// seats has one entry for each Machine, oldest first, and then one for each stray member.
+	seats []*seat
+
+	// authority is the probe that the membership comes from: the leader's, if it serves.
+	authority Probe
+	quorum    bool
+	// unsettled is true if two members listed different memberships, so one changed during the probes.
+	unsettled bool
+	// leader is nil unless the leader itself served a read.
+	leader *seat
+
+	// lowest is the lowest version that a voter runs, which is the cluster's version.
+	lowest version
+	// fault says why no Machine may be made from the spec.
+	fault Notice
+}
+
+// seat is a Machine, a member, or both.
+type seat struct {
+	Machine
+	// stray is a member without a Machine. Its Machine holds only a name to show and its URL.
+	stray bool
+	// member is nil if etcd does not list one for this Machine, or has no quorum to tell.
+	member *Member
+	// probe is what this very member answered. An answer from another at its URL does not count.
+	probe Probe
+
+	health  Health
+	verdict Notice
+	// since is when the repair timer started, or zero.
+	since time.Time
+	// expired is true once that timer has run out, even if this pass could not tell the member's health.
+	expired bool
+	// wanted Machines make up the replicas that the cluster converges on.
+	wanted bool
+}
+
+func (s *seat) voter() bool   { return s.member != nil && !s.member.Learner }
+func (s *seat) learner() bool { return s.member != nil && s.member.Learner }
+func (s *seat) healthy() bool { return s.health == Healthy }
+func (s *seat) live() bool    { return !s.stray && !s.Deleting }
+func (s *seat) replica() bool { return s.live() && s.Ownership != Released }
+
+// serving members are the ones to publish.
+func (s *seat) serving() bool { return s.replica() && s.voter() }
+
+// dead needs both the timeout and a failure that was confirmed in this pass.
+func (s *seat) dead() bool { return s.expired && s.health == Unhealthy }
+
+// newcomer has never been a member. A host joins at most once in its life.
+func (s *seat) newcomer() bool { return !s.stray && s.member == nil && s.MemberID == 0 && !s.Ready }
+
+// joining is a wanted Machine that is not a voter yet.
+func (s *seat) joining() bool { return s.wanted && (s.newcomer() || s.learner()) }
+
+// joiner is a wanted Machine that only lacks its place in the membership.
+func (s *seat) joiner() bool { return s.wanted && s.newcomer() && s.Host.Stage == HostInstalled }
+
+func survey(v *View) *cluster {
+	c := &cluster{View: v}
+	seats := make([]seat, len(v.Machines))
+	c.seats = make([]*seat, len(v.Machines))
+	for i := range v.Machines {
+		seats[i].Machine = v.Machines[i]
+		c.seats[i] = &seats[i]
+	}
+	c.findAuthority()
+	c.matchMembers()
+	for _, s := range c.seats {
+		c.judgeHealth(s)
+		if s.voter() && s.healthy() && s.member.ID == c.authority.Leader {
+			c.leader = s
+		}
+	}
+	c.lowest = c.lowestVersion()
+	c.fault = c.Spec.Fault
+	if !c.fault.IsSet() {
+		c.fault = checkVersion(c.Spec.Version, c.lowest)
+	}
+	c.chooseWanted()
+	return c
+}
+
+// findAuthority takes the membership from a linearizable read, and only from our own cluster.
+func (c *cluster) findAuthority() {
+	id := c.Record.ClusterID
+	if id == 0 {
+		id = c.unrecordedClusterID()
+	}
+	for _, p := range c.Probes {
+		if p.Answer != Serving || p.ClusterID != id {
+			continue
+		}
+		if c.quorum && !slices.EqualFunc(p.Members, c.authority.Members, sameRole) {
+			c.unsettled = true
+		}
+		if !c.quorum || compareAuthority(p, c.authority) > 0 {
+			c.authority, c.quorum = p, true
+		}
+	}
+}
+
+func sameRole(a, b Member) bool { return a.ID == b.ID && a.Learner == b.Learner }
+
+// compareAuthority is a total order, so that the plan does not depend on the order of a map.
+func compareAuthority(a, b Probe) int {
+	return cmp.Or(
+		rank(a.Leader == a.MemberID)-rank(b.Leader == b.MemberID),
+		cmp.Compare(a.Committed, b.Committed),
+		cmp.Compare(a.MemberID, b.MemberID))
+}
+
+// matchMembers gives each member to at most one Machine, by the strongest evidence first.
+func (c *cluster) matchMembers() {
+	members := c.authority.Members
+	taken := make([]bool, len(members))
+	for _, belongs := range evidence {
+		for i := range members {
+			for _, s := range c.seats {
+				if !taken[i] && s.member == nil && belongs(&members[i], &s.Machine) {
+					s.member, taken[i] = &members[i], true
+				}
+			}
+		}
+	}
+	for i := range members {
+		if m := &members[i]; !taken[i] {
+			c.seats = append(c.seats, &seat{stray: true, member: m, Machine: Machine{
+				Name: "member " + m.ID.String(), ClientURL: m.ClientURL, MemberID: m.ID,
+				UnhealthySince: c.StraysUnhealthySince[m.ID],
+			}})
+		}
+	}
+}
+
+var evidence = []func(*Member, *Machine) bool{
+	func(member *Member, m *Machine) bool { return member.ID == m.MemberID },
+	func(member *Member, m *Machine) bool { return m.MemberID == 0 && member.Name == m.Name },
+	// A nameless learner at a newcomer's peer URL is our own add, whose reply was lost.
+	func(member *Member, m *Machine) bool {
+		return m.MemberID == 0 && !m.Ready && !m.Deleting && member.Learner && member.Name == "" && member.PeerURL == m.PeerURL
+	},
+}
+
+// chooseWanted keeps every current voter, and fills up to replicas with the hosts that have come furthest.
+func (c *cluster) chooseWanted() {
+	var candidates []*seat
+	room := c.Spec.Replicas
+	for _, s := range c.seats {
+		switch {
+		case !s.replica():
+		case s.Suspended:
+			s.wanted = true
+			room--
+		case !s.UpToDate && !c.fault.IsSet():
+		case s.voter() || (s.Ready && !c.departed(s)):
+			s.wanted = !s.expired
+			room -= rank(s.wanted)
+		case !c.departed(s) && s.Name != c.Record.Failure.Machine && c.versionFits(s):
+			candidates = append(candidates, s)
+		}
+	}
+	slices.SortStableFunc(candidates, func(a, b *seat) int { return c.progress(b) - c.progress(a) })
+	for _, s := range candidates[:max(0, min(room, len(candidates)))] {
+		s.wanted = true
+	}
+}
+
+func (c *cluster) progress(s *seat) int {
+	return 2*rank(s.learner() || s.Name == c.Record.Seed) + rank(s.Host.Stage == HostInstalled)
+}
+
+// departed is a Machine whose member has provably left.
+func (c *cluster) departed(s *seat) bool { return c.quorum && s.member == nil && s.MemberID != 0 }
+
+// shortfall is how many more Machines are wanted than there are.
+func (c *cluster) shortfall() int {
+	return c.Spec.Replicas - c.count(func(s *seat) bool { return s.wanted })
+}
+
+// atCap is true when no Machine may be made.
+func (c *cluster) atCap() bool { return c.count((*seat).live) >= c.Spec.Replicas+c.Spec.MaxSurge }
+
+func (c *cluster) count(is func(*seat) bool) int {
+	n := 0
+	for _, s := range c.seats {
+		n += rank(is(s))
+	}
+	return n
+}
+
+func (c *cluster) all(is func(*seat) bool) []*seat {
+	var found []*seat
+	for _, s := range c.seats {
+		if is(s) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+func (c *cluster) first(is func(*seat) bool) *seat {
+	if i := slices.IndexFunc(c.seats, is); i >= 0 {
+		return c.seats[i]
+	}
+	return nil
+}
+
+func rank(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

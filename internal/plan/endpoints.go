@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const listHashPrefix = "list-"
+
+// ListHash names a list of endpoints, so that an acknowledgement can be for that list alone.
+func ListHash(endpoints []string) string {
+	sum := sha256.Sum256([]byte(strings.Join(endpoints, ",")))
+	return listHashPrefix + hex.EncodeToString(sum[:5])
+}
+
+// lists are all the lists of endpoints that a client may have, the published one last.
+func (c *cluster) lists() [][]string {
+	return append(slices.Clip(c.Record.Earlier), c.Record.Endpoints)
+}
+
+func (c *cluster) published(s *seat) bool { return slices.Contains(c.Record.Endpoints, s.ClientURL) }
+
+func (c *cluster) listed(s *seat) bool {
+	return slices.ContainsFunc(c.lists(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
+}
+
+// lastOnAList is true if some client lists this voter and no other healthy one.
+func (c *cluster) lastOnAList(s *seat) bool {
+	return s.voter() && slices.ContainsFunc(c.lists(), func(list []string) bool {
+		return slices.Contains(list, s.ClientURL) && c.first(func(o *seat) bool {
+			return o != s && o.voter() && o.healthy() && slices.Contains(list, o.ClientURL)
+		}) == nil
+	})
+}
+
+// servingURLs is the list that the membership calls for. Health plays no part, so it cannot flap.
+func (c *cluster) servingURLs() []string {
+	var urls []string
+	for _, s := range c.seats {
+		if s.serving() {
+			urls = append(urls, s.ClientURL)
+		}
+	}
+	slices.Sort(urls)
+	return urls
+}
+
+// publishEndpoints changes the list as seldom as it can, because each change replaces the control plane.
+func publishEndpoints(c *cluster) []Step {
+	urls := c.servingURLs()
+	// An acknowledgement that is already there must not pass for one of the new list.
+	if c.Ack.Set || slices.Equal(urls, c.Record.Endpoints) || !c.timeToPublish(len(urls)) {
+		return nil
+	}
+	record := c.Record
+	if len(record.Endpoints) > 0 && c.Spec.Handover != None {
+		record.Earlier = slices.DeleteFunc(slices.Clone(c.lists()), func(list []string) bool { return slices.Equal(list, urls) })
+	}
+	record.Endpoints = urls
+	return []Step{write(record, ReasonPublishing, fmt.Sprintf("Publishing the endpoints %s.", strings.Join(urls, ",")))}
+}
+
+func (c *cluster) timeToPublish(serving int) bool {
+	if c.first(func(s *seat) bool { return s.serving() && s.healthy() }) == nil {
+		return false
+	}
+	onList := func(is func(*seat) bool) bool {
+		return c.first(func(s *seat) bool { return s.voter() && c.published(s) && is(s) }) != nil
+	}
+	stranded := !onList(func(s *seat) bool { return s.serving() && !s.expired })
+	switch {
+	case stranded && onList(func(s *seat) bool { return s.expired || (s.Deleting && s.health == Unhealthy) }):
+		return true // the list itself would hold up the repair
+	case !c.batchOver() || serving > c.Spec.Replicas:
+		return false
+	case serving == c.Spec.Replicas:
+		return true
+	}
+	// Short of replicas and at the cap: only a new list lets released members go and make room.
+	return onList(func(s *seat) bool { return s.Ownership == Released }) && (stranded || !c.needsRoom())
+}
+
+// acknowledgeHandover forgets the lists that no client has any more.
+func acknowledgeHandover(c *cluster) []Step {
+	record := c.Record
+	if passed := c.listsPassed(); passed > 0 {
+		now := c.lists()[passed]
+		record.Earlier = record.Earlier[passed:]
+		return []Step{write(record, ReasonHandedOver, fmt.Sprintf("Clients have moved on to %s.", ListHash(now)))}
+	}
+	if c.Ack.Set {
+		return []Step{{Action: ClearAck, Notice: because(ReasonCleaningUp, "Removing the upgrade-complete annotation, so that it counts for no later list.")}}
+	}
+	return nil
+}
+
+// listsPassed is how many of the earlier lists the clients have left behind.
+func (c *cluster) listsPassed() int {
+	switch {
+	case c.Spec.Handover == None:
+		return len(c.Record.Earlier)
+	case !c.Ack.Set:
+		return 0
+	}
+	hash := c.Ack.Value
+	if !strings.HasPrefix(hash, listHashPrefix) {
+		hash = ListHash(c.Announced)
+	}
+	return max(0, slices.IndexFunc(c.lists(), func(list []string) bool { return ListHash(list) == hash }))
+}
+
+func (c *cluster) handoverRemedy() string {
+	if len(c.Record.Earlier) == 0 {
+		return "Bring back another member of the published endpoints."
+	}
+	return fmt.Sprintf("Point every client at %s, then set the annotation controlplane.cluster.x-k8s.io/upgrade-complete=%s on the EtcdadmCluster.",
+		strings.Join(c.Record.Endpoints, ","), ListHash(c.Record.Endpoints))
+}
+
+func (c *cluster) pendingHandover() Notice {
+	if len(c.Record.Earlier) == 0 {
+		return Notice{}
+	}
+	return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints. "+c.handoverRemedy())
+}
+
+func awaitHandover(c *cluster) []Step {
+	if pending := c.pendingHandover(); pending.IsSet() {
+		return []Step{{Action: Wait, Notice: pending}}
+	}
+	return nil
+}
+
+// issueClientSecret comes after the first publication: a control plane starts as soon as the Secret exists.
+func issueClientSecret(c *cluster) []Step {
+	if c.ClientSecret || len(c.Record.Endpoints) == 0 {
+		return nil
+	}
+	return []Step{{Action: IssueClientSecret, Notice: because(ReasonPublishing, "Issuing the API server's client certificate.")}}
+}

@@ -1,0 +1,68 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+func quorumOf(voters int) int { return voters/2 + 1 }
+
+// gate is the only way to a step that changes etcd. It judges the change by the voters that it leaves:
+// a quorum of them must have answered a probe in this pass. etcd's own checks do not ensure that.
+func (c *cluster) gate(step Step, subject *seat) Step {
+	var voters int
+	var absent []string
+	for _, s := range c.seats {
+		votes := s.voter()
+		if s == subject {
+			votes = step.Action == Promote || (votes && step.Action != RemoveMember)
+		}
+		if !votes {
+			continue
+		}
+		voters++
+		if !s.healthy() {
+			absent = append(absent, s.Name)
+			continue
+		}
+		witness := *s.member
+		witness.ClientURL = s.ClientURL
+		step.Witnesses = append(step.Witnesses, witness)
+		// etcd judges a change by the age of the asked member's connections, so ask the oldest.
+		if step.Via == "" && s.voter() {
+			step.Via = s.ClientURL
+		}
+	}
+	if len(step.Witnesses) < quorumOf(voters) || step.Via == "" {
+		return wait(ReasonProtectingQuorum, fmt.Sprintf("Leaving %s as it is: after the change %d of %d voters would be healthy, and %d are needed. Bring back %s first.",
+			subject.Name, len(step.Witnesses), voters, quorumOf(voters), list(absent)))
+	}
+	return step
+}
+
+// remove takes a member out, if the gate and the clients allow it. A leader first hands over.
+func (c *cluster) remove(s *seat, why string) Step {
+	if c.lastOnAList(s) {
+		return blocked(ReasonLastEndpoint, fmt.Sprintf("Keeping %s: a client lists it and no other healthy member. %s", s.Name, c.handoverRemedy()))
+	}
+	step := on(s, RemoveMember, ReasonRemovingMember, fmt.Sprintf("Removing %s from etcd: %s.", s.Name, why))
+	step.Member = s.member.ID
+	if step = c.gate(step, s); !step.Acts() || s.member.ID != c.authority.Leader {
+		return step
+	}
+	if c.leader == nil {
+		return wait(ReasonWaitingForEtcd, fmt.Sprintf("Keeping %s: it leads, and must answer so that it can hand over first.", s.Name))
+	}
+	return c.moveLeader()
+}
+
+// moveLeader prefers a member that stays, so that a rollout moves leadership once.
+func (c *cluster) moveLeader() Step {
+	heirs := c.all(func(s *seat) bool { return s != c.leader && s.voter() && s.healthy() })
+	stays := func(s *seat) int { return rank(s.wanted) + rank(s.replica()) + rank(s.live()) }
+	heir := slices.MaxFunc(heirs, func(a, b *seat) int { return stays(a) - stays(b) })
+
+	step := on(heir, MoveLeader, ReasonMovingLeader, fmt.Sprintf("Moving leadership from %s, which is to leave, to %s.", c.leader.Name, heir.Name))
+	step.Member, step.Via = heir.member.ID, c.leader.ClientURL
+	return c.gate(step, heir)
+}

@@ -1,0 +1,161 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Health is what can be said of a member.
+type Health int
+
+// Unknown is not unhealthy: it is the zero value, and never leads to a repair.
+const (
+	Unknown Health = iota
+	Healthy
+	Unhealthy
+)
+
+// judgeHealth sets a seat's health and its repair timer.
+func (c *cluster) judgeHealth(s *seat) {
+	s.probe = c.ownProbe(s)
+	s.health, s.verdict = c.diagnose(s)
+
+	// The timer runs only in a cluster with quorum, so that an outage of all counts against no member.
+	switch {
+	case s.member == nil || s.healthy():
+	case s.health == Unhealthy:
+		s.since = s.UnhealthySince
+		if s.since.IsZero() {
+			s.since = c.Now.Truncate(time.Second).Add(time.Second) // status keeps whole seconds; never round early
+		}
+	case !c.LeaderSees[s.member.ID]:
+		s.since = s.UnhealthySince
+	}
+	timeout := c.Spec.UnhealthyTimeout
+	s.expired = timeout > 0 && !s.Suspended && !s.since.IsZero() && c.Now.Sub(s.since) >= timeout
+}
+
+func (c *cluster) ownProbe(s *seat) Probe {
+	p := c.Probes[s.ClientURL]
+	id, clusterID := s.MemberID, cmp.Or(c.Record.ClusterID, c.authority.ClusterID)
+	if s.member != nil {
+		id = s.member.ID
+	}
+	if p.Answer >= Answered && (p.MemberID != id || (clusterID != 0 && p.ClusterID != clusterID)) {
+		return Probe{Detail: fmt.Sprintf("member %s of cluster %s answers at %s instead", p.MemberID, p.ClusterID, s.ClientURL)}
+	}
+	return p
+}
+
+// diagnose calls a member unhealthy only on its own word, its agent's or the leader's.
+func (c *cluster) diagnose(s *seat) (Health, Notice) {
+	p := s.probe
+	switch {
+	case p.Answer == Serving:
+		return Healthy, because(ReasonHealthy, "It serves linearizable reads.")
+	case p.Answer == Answered && s.learner() && p.Leader != 0:
+		return Healthy, because(ReasonHealthy, "It follows the leader, as a learner.")
+	case c.departed(s):
+		return Unhealthy, because(ReasonNotAMember, "etcd no longer lists it.")
+	case s.Host.Stage == HostStopped || s.Host.Stage == HostLost:
+		return Unhealthy, because(ReasonUnhealthy, sentence("Its agent says: "+s.Host.Detail))
+	case s.newcomer():
+		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
+	case p.Answer == Answered && !c.quorum:
+		return Unhealthy, because(ReasonNoQuorum, "It answers, but cannot reach a quorum.")
+	case p.Answer == Answered && p.Leader == 0:
+		return Unhealthy, because(ReasonUnhealthy, "It answers, but has no leader while the others do: it is cut off from its peers.")
+	case p.Answer == Answered:
+		return Unhealthy, because(ReasonUnhealthy, sentence("It answers, but serves no linearizable read: "+p.Detail))
+	case s.learner() && s.Host.Stage == HostInstalled:
+		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
+	case s.member != nil && c.LeaderSees != nil && !c.LeaderSees[s.member.ID]:
+		return Unhealthy, because(ReasonUnhealthy, sentence("The leader has no connection to it, and its probe failed: "+failure(p)))
+	case s.learner() && s.member.Name == "":
+		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
+	}
+	return Unknown, because(ReasonUnreachable, sentence("Neither the leader nor its agent confirms a fault, but its probe failed: "+failure(p)))
+}
+
+func failure(p Probe) string { return cmp.Or(p.Detail, "no answer") }
+
+// awaitHealth names the members that are not well and for which no other rule has anything to do.
+func awaitHealth(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.all(func(s *seat) bool { return s.member != nil && !s.healthy() }) {
+		message := s.Name + " is not healthy. " + s.verdict.Message
+		switch {
+		case s.health == Unknown:
+			steps = append(steps, wait(ReasonUnreachable, s.Name+" cannot be reached. "+s.verdict.Message+" Check the network between the manager and the host."))
+		case s.Suspended:
+			steps = append(steps, wait(ReasonSuspended, message+" It is suspended, so it is not repaired."))
+		case c.Spec.UnhealthyTimeout == 0:
+			steps = append(steps, blocked(ReasonUnhealthy, message+" Repair is off: bring it back, delete its Machine, or turn repair on."))
+		default:
+			steps = append(steps, wait(ReasonUnhealthy, fmt.Sprintf("%s It is repaired if that lasts %s.", message, c.Spec.UnhealthyTimeout)))
+		}
+	}
+	return steps
+}
+
+// reportAlarms only reports: an alarm stops writes on every member, so it is no reason to replace one.
+func reportAlarms(c *cluster) []Step {
+	if alarm := c.alarm(); alarm.IsSet() {
+		return []Step{{Action: Blocked, Notice: alarm}}
+	}
+	return nil
+}
+
+func (c *cluster) alarm() Notice {
+	if len(c.authority.Alarms) == 0 {
+		return Notice{}
+	}
+	alarm := c.authority.Alarms[0]
+	source := "member " + alarm.Member.String() + ", which has left the cluster"
+	if s := c.first(func(s *seat) bool { return s.member != nil && s.member.ID == alarm.Member }); s != nil {
+		source = s.Name
+	}
+	remedy := "Compare the members with etcdctl endpoint hashkv, delete the Machine of any that differs, and then run etcdctl alarm disarm."
+	if alarm.Type == "NOSPACE" {
+		remedy = "Compact and defragment, or raise quota-backend-bytes in extraArgs, and then run etcdctl alarm disarm."
+	}
+	return because(ReasonAlarm, fmt.Sprintf("etcd refuses writes because of a %s alarm from %s. %s", alarm.Type, source, remedy))
+}
+
+func reportNoQuorum(c *cluster) []Step {
+	_, outage := c.outage()
+	return []Step{{Action: Blocked, Notice: outage}}
+}
+
+// outage describes a cluster in which no member served a read. Unless half of the voters are known
+// to be out of action, the others may still be serving behind a fault of the manager's own network.
+func (c *cluster) outage() (Health, Notice) {
+	voters := c.all(func(s *seat) bool { return s.Ready || s.Name == c.Record.Seed })
+	if len(voters) == 0 {
+		return Unknown, because(ReasonUnreachable, "The cluster was initialised, but none of its Machines is left and no member answers. "+
+			"It is never initialised again: bring the Machines back, or delete this EtcdadmCluster and restore a backup into a new one.")
+	}
+	var answer, silent []string
+	down := 0
+	for _, s := range voters {
+		if s.probe.Answer >= Answered {
+			answer = append(answer, s.Name)
+		} else {
+			silent = append(silent, s.Name)
+		}
+		down += rank(s.health == Unhealthy)
+	}
+	who := fmt.Sprintf("Answering: %s. Silent: %s. Nothing is changed meanwhile.", list(answer), list(silent))
+	if len(voters)-down < quorumOf(len(voters)) {
+		return Unhealthy, because(ReasonNoQuorum, fmt.Sprintf("etcd has no quorum, which takes %d of %d voters. %s "+
+			"Bring hosts or their network back; if they are gone for good, restore a backup.", quorumOf(len(voters)), len(voters), who))
+	}
+	return Unknown, because(ReasonUnreachable, "No member serves the manager a read, so etcd may or may not have quorum. "+who+
+		" Check the manager's route to port 2379, then the hosts; restore a backup only if they are gone for good.")
+}
+
+func list(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
+
+func sentence(text string) string { return strings.TrimRight(text, ". ") + "." }

@@ -1,0 +1,71 @@
+package plan
+
+import "fmt"
+
+// disposable is true only if nothing suggests that the cluster has ever held data.
+func (c *cluster) disposable() bool {
+	return c.Record.ClusterID == 0 && !c.ClientSecret && len(c.Record.Endpoints) == 0 && c.first(hasJoined) == nil
+}
+
+func hasJoined(s *seat) bool { return !s.stray && (s.Ready || s.MemberID != 0) }
+
+// unrecordedClusterID is the cluster that the seed serves or, if the record was lost, the one that every
+// answering member serves.
+func (c *cluster) unrecordedClusterID() ID {
+	var id ID
+	disposable := c.disposable()
+	for _, s := range c.seats {
+		p := c.Probes[s.ClientURL]
+		switch {
+		case p.Answer != Serving:
+		case disposable:
+			if s.Name == c.Record.Seed && len(p.Members) == 1 && p.Members[0].Name == s.Name {
+				id = p.ClusterID
+			}
+		case !hasJoined(s) || (s.MemberID != 0 && s.MemberID != p.MemberID):
+		case id != 0 && id != p.ClusterID:
+			return 0
+		default:
+			id = p.ClusterID
+		}
+	}
+	return id
+}
+
+// initialise records a seed, starts it, and records the cluster that it forms, in that order.
+func initialise(c *cluster) []Step {
+	record := c.Record
+	seed := c.first(func(s *seat) bool { return s.Name == record.Seed && s.live() })
+	switch {
+	case seed == nil:
+		next := c.first((*seat).joiner)
+		if next == nil {
+			return nil
+		}
+		record.Seed, record.Token = next.Name, c.Token
+		return []Step{write(record, ReasonInitializing, fmt.Sprintf("Choosing %s to start the cluster.", next.Name))}
+	case !seed.wanted:
+		return nil
+	case c.quorum:
+		record.ClusterID = c.authority.ClusterID
+		return []Step{write(record, ReasonInitializing, fmt.Sprintf("Recording cluster %s, which %s has started.", record.ClusterID, seed.Name))}
+	case seed.Host.Stage == HostInstalled:
+		return []Step{on(seed, StartSeed, ReasonInitializing, fmt.Sprintf("Starting the cluster on %s.", seed.Name))}
+	}
+	return []Step{wait(ReasonWaitingForEtcd, fmt.Sprintf("Waiting for %s to start the cluster. %s", seed.Name, c.trouble(seed)))}
+}
+
+// recoverIdentity is for a cluster that has held data but has no record: it can only be found again.
+func recoverIdentity(c *cluster) []Step {
+	if c.quorum {
+		record := c.Record
+		record.ClusterID = c.authority.ClusterID
+		return []Step{write(record, ReasonAdopting, fmt.Sprintf("Recording cluster %s, which was already running.", record.ClusterID))}
+	}
+	if s := c.first(hasJoined); s != nil {
+		return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("%s has been a member, so no new cluster is started, but the members do not serve one cluster. "+
+			"Bring them back, or check the manager's route to port 2379.", s.Name))}
+	}
+	return []Step{blocked(ReasonAlreadyInitialized, "The Secret <cluster>-apiserver-etcd-client exists, so this Cluster has had an etcd, and no new one is started. "+
+		"Bring back its Machines or, if the Secret is left from an earlier cluster, delete it.")}
+}

@@ -1,0 +1,209 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+)
+
+// prepareHosts gets every fresh host ready at once. It does not touch membership.
+func prepareHosts(c *cluster) []Step {
+	var names []string
+	for _, s := range c.seats {
+		if _, held := c.Setbacks[Attempt{Action: Prepare, Machine: s.Name}]; !held && s.wanted && s.newcomer() && s.Host.Stage == HostFresh {
+			names = append(names, s.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []Step{{Action: Prepare, Machines: names, Notice: because(ReasonPreparingHosts, fmt.Sprintf("Installing the agent and etcd on %s.", list(names)))}}
+}
+
+// addLearner admits one prepared host at a time.
+func addLearner(c *cluster) []Step {
+	joiners := c.all((*seat).joiner)
+	if len(joiners) == 0 {
+		return nil
+	}
+	if learner := c.first((*seat).learner); learner != nil {
+		if learner.stray && learner.member.Name != "" && learner.health != Unhealthy {
+			return []Step{blocked(ReasonStrayMember, fmt.Sprintf("%s cannot join while %s (%s), which has no Machine, is a learner. Promote or remove it with etcdctl.",
+				joiners[0].Name, learner.Name, learner.member.Name))}
+		}
+		return nil
+	}
+
+	voters := c.count((*seat).voter)
+	absent := c.all(func(s *seat) bool { return s.voter() && !s.healthy() })
+	if voters > 1 && voters-len(absent) < quorumOf(voters+1) {
+		return nil // etcd would refuse; awaitHealth or a repair deals with the absent
+	}
+	var steps []Step
+	for _, s := range joiners {
+		if holder := c.holderOfAddress(s); holder != nil {
+			steps = append(steps, wait(ReasonWaitingForEtcd, fmt.Sprintf("%s cannot join while %s has its peer URL %s.", s.Name, holder.Name, s.PeerURL)))
+			continue
+		}
+		step := on(s, AddLearner, ReasonJoining, fmt.Sprintf("Adding %s as a learner.", s.Name))
+		step.Joiner = s.Name
+		steps = append(steps, c.gate(step, s))
+	}
+	return steps
+}
+
+// holderOfAddress is the member, if any, whose address a newcomer was given.
+func (c *cluster) holderOfAddress(newcomer *seat) *seat {
+	return c.first(func(s *seat) bool { return s.member != nil && s.member.PeerURL == newcomer.PeerURL })
+}
+
+// recordMembers writes on each Machine what must outlive its member's entry in etcd.
+func recordMembers(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.seats {
+		switch {
+		case s.stray || s.member == nil:
+		case s.MemberID == 0:
+			step := on(s, RecordMember, ReasonJoining, fmt.Sprintf("Recording that %s is member %s.", s.Name, s.member.ID))
+			step.Member = s.member.ID
+			steps = append(steps, step)
+		case s.voter() && !s.Ready:
+			steps = append(steps, on(s, LabelReady, ReasonJoined, fmt.Sprintf("%s has joined as a voter.", s.Name)))
+		}
+	}
+	return steps
+}
+
+// advanceLearner starts our learner and promotes it once it has caught up.
+func advanceLearner(c *cluster) []Step {
+	s := c.first(func(s *seat) bool { return s.learner() && s.wanted && s.MemberID != 0 })
+	switch {
+	case s == nil:
+		return nil
+	case c.caughtUp(s):
+		step := on(s, Promote, ReasonJoining, fmt.Sprintf("Promoting %s, which has caught up.", s.Name))
+		step.Member = s.member.ID
+		return []Step{c.gate(step, s)}
+	// etcd exits if the membership changed since it was told, so tell it again.
+	case s.Host.Stage == HostInstalled || (s.Host.Stage == HostStopped && s.member.Name == ""):
+		step := on(s, StartLearner, ReasonJoining, fmt.Sprintf("Starting etcd on %s.", s.Name))
+		if s.Host.Stage == HostStopped {
+			step.Message += " " + s.verdict.Message
+		}
+		step.Member, step.Peers = s.member.ID, c.authority.Members
+		return []Step{step}
+	}
+	return []Step{wait(ReasonWaitingForEtcd, fmt.Sprintf("Waiting for the learner %s to catch up. %s", s.Name, s.verdict.Message))}
+}
+
+// caughtUp asks the learner itself. etcd would also promote one that is dead, or a tenth of the log behind.
+func (c *cluster) caughtUp(s *seat) bool {
+	return s.healthy() && s.member.Name != "" && c.leader != nil && s.probe.Applied >= c.leader.probe.Committed
+}
+
+// evictLearner frees the one learner's place. No client lists a learner, and no quorum counts it.
+func evictLearner(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.all((*seat).learner) {
+		switch {
+		case !s.stray && !s.wanted && s.MemberID != 0:
+			steps = append(steps, c.remove(s, "it is a learner that is no longer to join"))
+		case s.stray && s.dead():
+			steps = append(steps, c.remove(s, "it is a learner that is down and has no Machine"))
+		case s.stray && s.member.Name == "" && s.health == Unhealthy && c.first((*seat).joiner) != nil:
+			steps = append(steps, c.remove(s, "it is a learner that never started, has no Machine and is in the way"))
+		}
+	}
+	return steps
+}
+
+// giveUpOnHosts records a failed join, which makes the host unwanted and delays the next.
+func giveUpOnHosts(c *cluster) []Step {
+	last := c.Record.Failure
+	if c.first(func(s *seat) bool { return s.Name == last.Machine && s.live() && !s.voter() && !s.Suspended }) != nil {
+		return nil // the record names one host at a time
+	}
+	s := c.first(func(s *seat) bool { return s.joining() && !s.Suspended && c.failedToJoin(s) })
+	if s == nil {
+		return nil
+	}
+	record := c.Record
+	record.Failure = Failure{Count: 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s)}
+	if last.Revision == c.Spec.Revision {
+		record.Failure.Count += last.Count
+	}
+	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}
+}
+
+func (c *cluster) failedToJoin(s *seat) bool {
+	timeout := c.Spec.JoinTimeout
+	overdue := func(since time.Time) bool { return timeout > 0 && c.Now.Sub(since) >= timeout }
+	switch {
+	case s.Host.Stage == HostLost:
+		return true
+	case s.learner():
+		return s.dead() || (s.MemberID != 0 && overdue(s.AddedAt) && !c.caughtUp(s))
+	case s.Host.Stage == HostStranger && s.PeerURL != "":
+		return true
+	case s.Host.Stage == HostFresh || s.Host.Stage == HostInstalled:
+		// It may only have waited for its turn, or for the manager.
+		return overdue(s.Created) && c.refusal(s) != ""
+	case s.Host.Stage == HostInstalling || s.Host.Stage == HostRunning:
+		return overdue(s.Created.Add(timeout))
+	}
+	return overdue(s.Created)
+}
+
+// refusal is why the last attempt to bring this host in failed, if the host is to blame.
+func (c *cluster) refusal(s *seat) string {
+	var detail string
+	for attempt, setback := range c.Setbacks {
+		onHost := attempt.Action == Prepare || attempt.Action == StartSeed || attempt.Action == StartLearner
+		if !setback.Routine && (attempt.Joiner == s.Name || (onHost && attempt.Machine == s.Name)) {
+			detail = max(detail, setback.Detail)
+		}
+	}
+	return detail
+}
+
+// trouble names the step at which a joining host stands.
+func (c *cluster) trouble(s *seat) string {
+	if refusal := c.refusal(s); refusal != "" {
+		return sentence(refusal)
+	}
+	switch {
+	case s.learner():
+		return s.verdict.Message
+	case s.Host.Stage == HostInstalling:
+		return "It is installing etcd."
+	case s.Host.Stage == HostRunning:
+		return sentence("etcd runs, but its probe failed: " + failure(c.Probes[s.ClientURL]))
+	}
+	return sentence(cmp.Or(s.Host.Detail, "It does not answer"))
+}
+
+// awaitHosts reports on the hosts that are not ready to join.
+func awaitHosts(c *cluster) []Step {
+	var failed, pending []Step
+	for _, s := range c.all(func(s *seat) bool { return s.wanted && s.newcomer() && !s.joiner() }) {
+		switch {
+		case s.Host.Stage == HostInstallFailed:
+			failed = append(failed, wait(ReasonInstallFailed, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s))))
+		case c.refusal(s) != "":
+			failed = append(failed, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be prepared. %s", s.Name, c.trouble(s))))
+		default:
+			pending = append(pending, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s))))
+		}
+	}
+	return append(failed, pending...)
+}
+
+// forgetFailedJoins ends the back-off once the cluster is whole.
+func forgetFailedJoins(c *cluster) []Step {
+	if c.Record.Failure.Count == 0 || c.shortfall() > 0 || c.first((*seat).joining) != nil {
+		return nil
+	}
+	record := c.Record
+	record.Failure = Failure{}
+	return []Step{write(record, ReasonCleaningUp, "Ending the back-off: every wanted host has joined.")}
+}

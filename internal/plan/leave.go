@@ -1,0 +1,151 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// removeDeadVoters repairs. A dead replica stays until its replacement is ready, because it may come back,
+// but it goes before that joins: etcd refuses a learner at three voters with one down.
+func removeDeadVoters(c *cluster) []Step {
+	var steps []Step
+	joiners := c.all((*seat).joiner)
+	for _, s := range c.all(func(s *seat) bool { return s.voter() && s.health == Unhealthy && s.MemberID != 0 }) {
+		switch {
+		case s.Deleting:
+			steps = append(steps, c.remove(s, "it is down and its Machine is being deleted"))
+		case s.Suspended:
+		case s.probe.Answer < Answered && slices.ContainsFunc(joiners, func(j *seat) bool { return j.PeerURL == s.member.PeerURL }):
+			steps = append(steps, c.remove(s, "it is down and a new host has its address"))
+		case !s.dead():
+		case s.stray:
+			steps = append(steps, c.remove(s, "it is down and has no Machine"))
+		case s.Ownership == Released:
+			steps = append(steps, c.remove(s, "it is down and was already released"))
+		case c.atCap() && c.shortfall() > 0:
+			steps = append(steps, c.remove(s, "it is down and there is no room for its replacement"))
+		default:
+			for _, joiner := range joiners {
+				step := c.remove(s, "it is down and "+joiner.Name+" is ready to take its place")
+				step.Joiner = joiner.Name
+				steps = append(steps, step)
+			}
+		}
+	}
+	return steps
+}
+
+// batchOver is true when no more members can join for now. Releasing and publishing only then
+// costs one hand-over for each batch.
+func (c *cluster) batchOver() bool {
+	return c.first((*seat).joining) == nil && (c.shortfall() <= 0 || c.atCap())
+}
+
+// needsRoom is true when, under maxSurge 0, a member must leave before the next can be made.
+func (c *cluster) needsRoom() bool { return c.Spec.MaxSurge == 0 && c.shortfall() > 0 && c.atCap() }
+
+// releaseSurplus picks the voter that stops being a replica.
+func releaseSurplus(c *cluster) []Step {
+	if !c.batchOver() {
+		return nil
+	}
+	surplus := c.count((*seat).serving) - c.Spec.Replicas
+	released := c.all(func(s *seat) bool { return s.live() && s.Ownership == Released && !s.Suspended })
+	candidates := c.all(func(s *seat) bool { return s.serving() && !s.Suspended })
+	switch {
+	case surplus > 0:
+		if c.shortfall() > 0 && slices.ContainsFunc(released, func(s *seat) bool { return !c.published(s) }) {
+			return nil // the last batch is still leaving, and makes room for more of this one
+		}
+	case surplus == 0 && c.needsRoom() && len(released) == 0:
+		surplus = 1
+		candidates = slices.DeleteFunc(candidates, func(s *seat) bool { return s.wanted })
+	default:
+		return nil
+	}
+	if len(candidates) == 0 {
+		return nil
+	}
+
+	slices.SortStableFunc(candidates, c.leavesFirst)
+	going := candidates[:min(surplus, len(candidates))]
+	s := going[0]
+	if sick := c.first(func(o *seat) bool { return o.serving() && !o.healthy() && !o.Suspended && !slices.Contains(going, o) }); sick != nil && s.healthy() {
+		return nil // awaitHealth says why
+	}
+	why := "there are more members than replicas"
+	if !s.UpToDate {
+		why = "it is out of date"
+	}
+	return []Step{on(s, Release, ReasonReleasing, fmt.Sprintf("Releasing %s: %s.", s.Name, why))}
+}
+
+// leavesFirst orders the voters that could be released. Ties go to the oldest.
+func (c *cluster) leavesFirst(a, b *seat) int {
+	crowd := func(s *seat) int {
+		return c.count(func(o *seat) bool { return o.serving() && o.FailureDomain == s.FailureDomain })
+	}
+	return cmp.Or(
+		rank(b.DeleteFirst)-rank(a.DeleteFirst),
+		rank(b.expired)-rank(a.expired),
+		rank(a.UpToDate)-rank(b.UpToDate),
+		rank(a.healthy())-rank(b.healthy()),
+		crowd(b)-crowd(a),
+		rank(a == c.leader)-rank(b == c.leader))
+}
+
+// reclaimReleasedMachines undoes a release that no client has heard of, if the spec wants the member again.
+func reclaimReleasedMachines(c *cluster) []Step {
+	if c.shortfall() <= 0 {
+		return nil
+	}
+	s := c.first(func(s *seat) bool {
+		return s.live() && s.Ownership == Released && s.UpToDate && !s.DeleteFirst && s.voter() && s.healthy() && c.published(s)
+	})
+	if s == nil {
+		return nil
+	}
+	return []Step{on(s, Adopt, ReasonAdopting, fmt.Sprintf("Taking %s back: the spec wants it again.", s.Name))}
+}
+
+// removeLeavingVoters lets released and deleted Machines go, the leader last.
+func removeLeavingVoters(c *cluster) []Step {
+	leaving := c.all(func(s *seat) bool {
+		return s.voter() && !s.stray && s.MemberID != 0 && (s.Deleting || (s.Ownership == Released && !s.Suspended))
+	})
+	slices.SortStableFunc(leaving, func(a, b *seat) int {
+		return cmp.Or(rank(a.healthy())-rank(b.healthy()), rank(a == c.leader)-rank(b == c.leader))
+	})
+	var steps []Step
+	for _, s := range leaving {
+		steps = append(steps, c.leave(s)...)
+		if slices.ContainsFunc(steps, Step.Acts) {
+			break // while etcd defers one removal it defers them all
+		}
+	}
+	return steps
+}
+
+func (c *cluster) leave(s *seat) []Step {
+	// A member that works does not leave the cluster weaker than was asked for.
+	floor := c.Spec.Replicas - rank(c.Spec.MaxSurge == 0)
+	others := c.count(func(o *seat) bool { return o != s && !o.stray && o.voter() && o.healthy() })
+	if s.health != Unhealthy && others < floor {
+		if c.first((*seat).joining) != nil {
+			return nil // the joining host's own wait says more
+		}
+		return []Step{wait(ReasonWaitingForReplacement, fmt.Sprintf("Keeping %s until %d other members are healthy; %d are.", s.Name, floor, others))}
+	}
+	switch {
+	case !c.listed(s):
+		return []Step{c.remove(s, "no client lists it any more")}
+	case c.lastOnAList(s) && c.published(s) && c.first((*seat).joining) != nil:
+		return nil // a new list is on its way
+	case s.Deleting:
+		return []Step{c.remove(s, "its Machine is being deleted")}
+	case c.needsRoom():
+		return []Step{c.remove(s, "it must make room for its replacement")}
+	}
+	return nil
+}

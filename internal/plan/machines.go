@@ -1,0 +1,172 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// After a failed join the next Machine waits firstBackoff, and twice as long after each further one.
+const (
+	firstBackoff = 5 * time.Second
+	maxBackoff   = 10 * time.Minute
+)
+
+// adoptMachines puts right what a restore of the management cluster, or a person, has changed.
+func adoptMachines(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.seats {
+		switch {
+		case !s.live():
+		case s.Ownership == Stale:
+			steps = append(steps, on(s, Adopt, ReasonAdopting, fmt.Sprintf("Adopting %s.", s.Name)))
+		case !s.Hooked:
+			steps = append(steps, on(s, Hook, ReasonAdopting, fmt.Sprintf("Putting the pre-terminate hook on %s.", s.Name)))
+		}
+	}
+	return steps
+}
+
+// createMachines makes the next Machine, within the cap.
+func createMachines(c *cluster) []Step {
+	// A timer that ran out makes no Machine without a fresh failed probe.
+	doubtful := c.count(func(s *seat) bool { return s.serving() && s.expired && !s.dead() })
+	if c.shortfall() <= doubtful || c.atCap() {
+		return nil
+	}
+	if c.InfrastructurePending {
+		return []Step{wait(ReasonWaitingForInfrastructure, "Waiting for the Cluster's infrastructure to be provisioned.")}
+	}
+	if f := c.Record.Failure; f.Count > 0 && f.Revision == c.Spec.Revision {
+		if delay := min(firstBackoff<<min(f.Count-1, 10), maxBackoff); c.Now.Before(f.At.Add(delay)) {
+			return []Step{wait(ReasonBackingOff, fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", delay, f.Count, f.Machine, f.Cause))}
+		}
+	}
+
+	step := Step{Action: CreateMachine, FailureDomain: c.emptiestDomain()}
+	step.Notice = because(ReasonCreatingMachine, fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
+	if c.fault.IsSet() {
+		models := c.all(func(s *seat) bool { return s.voter() && s.live() })
+		if len(models) == 0 {
+			return nil
+		}
+		step.Like = models[len(models)-1].Name
+		step.Message += " It copies " + step.Like + ", as the spec cannot be used."
+	} else if i := slices.IndexFunc(c.Leftovers, c.reusable); i >= 0 {
+		step.Machine = c.Leftovers[i].Name
+	}
+	return []Step{step}
+}
+
+// emptiestDomain spreads the wanted Machines evenly, and then all of them.
+func (c *cluster) emptiestDomain() string {
+	if len(c.Spec.FailureDomains) == 0 {
+		return ""
+	}
+	wanted := func(domain string) int {
+		return c.count(func(s *seat) bool { return s.wanted && s.FailureDomain == domain })
+	}
+	live := func(domain string) int {
+		return c.count(func(s *seat) bool { return s.live() && s.FailureDomain == domain })
+	}
+	return slices.MinFunc(c.Spec.FailureDomains, func(a, b string) int { return cmp.Or(wanted(a)-wanted(b), live(a)-live(b)) })
+}
+
+func (c *cluster) hostsMember(l Leftover) bool {
+	return slices.ContainsFunc(c.authority.Members, func(m Member) bool { return m.Name == l.Name })
+}
+
+func (c *cluster) reusable(l Leftover) bool {
+	return !l.Used && l.Revision == c.Spec.Revision && !c.hostsMember(l) && !c.fault.IsSet()
+}
+
+// discardLeftovers removes the pieces of Machines that were never finished, or were forced away.
+func discardLeftovers(c *cluster) []Step {
+	var steps []Step
+	for _, l := range c.Leftovers {
+		if !c.hostsMember(l) && (c.shortfall() <= 0 || !c.reusable(l)) {
+			steps = append(steps, discard(l))
+		}
+	}
+	return steps
+}
+
+func discard(l Leftover) Step {
+	return Step{Action: DiscardLeftover, Machine: l.Name, Notice: because(ReasonCleaningUp, fmt.Sprintf("Deleting the pieces of %s, which has no Machine.", l.Name))}
+}
+
+// deleteUnneededMachines deletes Machines without a member, and those that a person wants replaced.
+// The hook holds the latter until their member can leave.
+func deleteUnneededMachines(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.seats {
+		var why string
+		switch {
+		case !s.live() || s.Suspended || !s.Hooked:
+			continue
+		case c.departed(s):
+			why = "its member has left etcd"
+		case s.Remediate:
+			why = "it has the remediate-machine annotation"
+		case !s.wanted && (s.newcomer() || c.disposable()):
+			why = "it never joined and is no longer to join"
+		default:
+			continue
+		}
+		steps = append(steps, on(s, DeleteMachine, ReasonDeletingMachine, fmt.Sprintf("Deleting %s: %s.", s.Name, why)))
+	}
+	return steps
+}
+
+// unhookDepartedHosts lets a host be destroyed only when it provably runs no member.
+func unhookDepartedHosts(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.seats {
+		if s.Deleting && s.Hooked && (c.departed(s) || s.newcomer() || c.disposable()) {
+			steps = append(steps, on(s, Unhook, ReasonDeletingMachine, fmt.Sprintf("Letting %s go: it runs no member.", s.Name)))
+		}
+	}
+	return steps
+}
+
+func reportSuspended(c *cluster) []Step {
+	s := c.first(func(s *seat) bool {
+		return s.live() && s.Suspended && (!s.UpToDate || s.Remediate || !s.serving() || c.shortfall() < 0)
+	})
+	if s == nil {
+		return nil
+	}
+	return []Step{wait(ReasonSuspended, fmt.Sprintf("Keeping %s as it is, because its EtcdMember has spec.suspend. Unset that to go on.", s.Name))}
+}
+
+// tearDown deletes the whole cluster. No member is removed: there is no quorum left to keep.
+func tearDown(c *cluster) []Step {
+	switch c.Teardown {
+	case AwaitWorkers:
+		return []Step{wait(ReasonWaitingForWorkers, "The Cluster is being deleted. etcd stays until its workers are gone.")}
+	case Orphan:
+		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running, as the deletion asked.")}}
+	}
+	var steps []Step
+	for _, s := range c.seats {
+		switch {
+		case s.live():
+			steps = append(steps, on(s, DeleteMachine, ReasonDeleting, fmt.Sprintf("Deleting %s with the whole cluster.", s.Name)))
+		case s.Hooked:
+			steps = append(steps, on(s, Unhook, ReasonDeleting, fmt.Sprintf("Letting %s go with the whole cluster.", s.Name)))
+		}
+	}
+	for _, l := range c.Leftovers {
+		steps = append(steps, discard(l))
+	}
+	switch {
+	case len(c.Machines) > 0:
+		return append(steps, wait(ReasonDeleting, fmt.Sprintf("Waiting for Cluster API to finish deleting %s.", c.Machines[0].Name)))
+	case len(steps) > 0:
+		return steps
+	case c.Finalizing:
+		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Every Machine is gone.")}}
+	}
+	return []Step{wait(ReasonDeleting, "Every Machine is gone. The EtcdadmCluster goes with its Cluster.")}
+}

@@ -1,0 +1,126 @@
+package plan
+
+import "fmt"
+
+// A rule offers the steps that it wants, most urgent first.
+type rule func(*cluster) []Step
+
+// Before the cluster ID is recorded there is no data to lose, so any host is disposable.
+var newClusterRules = []rule{
+	adoptMachines,
+	reportSpecFault,
+	initialise,
+	unhookDepartedHosts,
+	giveUpOnHosts,
+	deleteUnneededMachines,
+	createMachines,
+	prepareHosts,
+	discardLeftovers,
+	awaitHosts,
+}
+
+// Without a linearizable read the membership is unknown, so nothing is made, removed or destroyed.
+var noQuorumRules = []rule{
+	adoptMachines,
+	reportNoQuorum,
+}
+
+// With quorum. Membership comes before Machines because etcd's five-second clocks start with each join.
+var rules = []rule{
+	adoptMachines,
+	reportAlarms,
+	reportSpecFault,
+	recordMembers,
+	advanceLearner,
+	evictLearner,
+	removeDeadVoters,
+	addLearner,
+	prepareHosts,
+	acknowledgeHandover,
+	publishEndpoints,
+	issueClientSecret,
+	reclaimReleasedMachines,
+	releaseSurplus,
+	removeLeavingVoters,
+	unhookDepartedHosts,
+	giveUpOnHosts,
+	deleteUnneededMachines,
+	createMachines,
+	discardLeftovers,
+	forgetFailedJoins,
+	awaitHosts,
+	awaitHealth,
+	awaitHandover,
+	reportSuspended,
+}
+
+// Next returns the first action that a rule wants. A rule that cannot act yields to the later ones;
+// if none can, the first that is blocked, or else the first that waits, says why.
+func Next(v View) Step {
+	if v.Paused != "" {
+		return wait(ReasonPaused, v.Paused)
+	}
+	c := survey(&v)
+	var idle Step
+	for _, rule := range c.rules() {
+		for _, step := range rule(c) {
+			step = c.heldBack(step)
+			if step.Acts() {
+				return step
+			}
+			if idle.Action == "" || (idle.Action == Wait && step.Action == Blocked) {
+				idle = step
+			}
+		}
+	}
+	switch {
+	case idle.Action != "":
+		return idle
+	case !c.ready():
+		return wait(ReasonWaitingForEtcd, "Waiting for every replica to be a healthy, published voter.")
+	}
+	return Step{Action: Done, Notice: because(ReasonReady, fmt.Sprintf("%d of %d members are healthy and up to date.", v.Spec.Replicas, v.Spec.Replicas))}
+}
+
+func (c *cluster) rules() []rule {
+	switch {
+	case c.Teardown != NoTeardown:
+		return []rule{tearDown}
+	case c.Obstacle.IsSet():
+		return []rule{reportObstacle}
+	case c.disposable():
+		return newClusterRules
+	case c.Record.ClusterID == 0:
+		return []rule{adoptMachines, recoverIdentity}
+	case !c.quorum:
+		return noQuorumRules
+	case c.unsettled:
+		return []rule{awaitAgreement}
+	}
+	return rules
+}
+
+// heldBack turns an action that was just tried into a wait, so that a failing step starves no other.
+func (c *cluster) heldBack(step Step) Step {
+	setback, found := c.Setbacks[step.Attempt()]
+	switch {
+	case !found || !step.Acts():
+		return step
+	case setback.Routine:
+		return wait(ReasonWaitingForEtcd, step.Message+" "+setback.Detail)
+	}
+	return wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+setback.Detail)
+}
+
+func reportObstacle(c *cluster) []Step { return []Step{{Action: Blocked, Notice: c.Obstacle}} }
+
+func reportSpecFault(c *cluster) []Step {
+	if !c.fault.IsSet() {
+		return nil
+	}
+	return []Step{{Action: Blocked, Notice: c.fault}}
+}
+
+func awaitAgreement(*cluster) []Step {
+	return []Step{wait(ReasonWaitingForEtcd, "Waiting for the members to agree on the membership.")}
+}

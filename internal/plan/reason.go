@@ -1,0 +1,62 @@
+package plan
+
+// Reason is the machine-readable half of a Notice. docs/conditions.md explains each.
+type Reason string
+
+// Reasons for acting.
+const (
+	ReasonAdopting        Reason = "Adopting"
+	ReasonCreatingMachine Reason = "CreatingMachine"
+	ReasonPreparingHosts  Reason = "PreparingHosts"
+	ReasonInitializing    Reason = "Initializing"
+	ReasonJoining         Reason = "Joining"
+	ReasonJoined          Reason = "Joined"
+	ReasonJoinFailed      Reason = "JoinFailed"
+	ReasonReleasing       Reason = "Releasing"
+	ReasonPublishing      Reason = "Publishing"
+	ReasonHandedOver      Reason = "HandedOver"
+	ReasonMovingLeader    Reason = "MovingLeader"
+	ReasonRemovingMember  Reason = "RemovingMember"
+	ReasonDeletingMachine Reason = "DeletingMachine"
+	ReasonCleaningUp      Reason = "CleaningUp"
+	ReasonDeleting        Reason = "Deleting"
+)
+
+// Reasons for waiting.
+const (
+	ReasonPaused                   Reason = "Paused"
+	ReasonWaitingForWorkers        Reason = "WaitingForWorkers"
+	ReasonWaitingForInfrastructure Reason = "WaitingForInfrastructure"
+	ReasonWaitingForHost           Reason = "WaitingForHost"
+	ReasonInstallFailed            Reason = "InstallFailed"
+	ReasonWaitingForEtcd           Reason = "WaitingForEtcd"
+	ReasonWaitingForHandover       Reason = "WaitingForHandover"
+	ReasonWaitingForReplacement    Reason = "WaitingForReplacement"
+	ReasonBackingOff               Reason = "BackingOff"
+	ReasonProtectingQuorum         Reason = "ProtectingQuorum"
+	ReasonSuspended                Reason = "Suspended"
+	ReasonStepFailed               Reason = "StepFailed"
+)
+
+// Reasons for being blocked.
+const (
+	ReasonUnsupportedVersion Reason = "UnsupportedVersion"
+	ReasonUnsafeUpgrade      Reason = "UnsafeUpgrade"
+	ReasonAlreadyInitialized Reason = "AlreadyInitialized"
+	ReasonNoQuorum           Reason = "NoQuorum"
+	ReasonAlarm              Reason = "Alarm"
+	ReasonLastEndpoint       Reason = "LastEndpoint"
+	ReasonStrayMember        Reason = "StrayMember"
+)
+
+// Reasons that describe a state.
+const (
+	ReasonReady          Reason = "Ready"
+	ReasonAvailable      Reason = "Available"
+	ReasonNotInitialized Reason = "NotInitialized"
+	ReasonHealthy        Reason = "Healthy"
+	ReasonNotListening   Reason = "NotListening"
+	ReasonUnhealthy      Reason = "Unhealthy"
+	ReasonUnreachable    Reason = "Unreachable"
+	ReasonNotAMember     Reason = "NotAMember"
+)

@@ -1,0 +1,93 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Report is what a View says about the cluster, for status. The caller keeps its timers for the next View.
+type Report struct {
+	// Quorum is true if the membership is known. Otherwise no MemberReport has a Member.
+	Quorum bool
+	// Available is Healthy if etcd has quorum and accepts writes.
+	Available    Health
+	Availability Notice
+	Ready        bool
+	// Fault says why the spec cannot be honoured.
+	Fault Notice
+	// Handover is set while a client may have an earlier list of endpoints.
+	Handover Notice
+	// Version is the lowest that a voter runs, or empty.
+	Version string
+
+	Replicas, ReadyReplicas, UpToDateReplicas int
+
+	// Members has one entry for each of View.Machines, in order.
+	Members []MemberReport
+	Strays  []MemberReport
+}
+
+// MemberReport is the state of one Machine's member, or of a member without a Machine.
+type MemberReport struct {
+	Name string
+	// Member is nil unless etcd lists it.
+	Member  *Member
+	Leader  bool
+	Health  Health
+	Verdict Notice
+	// Trouble says where a host stands that is still to join.
+	Trouble        string
+	UnhealthySince time.Time
+	// Repairing is true once the member has been unhealthy for the whole timeout.
+	Repairing bool
+}
+
+// Assess describes the cluster by the same judgement that Next acts on.
+func Assess(v View) Report {
+	c := survey(&v)
+	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover()}
+	r.Available, r.Availability = c.availability()
+	if c.lowest.known() {
+		r.Version = c.lowest.String()
+	}
+	for _, s := range c.seats {
+		m := MemberReport{
+			Name: s.Name, Member: s.member, Leader: s.voter() && s.member.ID == c.authority.Leader,
+			Health: s.health, Verdict: s.verdict, UnhealthySince: s.since, Repairing: s.expired,
+		}
+		if s.stray {
+			r.Strays = append(r.Strays, m)
+			continue
+		}
+		if s.learner() || (s.newcomer() && (s.Host.Stage != HostInstalled || c.refusal(s) != "")) {
+			m.Trouble = c.trouble(s)
+		}
+		r.Members = append(r.Members, m)
+		r.Replicas += rank(s.replica())
+		r.ReadyReplicas += rank(s.serving() && s.healthy())
+		r.UpToDateReplicas += rank(s.replica() && s.UpToDate)
+	}
+	return r
+}
+
+func (c *cluster) availability() (Health, Notice) {
+	switch {
+	case c.disposable():
+		return Unhealthy, because(ReasonNotInitialized, "The cluster has not been started yet.")
+	case !c.quorum:
+		return c.outage()
+	case len(c.authority.Alarms) > 0:
+		return Unhealthy, c.alarm()
+	}
+	return Healthy, because(ReasonAvailable, fmt.Sprintf("etcd has quorum, with %d of %d voters healthy.",
+		c.count(func(s *seat) bool { return s.voter() && s.healthy() }), c.count((*seat).voter)))
+}
+
+// ready means that exactly the replicas asked for are up to date, healthy and published, and accept writes.
+func (c *cluster) ready() bool {
+	fit := c.count(func(s *seat) bool { return s.serving() && s.Ownership == Owned && s.Ready && s.UpToDate && s.healthy() })
+	return fit == c.Spec.Replicas && c.count((*seat).replica) == fit &&
+		c.Record.ClusterID != 0 && c.ClientSecret && slices.Equal(c.servingURLs(), c.Record.Endpoints) &&
+		len(c.authority.Alarms) == 0 && !c.fault.IsSet() && c.Teardown == NoTeardown
+}

@@ -1,0 +1,127 @@
+package plan
+
+// Action is what a Step asks for.
+type Action string
+
+// The three answers that ask for nothing.
+const (
+	Done Action = "Done"
+	Wait Action = "Wait"
+	// Blocked means that a person must act.
+	Blocked Action = "Blocked"
+)
+
+// Actions on the management cluster.
+const (
+	// WriteRecord replaces the Record with Step.Record.
+	WriteRecord Action = "WriteRecord"
+	// CreateMachine makes a Machine in FailureDomain, from the spec or else as a copy of the Machine Like.
+	// If Machine is set, it finishes the Leftover of that name.
+	CreateMachine   Action = "CreateMachine"
+	DiscardLeftover Action = "DiscardLeftover"
+	// Adopt makes the Machine owned, and hooks it unless it is being deleted.
+	Adopt Action = "Adopt"
+	// Hook puts the pre-terminate hook back on the Machine.
+	Hook Action = "Hook"
+	// RecordMember writes Member on the Machine.
+	RecordMember  Action = "RecordMember"
+	LabelReady    Action = "LabelReady"
+	Release       Action = "Release"
+	DeleteMachine Action = "DeleteMachine"
+	// Unhook lets Cluster API destroy the Machine's host.
+	Unhook            Action = "Unhook"
+	ClearAck          Action = "ClearAck"
+	IssueClientSecret Action = "IssueClientSecret"
+	// Finalize lets the EtcdadmCluster go.
+	Finalize Action = "Finalize"
+)
+
+// Actions on hosts.
+const (
+	// Prepare takes each of Machines, at the same time, through delivery and pinning to the request to install.
+	Prepare Action = "Prepare"
+	// StartSeed forms the cluster on the Machine.
+	StartSeed Action = "StartSeed"
+	// StartLearner starts the Machine's member, with Peers as the membership.
+	StartLearner Action = "StartLearner"
+)
+
+// Actions on etcd. Each is sent to Via, and only if every one of Witnesses answers again just before.
+const (
+	AddLearner Action = "AddLearner"
+	Promote    Action = "Promote"
+	// MoveLeader makes Member the leader.
+	MoveLeader   Action = "MoveLeader"
+	RemoveMember Action = "RemoveMember"
+)
+
+// Notice is one reason and one sentence. They serve the condition, the event, the log and the tests alike.
+type Notice struct {
+	Reason  Reason
+	Message string
+}
+
+// IsSet reports whether there is anything to notice.
+func (n Notice) IsSet() bool { return n.Reason != "" }
+
+// Step is what to do next, and why. The Action says which fields it uses.
+type Step struct {
+	Action Action
+	Notice
+
+	Machine       string
+	Machines      []string
+	FailureDomain string
+	Like          string
+	Record        Record
+
+	Member ID
+	Peers  []Member
+	// Via is a client URL.
+	Via string
+	// Witnesses are the members whose answers make the change safe.
+	Witnesses []Member
+	// Joiner is the Machine that the change is made for. Its host must reach every witness first.
+	Joiner string
+}
+
+// Acts reports whether the step asks for anything.
+func (s Step) Acts() bool { return s.Action != Done && s.Action != Wait && s.Action != Blocked }
+
+// Attempt identifies an action and its object. Prepare has one for each of its Machines.
+type Attempt struct {
+	Action  Action
+	Machine string
+	Member  ID
+	Joiner  string
+}
+
+// Attempt returns the key of the step's Setback.
+func (s Step) Attempt() Attempt {
+	return Attempt{Action: s.Action, Machine: s.Machine, Member: s.Member, Joiner: s.Joiner}
+}
+
+// Setback is why an Attempt is not repeated yet.
+type Setback struct {
+	Detail string
+	// Routine is true if only time is needed, as when etcd wants its peer connections to age.
+	Routine bool
+}
+
+func because(reason Reason, message string) Notice { return Notice{Reason: reason, Message: message} }
+
+func wait(reason Reason, message string) Step {
+	return Step{Action: Wait, Notice: because(reason, message)}
+}
+
+func blocked(reason Reason, message string) Step {
+	return Step{Action: Blocked, Notice: because(reason, message)}
+}
+
+func on(s *seat, action Action, reason Reason, message string) Step {
+	return Step{Action: action, Machine: s.Name, Notice: because(reason, message)}
+}
+
+func write(record Record, reason Reason, message string) Step {
+	return Step{Action: WriteRecord, Record: record, Notice: because(reason, message)}
+}

@@ -1,0 +1,85 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// version is an etcd release. The zero value is unknown.
+type version struct{ major, minor, patch int }
+
+// The supported releases are 3.oldestMinor to 3.newestMinor.
+const (
+	oldestMinor = 5
+	newestMinor = 7
+)
+
+// lastStop is the patch release that every member must run before any leaves a minor version.
+// Earlier ones keep membership state that the next minor version misreads.
+var lastStop = map[int]int{5: 32, 6: 11}
+
+// parseVersion ignores a leading "v" and a suffix such as "-rc.1".
+func parseVersion(text string) version {
+	text = strings.TrimPrefix(text, "v")
+	if i := strings.IndexAny(text, "-+"); i >= 0 {
+		text = text[:i]
+	}
+	var numbers [3]int
+	for i := range numbers {
+		part, rest, more := strings.Cut(text, ".")
+		n, err := strconv.ParseUint(part, 10, 16)
+		if err != nil || more != (i < 2) {
+			return version{}
+		}
+		numbers[i], text = int(n), rest
+	}
+	return version{numbers[0], numbers[1], numbers[2]}
+}
+
+func (v version) known() bool { return v != version{} }
+
+func (v version) String() string { return fmt.Sprintf("%d.%d.%d", v.major, v.minor, v.patch) }
+
+func (v version) compare(o version) int {
+	return cmp.Or(v.major-o.major, v.minor-o.minor, v.patch-o.patch)
+}
+
+func (c *cluster) lowestVersion() version {
+	var lowest version
+	for _, s := range c.seats {
+		if !s.voter() && (c.quorum || !s.Ready) {
+			continue
+		}
+		if v := parseVersion(cmp.Or(s.probe.Version, s.Version)); v.known() && (!lowest.known() || v.compare(lowest) < 0) {
+			lowest = v
+		}
+	}
+	return lowest
+}
+
+// versionFits is false for a host that installed a version which the cluster has since moved away from.
+func (c *cluster) versionFits(s *seat) bool {
+	return s.Version == "" || !checkVersion(s.Version, c.lowest).IsSet()
+}
+
+// checkVersion judges a new member's version by the lowest that runs. etcd itself admits any newer one.
+func checkVersion(wanted string, lowest version) Notice {
+	const field = "spec.etcdadmConfigSpec.cloudInitConfig.version"
+	v := parseVersion(wanted)
+	switch {
+	case v.major != 3 || v.minor < oldestMinor || v.minor > newestMinor:
+		return because(ReasonUnsupportedVersion, fmt.Sprintf("%s: etcd %s is not supported. Use a release from 3.%d to 3.%d.", field, wanted, oldestMinor, newestMinor))
+	case !lowest.known() || v.minor == lowest.minor:
+		return Notice{}
+	case v.minor < lowest.minor:
+		return because(ReasonUnsafeUpgrade, fmt.Sprintf("%s: %s cannot join a cluster that runs %s. Use a release of 3.%d or later.", field, v, lowest, lowest.minor))
+	case v.minor > lowest.minor+1:
+		return because(ReasonUnsafeUpgrade, fmt.Sprintf("%s: %s skips a minor version, as a member runs %s. Finish a rollout to 3.%d first.", field, v, lowest, lowest.minor+1))
+	case lowest.patch < lastStop[lowest.minor]:
+		return because(ReasonUnsafeUpgrade, fmt.Sprintf("%s: a member runs %s, which is too old to upgrade to %s. Finish a rollout to 3.%d.%d or a later patch first.",
+			field, lowest, v, lowest.minor, lastStop[lowest.minor]))
+	}
+	return Notice{}
+}

@@ -1,0 +1,262 @@
+// Package plan decides what happens next to one etcd cluster. It is pure: all that it knows is in a View,
+// and all that it wants is in a Step. Start reading at the rules in next.go.
+package plan
+
+import (
+	"strconv"
+	"time"
+)
+
+// ID is etcd's identifier of a member or a cluster. Zero means none.
+type ID uint64
+
+// String returns the ID in hex, as etcdctl shows it.
+func (id ID) String() string { return strconv.FormatUint(uint64(id), 16) }
+
+// MarshalText writes the ID in hex.
+func (id ID) MarshalText() ([]byte, error) { return []byte(id.String()), nil }
+
+// UnmarshalText reads an ID in hex.
+func (id *ID) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(string(text), 16, 64)
+	*id = ID(n)
+	return err
+}
+
+// View is everything that is known about a cluster at one moment.
+type View struct {
+	Now time.Time
+	// Token is random. It becomes the cluster token if this pass chooses a seed.
+	Token string
+	Spec  Spec
+
+	// Paused says where a pause comes from. While it is set, nothing changes.
+	Paused string
+	// Obstacle is a fault outside etcd, such as a missing CA, under which only a teardown is safe.
+	Obstacle Notice
+	Teardown Teardown
+	// Finalizing is true when the EtcdadmCluster itself is being deleted.
+	Finalizing bool
+	// InfrastructurePending is true until the Cluster's infrastructure, and so its failure domains, exist.
+	InfrastructurePending bool
+
+	Record Record
+	// ClientSecret is true if the API server's client Secret exists.
+	ClientSecret bool
+	// Announced is the list of endpoints in status, which is the one that a person can have acted on.
+	Announced []string
+	Ack       Ack
+
+	// Machines are sorted oldest first.
+	Machines  []Machine
+	Leftovers []Leftover
+
+	// Probes holds what each client URL answered just now. A URL that is missing was silent.
+	Probes map[string]Probe
+	// LeaderSees tells which members the leader has a peer connection to. It is nil if the leader did not say.
+	LeaderSees map[ID]bool
+	// StraysUnhealthySince carries Report.Strays' timers from the last pass.
+	StraysUnhealthySince map[ID]time.Time
+
+	// Setbacks are actions that were tried a moment ago and are not to be tried yet again.
+	Setbacks map[Attempt]Setback
+}
+
+// Spec is what the user wants, with defaults applied.
+type Spec struct {
+	Replicas int
+	MaxSurge int
+	Version  string
+	// Revision identifies what new Machines are made from.
+	Revision string
+	// FailureDomains are those that Machines may be put in, sorted.
+	FailureDomains []string
+	// UnhealthyTimeout and JoinTimeout turn their repair off when they are zero.
+	UnhealthyTimeout time.Duration
+	JoinTimeout      time.Duration
+	Handover         Handover
+	// Fault is set when no Machine can be made from the spec. Repair then copies a running member.
+	Fault Notice
+}
+
+// Handover is a way to learn that clients have left a list of endpoints behind.
+type Handover int
+
+// The hand-overs. The zero value is the one that waits.
+const (
+	Manual Handover = iota
+	None
+)
+
+// Teardown tells whether the whole cluster is to go.
+type Teardown int
+
+// The stages of a teardown.
+const (
+	NoTeardown Teardown = iota
+	// AwaitWorkers holds everything still while the Cluster's deletion may yet need its API server.
+	AwaitWorkers
+	// Destroy deletes every Machine without removing its member.
+	Destroy
+	// Orphan lets the EtcdadmCluster go and leaves its Machines running.
+	Orphan
+)
+
+// Record is what must outlive status. It is written whole, by compare-and-swap.
+type Record struct {
+	// Seed is the Machine that starts the cluster under Token. Both may change until ClusterID is set.
+	Seed  string `json:"seed,omitempty"`
+	Token string `json:"token,omitempty"`
+	// ClusterID is set once. From then on the cluster is never initialised again.
+	ClusterID ID `json:"clusterID,omitempty"`
+	// Endpoints is the published list, sorted.
+	Endpoints []string `json:"endpoints,omitempty"`
+	// Earlier are the lists published before it that a client may still have, oldest first.
+	Earlier [][]string `json:"earlier,omitempty"`
+	Failure Failure    `json:"failure,omitzero"`
+}
+
+// Failure counts the hosts of one revision that failed to join since the cluster was last whole.
+type Failure struct {
+	Count    int       `json:"count"`
+	Revision string    `json:"revision"`
+	Machine  string    `json:"machine"`
+	At       time.Time `json:"at"`
+	Cause    string    `json:"cause"`
+}
+
+// Ack is the annotation that acknowledges a Manual hand-over.
+type Ack struct {
+	Set   bool
+	Value string
+}
+
+// Ownership is how a Machine with the cluster's label relates to the EtcdadmCluster.
+type Ownership int
+
+// The ownerships.
+const (
+	// Stale is a controller reference with an old UID or API version, or none.
+	Stale Ownership = iota
+	Owned
+	// Released is no longer a replica, but stays a voter until no client needs it.
+	Released
+)
+
+// Machine is one Machine, with what its annotations record and what its host said just now.
+type Machine struct {
+	Name          string
+	Created       time.Time
+	FailureDomain string
+	Ownership     Ownership
+	Deleting      bool
+	// Hooked is true while our pre-terminate hook protects the host.
+	Hooked   bool
+	UpToDate bool
+	// DeleteFirst and Remediate are Cluster API's delete-machine and remediate-machine annotations.
+	DeleteFirst bool
+	Remediate   bool
+	Suspended   bool
+	// Ready is the etcd-ready label.
+	Ready bool
+
+	// ClientURL and PeerURL are empty until the host's address is recorded, with its agent's pin.
+	ClientURL string
+	PeerURL   string
+	// MemberID is recorded, at AddedAt, before a learner starts. It stays after the member has left.
+	MemberID ID
+	AddedAt  time.Time
+	// Version is the etcd version that is installed, or that last ran.
+	Version string
+	// UnhealthySince carries MemberReport.UnhealthySince from the last pass.
+	UnhealthySince time.Time
+
+	Host Host
+}
+
+// Host is what a Machine's agent port answered.
+type Host struct {
+	Stage Stage
+	// Detail says what is wrong, if anything, in the agent's or the network's own words.
+	Detail string
+}
+
+// Stage tells how far a host has come.
+type Stage int
+
+// The stages of a host.
+const (
+	// HostSilent has no address or does not answer.
+	HostSilent Stage = iota
+	// HostFresh answers, and needs the agent, a pin or the request to install.
+	HostFresh
+	HostInstalling
+	HostInstallFailed
+	// HostInstalled is ready to join, and has never been told to start etcd.
+	HostInstalled
+	HostRunning
+	// HostStopped is an agent's word that etcd is not running, or keeps exiting.
+	HostStopped
+	// HostLost is an agent's word that the member cannot come back: its data or its address is gone.
+	HostLost
+	// HostStranger answers, but not with the pinned key: the host was wiped, or its address reused.
+	HostStranger
+)
+
+// Leftover is an EtcdadmConfig, and perhaps an InfraMachine, that has no Machine.
+type Leftover struct {
+	Name     string
+	Revision string
+	// Used is true if it once had a Machine, so that its host may be running.
+	Used bool
+}
+
+// Answer is how far a probe of a client URL came.
+type Answer int
+
+// The answers.
+const (
+	// Silent is a time-out, or any failure that proves nothing.
+	Silent Answer = iota
+	// Refused means that nothing listens.
+	Refused
+	// Answered is a member that gave its status, but no linearizable read. A learner never gives more.
+	Answered
+	// Serving is a member that gave a linearizable read, which proves that there is quorum.
+	Serving
+)
+
+// Probe is what one client URL answered.
+type Probe struct {
+	Answer Answer
+	// Detail says why the probe came no further.
+	Detail string
+
+	// The fields from here on are set if Answer is at least Answered.
+	ClusterID ID
+	MemberID  ID
+	Leader    ID
+	Version   string
+	// Committed and Applied are raft indexes. A learner's are read after the leader's.
+	Committed uint64
+	Applied   uint64
+	Alarms    []Alarm
+
+	// Members is set if Answer is Serving. It is sorted by ID.
+	Members []Member
+}
+
+// Member is an entry of etcd's membership. One that has never started has no name and no client URL.
+type Member struct {
+	ID        ID
+	Name      string
+	PeerURL   string
+	ClientURL string
+	Learner   bool
+}
+
+// Alarm is raised by one member, and stops the writes of all.
+type Alarm struct {
+	Member ID
+	Type   string
+}
