@@ -1,0 +1,86 @@
+// Package durable writes files so that a power loss leaves each either as it was or whole.
+package durable
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pkg/errors"
+	"golang.org/x/sync/errgroup"
+)
+
+// File is the whole content of one path.
+type File struct {
+	Path    string
+	Mode    fs.FileMode
+	Content []byte
+}
+
+// Write replaces the files, in no particular order, and returns when all are on disk. It makes missing directories.
+// A path must have one writer at a time.
+func Write(files ...File) error {
+	for _, file := range files {
+		if err := MakeDir(filepath.Dir(file.Path)); err != nil {
+			return err
+		}
+	}
+	// Flushes that wait together share one commit of the file system's journal.
+	var group errgroup.Group
+	for _, file := range files {
+		group.Go(func() error { return replace(file) })
+	}
+	return group.Wait()
+}
+
+func replace(file File) error {
+	part := file.Path + ".part"
+	out, err := os.OpenFile(part, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, file.Mode)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = out.Close() }()
+
+	if _, err := out.Write(file.Content); err != nil {
+		return err
+	}
+	if err := out.Sync(); err != nil {
+		return err
+	}
+	if err := os.Rename(part, file.Path); err != nil {
+		return err
+	}
+	return Sync(filepath.Dir(file.Path))
+}
+
+// MakeDir makes a directory and its missing parents.
+func MakeDir(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := MakeDir(filepath.Dir(dir)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return Sync(filepath.Dir(dir))
+}
+
+// Remove deletes a file for good. A missing file is no error.
+func Remove(path string) error {
+	if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return Sync(filepath.Dir(path))
+}
+
+// Sync flushes a file, or the entries of a directory.
+func Sync(path string) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }()
+	return file.Sync()
+}

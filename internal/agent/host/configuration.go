@@ -1,0 +1,267 @@
+package host
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/install"
+)
+
+const (
+	envPath        = "/etc/etcd/etcd.env"
+	initialEnvPath = "/etc/etcd/initial-cluster.env"
+	etcdctlEnvPath = "/etc/etcd/etcdctl.env"
+	launcherPath   = "/etc/etcd/run-etcd.sh"
+
+	caPath             = "/etc/etcd/pki/ca.crt"
+	serverCertPath     = "/etc/etcd/pki/server.crt"
+	serverKeyPath      = "/etc/etcd/pki/server.key"
+	peerCertPath       = "/etc/etcd/pki/peer.crt"
+	peerClientCertPath = "/etc/etcd/pki/peer-client.crt"
+	peerKeyPath        = "/etc/etcd/pki/peer.key"
+	clientCertPath     = "/etc/etcd/pki/etcdctl-etcd-client.crt"
+	clientKeyPath      = "/etc/etcd/pki/etcdctl-etcd-client.key"
+
+	// exitDataLost is the launcher's exit status when it refuses to start etcd. No supervisor tries again after it.
+	exitDataLost = 78
+)
+
+// launcher starts etcd under both supervisors. Users' text meets only the shell's quoting, and never systemd's.
+const launcher = `#!/bin/sh
+# Starts etcd, unless its data is gone. etcd deletes the witnesses when it first writes.
+set -ae
+. %[1]s
+set -- %[2]s/*.wal
+if [ ! -e "$1" ]; then
+  if [ ! -e %[3]s ] && [ ! -e %[4]s ]; then
+    echo %[5]s >&2
+    exit %[6]d
+  fi
+  . %[7]s
+fi
+exec %[8]s
+`
+
+var (
+	// listItem can stand in one of etcd's lists of name=value pairs.
+	listItem = regexp.MustCompile(`^[^,=&;%+[:cntrl:]]{1,253}$`)
+	// plainWord means the same to a shell with and without quotes.
+	plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:,=@+-]+$`)
+)
+
+// configuration is all that goes into the member's files.
+type configuration struct {
+	options Options
+	request agent.StartRequest
+	command install.Command
+	keys    *etcdKeys
+}
+
+// validate returns what the agent would be accepting.
+func (c configuration) validate() (acceptance, error) {
+	r := c.request
+	if err := validateMembership(r); err != nil {
+		return acceptance{}, err
+	}
+	expiry, err := c.validateCertificates()
+	if err != nil {
+		return acceptance{}, err
+	}
+	return acceptance{
+		Mode: r.Mode, Name: r.Name, ClusterToken: r.ClusterToken, PeerURL: r.PeerURL, ClientURL: r.ClientURL,
+		Peers: c.peers(), CertificateExpiry: expiry,
+	}, nil
+}
+
+func validateMembership(r agent.StartRequest) error {
+	switch {
+	case r.Mode != agent.StartSeed && r.Mode != agent.StartJoin:
+		return errors.Errorf("the mode %.20q is unknown", r.Mode)
+	case r.Mode == agent.StartSeed && len(r.Peers) != 1:
+		return errors.New("a seed must be its own only peer")
+	case r.Mode == agent.StartJoin && (len(r.Peers) < 2 || len(r.Peers) > maxPeers):
+		return errors.Errorf("a joiner needs 2 to %d peers, itself included", maxPeers)
+	case !slices.Contains(r.Peers, agent.Peer{Name: r.Name, URL: r.PeerURL}):
+		return errors.New("the peers do not include this member")
+	case r.ClusterToken == "" || r.ClusterToken != agent.Printable(r.ClusterToken):
+		return errors.New("the cluster token is empty or not printable")
+	}
+	names, urls := slices.Clone(r.PeerCommonNames), []string{r.ClientURL}
+	for _, peer := range r.Peers {
+		names, urls = append(names, peer.Name), append(urls, peer.URL)
+	}
+	for _, name := range names {
+		if !listItem.MatchString(name) {
+			return errors.Errorf("etcd cannot take %.100q as a name", name)
+		}
+	}
+	for _, location := range urls {
+		u, err := url.Parse(location)
+		if err != nil || u.Port() == "" || location != "https://"+u.Host || !listItem.MatchString(location) {
+			return errors.New("a member's URL is not of the form https://host:port")
+		}
+	}
+	return nil
+}
+
+// validateCertificates returns when the first of them ends.
+func (c configuration) validateCertificates() (time.Time, error) {
+	given := c.request.Certificates
+	if !x509.NewCertPool().AppendCertsFromPEM([]byte(given.CA)) {
+		return time.Time{}, errors.New("the CA is not a PEM certificate")
+	}
+	var ends []time.Time
+	for _, check := range []struct {
+		name, certificate string
+		key               *keyPair
+	}{
+		{"server", given.Server, &c.keys.server},
+		{"peer", given.Peer, &c.keys.peer},
+		{"peer client", given.PeerClient, &c.keys.peer},
+		{"client", given.Client, &c.keys.client},
+	} {
+		pair, err := tls.X509KeyPair([]byte(check.certificate), check.key.privatePEM)
+		if err != nil {
+			return time.Time{}, errors.Errorf("the %s certificate is not for this host's key", check.name)
+		}
+		if check.key == &c.keys.peer && !slices.Contains(c.request.PeerCommonNames, pair.Leaf.Subject.CommonName) {
+			return time.Time{}, errors.Errorf("the %s certificate's name is not one that peers accept", check.name)
+		}
+		ends = append(ends, pair.Leaf.NotAfter)
+	}
+	return slices.MinFunc(ends, time.Time.Compare), nil
+}
+
+func (c configuration) peers() []string {
+	var peers []string
+	for _, peer := range c.request.Peers {
+		peers = append(peers, peer.Name+"="+peer.URL)
+	}
+	slices.Sort(peers)
+	return peers
+}
+
+func (c configuration) files() []durable.File {
+	public := func(path, content string) durable.File {
+		return durable.File{Path: c.options.path(path), Mode: 0o644, Content: []byte(content)}
+	}
+	private := func(path string, content []byte) durable.File {
+		return durable.File{Path: c.options.path(path), Mode: 0o600, Content: content}
+	}
+	given := c.request.Certificates
+	return []durable.File{
+		public(caPath, given.CA),
+		public(serverCertPath, given.Server),
+		public(peerCertPath, given.Peer),
+		public(peerClientCertPath, given.PeerClient),
+		public(clientCertPath, given.Client),
+		private(serverKeyPath, c.keys.server.privatePEM),
+		private(peerKeyPath, c.keys.peer.privatePEM),
+		private(clientKeyPath, c.keys.client.privatePEM),
+		public(envPath, c.env()),
+		public(initialEnvPath, c.initialEnv()),
+		public(etcdctlEnvPath, c.etcdctlEnv()),
+		private(launcherPath, []byte(c.launcher())),
+	}
+}
+
+// env alone can never form or join a cluster, since it says "existing" and names no peer.
+func (c configuration) env() string {
+	listen := func(port int) string {
+		// Go takes 0.0.0.0 to mean every address of both families.
+		return "https://" + net.JoinHostPort(cmp.Or(c.options.ListenAddress, "0.0.0.0"), strconv.Itoa(port))
+	}
+	path := c.options.path
+	return assignments("", [][2]string{
+		{"ETCD_NAME", c.request.Name},
+		{"ETCD_DATA_DIR", path(agent.DataDir)},
+		{"ETCD_INITIAL_CLUSTER_STATE", "existing"},
+		{"ETCD_INITIAL_ADVERTISE_PEER_URLS", c.request.PeerURL},
+		{"ETCD_LISTEN_PEER_URLS", listen(agent.PeerPort)},
+		{"ETCD_ADVERTISE_CLIENT_URLS", c.request.ClientURL},
+		{"ETCD_LISTEN_CLIENT_URLS", listen(agent.ClientPort)},
+		{"ETCD_CLIENT_CERT_AUTH", "true"},
+		{"ETCD_TRUSTED_CA_FILE", path(caPath)},
+		{"ETCD_CERT_FILE", path(serverCertPath)},
+		{"ETCD_KEY_FILE", path(serverKeyPath)},
+		{"ETCD_PEER_CLIENT_CERT_AUTH", "true"},
+		{"ETCD_PEER_TRUSTED_CA_FILE", path(caPath)},
+		{"ETCD_PEER_CERT_FILE", path(peerCertPath)},
+		{"ETCD_PEER_KEY_FILE", path(peerKeyPath)},
+		{"ETCD_PEER_CLIENT_CERT_FILE", path(peerClientCertPath)},
+		{"ETCD_PEER_CLIENT_KEY_FILE", path(peerKeyPath)},
+		{"ETCD_PEER_CERT_ALLOWED_CN", strings.Join(c.request.PeerCommonNames, ",")},
+	})
+}
+
+func (c configuration) initialEnv() string {
+	state := "existing"
+	if c.request.Mode == agent.StartSeed {
+		state = "new"
+	}
+	return assignments("", [][2]string{
+		{"ETCD_INITIAL_CLUSTER", strings.Join(c.peers(), ",")},
+		{"ETCD_INITIAL_CLUSTER_STATE", state},
+		{"ETCD_INITIAL_CLUSTER_TOKEN", c.request.ClusterToken},
+	})
+}
+
+func (c configuration) etcdctlEnv() string {
+	// A host behind NAT may not reach its own advertised address.
+	endpoint := c.request.ClientURL
+	server, err := tls.X509KeyPair([]byte(c.request.Certificates.Server), c.keys.server.privatePEM)
+	if local := localAddress(c.options); err == nil && server.Leaf.VerifyHostname(local) == nil {
+		endpoint = "https://" + net.JoinHostPort(local, strconv.Itoa(agent.ClientPort))
+	}
+	return assignments("export ", [][2]string{
+		{"ETCDCTL_ENDPOINTS", endpoint},
+		{"ETCDCTL_CACERT", c.options.path(caPath)},
+		{"ETCDCTL_CERT", c.options.path(clientCertPath)},
+		{"ETCDCTL_KEY", c.options.path(clientKeyPath)},
+	})
+}
+
+// launcher passes users' settings as flags, because etcd ignores an empty variable and only warns of an unknown one.
+func (c configuration) launcher() string {
+	words := []string{quote(c.command.Path)}
+	for _, flag := range c.command.Flags {
+		words = append(words, quote(flag))
+	}
+	path := func(hostPath string) string { return quote(c.options.path(hostPath)) }
+	return fmt.Sprintf(launcher, path(envPath), path(walDir), path(firstWitness), path(partialWitness),
+		quote(dataLostMessage), exitDataLost, path(initialEnvPath), strings.Join(words, " \\\n  "))
+}
+
+// localAddress is where the host itself reaches etcd.
+func localAddress(options Options) string {
+	return cmp.Or(options.ListenAddress, "127.0.0.1")
+}
+
+func assignments(prefix string, variables [][2]string) string {
+	var lines strings.Builder
+	for _, variable := range variables {
+		fmt.Fprintf(&lines, "%s%s=%s\n", prefix, variable[0], quote(variable[1]))
+	}
+	return lines.String()
+}
+
+// quote makes text one word of a POSIX shell.
+func quote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

@@ -1,0 +1,90 @@
+package host
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+)
+
+// A member without a log may start only while the data directory holds a witness that it never had one.
+//
+// The agent writes the first witness once, before it accepts a StartRequest. It lies where the log will be, and etcd
+// itself deletes it: etcd builds its first log in wal.tmp, removes wal, and renames wal.tmp to wal. For the moment
+// in between, wal.tmp is the witness. So no witness ever exists beside data, whenever the power fails and whether
+// or not an agent runs, and whatever takes the data away leaves none behind.
+const (
+	walDir         = agent.DataDir + "/member/wal"
+	firstWitness   = walDir + "/never-started"
+	partialWitness = walDir + ".tmp"
+)
+
+// dataState is what the data directory says about the member. The launcher makes the same judgement.
+type dataState int
+
+const (
+	dataUnreadable dataState = iota
+	dataNeverWritten
+	dataPresent
+	dataLost
+)
+
+// inspectData looks in the order in which etcd makes the files, so that it cannot miss them all while etcd works.
+func inspectData(options Options) dataState {
+	withoutLog := dataLost
+	for _, witness := range []string{firstWitness, partialWitness} {
+		switch _, err := os.Stat(options.path(witness)); {
+		case err == nil:
+			withoutLog = dataNeverWritten
+		case !errors.Is(err, fs.ErrNotExist):
+			return dataUnreadable
+		}
+	}
+	entries, err := os.ReadDir(options.path(walDir))
+	switch {
+	case slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return strings.HasSuffix(entry.Name(), ".wal") }):
+		return dataPresent
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return dataUnreadable
+	}
+	return withoutLog
+}
+
+// checkDataDirFree fails if the data directory holds anything of value. Empty files and directories are not, and
+// neither is the lost+found of a new file system.
+func checkDataDirFree(options Options) error {
+	return fs.WalkDir(os.DirFS(options.path(agent.DataDir)), ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil:
+			return errors.Wrapf(err, "reading %s", agent.DataDir)
+		case entry.IsDir() && name == "lost+found":
+			return fs.SkipDir
+		case entry.IsDir():
+			return nil
+		}
+		if info, err := entry.Info(); err == nil && info.Size() == 0 && !strings.HasSuffix(name, ".wal") {
+			return nil
+		}
+		return errors.Errorf("%s already holds data (%s), which the agent never deletes. Use an image and a disk without it.", agent.DataDir, name)
+	})
+}
+
+func writeWitness(options Options) error {
+	if err := durable.Write(durable.File{Path: options.path(firstWitness), Mode: 0o600}); err != nil {
+		return err
+	}
+	for _, dir := range []string{agent.DataDir, filepath.Dir(walDir)} {
+		if err := os.Chmod(options.path(dir), 0o700); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package host
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/pem"
+	"io/fs"
+	"os"
+	"slices"
+
+	"github.com/pkg/errors"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+)
+
+// keysPath is apart from etcd's own directory, so that keys baked into an image are never taken for the agent's.
+const keysPath = agent.ConfigDir + "/etcd-keys.pem"
+
+// etcdKeys are RSA, because users' cipher suites often allow nothing else.
+type etcdKeys struct {
+	server, peer, client keyPair
+}
+
+type keyPair struct {
+	privatePEM []byte
+	publicDER  []byte
+}
+
+func (k *etcdKeys) pairs() []*keyPair {
+	return []*keyPair{&k.server, &k.peer, &k.client}
+}
+
+func (k *etcdKeys) public() agent.PublicKeys {
+	return agent.PublicKeys{Server: k.server.publicDER, Peer: k.peer.publicDER, Client: k.client.publicDER}
+}
+
+func (p *keyPair) set(key *rsa.PrivateKey) (err error) {
+	p.privatePEM = pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
+	p.publicDER, err = x509.MarshalPKIXPublicKey(key.Public())
+	return err
+}
+
+// loadKeys makes the keys if there are none.
+func loadKeys(options Options) (*etcdKeys, error) {
+	rest, err := os.ReadFile(options.path(keysPath))
+	if errors.Is(err, fs.ErrNotExist) {
+		return makeKeys(options.path(keysPath))
+	}
+	if err != nil {
+		return nil, err
+	}
+	keys := new(etcdKeys)
+	for _, pair := range keys.pairs() {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			return nil, errors.Errorf("%s lacks a key", keysPath)
+		}
+		key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
+		if err != nil {
+			return nil, err
+		}
+		if err := pair.set(key); err != nil {
+			return nil, err
+		}
+	}
+	return keys, nil
+}
+
+func makeKeys(path string) (*etcdKeys, error) {
+	keys := new(etcdKeys)
+	var group errgroup.Group
+	for _, pair := range keys.pairs() {
+		group.Go(func() error {
+			key, err := rsa.GenerateKey(rand.Reader, 2048)
+			if err != nil {
+				return err
+			}
+			return pair.set(key)
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	all := slices.Concat(keys.server.privatePEM, keys.peer.privatePEM, keys.client.privatePEM)
+	if err := durable.Write(durable.File{Path: path, Mode: 0o600, Content: all}); err != nil {
+		return nil, err
+	}
+	return keys, nil
+}

@@ -1,0 +1,115 @@
+package host
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+// maxStrangers bounds the memory that callers can take without a certificate.
+const maxStrangers = 32
+
+func serve(ctx context.Context, listener net.Listener, h *host) error {
+	server := &http.Server{
+		Handler:           h.handler(),
+		ConnState:         new(strangers).track,
+		MaxHeaderBytes:    agent.MaxHeaderBytes,
+		ReadHeaderTimeout: 10 * time.Second, // This bounds the handshake too.
+		ReadTimeout:       30 * time.Second,
+		WriteTimeout:      time.Minute,
+		IdleTimeout:       agent.IdleTimeout,
+		// Anyone who can reach the port could otherwise fill the log with failed handshakes.
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(tls.NewListener(listener, h.identity.tlsConfig())); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// strangers are the connections that have not yet sent a request, oldest first. A new one pushes out the oldest, so
+// holding connections open cannot lock the controller out.
+type strangers struct {
+	mu    sync.Mutex
+	conns []net.Conn
+}
+
+func (s *strangers) track(conn net.Conn, state http.ConnState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if state != http.StateNew {
+		s.conns = slices.DeleteFunc(s.conns, func(c net.Conn) bool { return c == conn })
+		return
+	}
+	if len(s.conns) == maxStrangers {
+		// Closing the TLS layer would write to the peer, and so could block.
+		if oldest, ok := s.conns[0].(*tls.Conn); ok {
+			_ = oldest.NetConn().Close()
+		}
+		s.conns = slices.Delete(s.conns, 0, 1)
+	}
+	s.conns = append(s.conns, conn)
+}
+
+func (h *host) handler() http.Handler {
+	calls := http.NewServeMux()
+	calls.HandleFunc("GET "+agent.StatusPath, func(w http.ResponseWriter, r *http.Request) {
+		reply(w, http.StatusOK, h.status(r.Context()))
+	})
+	calls.Handle("PUT "+agent.InstallPath, accept(h.install))
+	calls.Handle("PUT "+agent.ReachPath, accept(reach))
+	calls.Handle("PUT "+agent.StartPath, accept(h.start))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := h.admit(r); err != nil {
+			w.Header().Set("Connection", "close")
+			reply(w, http.StatusForbidden, agent.Refusal{Error: err.Error()})
+			return
+		}
+		calls.ServeHTTP(w, r)
+	})
+}
+
+func (h *host) admit(r *http.Request) error {
+	if err := checkCaller(*r.TLS); err != nil {
+		return err
+	}
+	if r.TLS.ServerName == agent.PinnedServerName {
+		return h.identity.retireOneTime()
+	}
+	if r.URL.Path != agent.StatusPath {
+		return errors.New("the agent serves only its status until its key is pinned")
+	}
+	return nil
+}
+
+func accept[R agent.Request](act func(context.Context, R) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request R
+		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, agent.MaxRequestBytes)).Decode(&request); err != nil {
+			reply(w, http.StatusBadRequest, agent.Refusal{Error: "the request is not valid JSON of at most 1 MiB"})
+			return
+		}
+		if err := act(r.Context(), request); err != nil {
+			reply(w, http.StatusConflict, agent.Refusal{Error: agent.Printable(err.Error())})
+		}
+	}
+}
+
+func reply[B agent.Status | agent.Refusal](w http.ResponseWriter, code int, body B) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(body) // A caller that has hung up will call again.
+}

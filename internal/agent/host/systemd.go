@@ -1,0 +1,215 @@
+package host
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
+)
+
+const (
+	etcdUnit     = "etcd.service"
+	etcdUnitPath = agent.UnitDir + "/" + etcdUnit
+	wantsDir     = agent.UnitDir + "/multi-user.target.wants"
+
+	// refreshInterval is the least time between two questions to systemd, each of which costs a process.
+	refreshInterval = 500 * time.Millisecond
+	queryTimeout    = 2 * time.Second
+)
+
+// etcdService is of type simple because etcd reports readiness only with a quorum, which would hold up the boot.
+// It does not depend on the agent.
+var etcdService = fmt.Sprintf(`[Unit]
+Description=etcd
+Documentation=https://etcd.io/docs/
+After=network.target
+RequiresMountsFor=%s
+StartLimitIntervalSec=0
+
+[Service]
+Type=simple
+ExecStart=/bin/sh %s
+SyslogIdentifier=etcd
+Restart=on-failure
+RestartSec=%.0f
+RestartPreventExitStatus=%d
+TimeoutStopSec=%.0f
+LimitNOFILE=65536
+OOMScoreAdjust=-999
+
+[Install]
+WantedBy=multi-user.target
+`, agent.DataDir, launcherPath, restartDelay.Seconds(), exitDataLost, stopTimeout.Seconds())
+
+// systemd supervises etcd as etcd.service.
+type systemd struct {
+	options Options
+
+	mu      sync.Mutex
+	known   agent.EtcdStatus
+	knownAt time.Time
+	// pid is the main process that known describes, and pidSeen is when it was first seen.
+	pid     int
+	pidSeen time.Time
+}
+
+func (s *systemd) start(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	defer cancel()
+	defer s.forget()
+
+	if err := durable.Write(durable.File{Path: s.options.path(etcdUnitPath), Mode: 0o644, Content: []byte(etcdService)}); err != nil {
+		return errors.Wrap(err, "writing "+etcdUnit)
+	}
+	if _, err := systemctl(ctx, "enable", "--no-reload", etcdUnit); err != nil {
+		return err
+	}
+	if err := durable.Sync(s.options.path(wantsDir)); err != nil {
+		return errors.Wrap(err, "enabling "+etcdUnit)
+	}
+	// systemd reads a unit that it has never seen on demand. Only one that it knows otherwise is worth a slow reload.
+	unit, err := showUnit(ctx)
+	if err != nil {
+		return err
+	}
+	if unit["LoadState"] != "loaded" || unit["FragmentPath"] != etcdUnitPath || unit["NeedDaemonReload"] != "no" {
+		if _, err := systemctl(ctx, "daemon-reload"); err != nil {
+			return err
+		}
+	}
+	_, err = systemctl(ctx, "start", etcdUnit)
+	return err
+}
+
+// resume leaves etcd as it is: systemd starts it at boot, and a person may have stopped it since.
+func (*systemd) resume(context.Context) error { return nil }
+
+func (*systemd) close() {}
+
+func (s *systemd) stop(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*stopTimeout)
+	defer cancel()
+	defer s.forget()
+	_, err := systemctl(ctx, "stop", etcdUnit)
+	return err
+}
+
+func (s *systemd) forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.known.Error, s.knownAt, s.pid = "", time.Time{}, 0
+}
+
+// status asks systemd only when the process that it last saw is gone. If systemd does not answer, the last answer
+// stands: the agent's word that etcd is down can cost a member its place.
+func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !isEtcd(s.pid) && time.Since(s.knownAt) >= refreshInterval {
+		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+		defer cancel()
+		if unit, err := showUnit(ctx); err == nil {
+			s.learn(ctx, unit)
+		}
+		s.knownAt = time.Now()
+	}
+	if s.pid != 0 && time.Since(s.pidSeen) >= settledAfter {
+		s.known.Error = ""
+	}
+	if s.known.State == "" {
+		return agent.EtcdStatus{State: agent.EtcdRunning, Error: "systemd does not say whether etcd runs"}
+	}
+	return s.known
+}
+
+func (s *systemd) learn(ctx context.Context, unit properties) {
+	pid := unit.number("MainPID")
+	if pid == 0 {
+		s.pid, s.known = 0, agent.EtcdStatus{State: agent.EtcdStopped, Error: unit.lastExit(ctx)}
+		return
+	}
+	s.known.State = agent.EtcdRunning
+	if pid == s.pid {
+		return
+	}
+	// A process that was replaced between two looks has failed, though systemd no longer says how.
+	if s.pid != 0 && unit.number("NRestarts") > 0 {
+		s.known.Error = "etcd failed and was started again"
+		if reason := journalReason(ctx, s.pid); reason != "" {
+			s.known.Error = exit{status: 1, reason: reason}.String()
+		}
+	}
+	s.pid, s.pidSeen = pid, time.Now()
+}
+
+// isEtcd looks at the name too, since a process ID may be used again.
+func isEtcd(pid int) bool {
+	name, err := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	return err == nil && string(name) == "etcd\n"
+}
+
+// properties are those of etcd.service.
+type properties map[string]string
+
+func showUnit(ctx context.Context) (properties, error) {
+	output, err := systemctl(ctx, "show", etcdUnit,
+		"--property=LoadState,FragmentPath,NeedDaemonReload,MainPID,NRestarts,ExecMainPID,ExecMainCode,ExecMainStatus")
+	unit := properties{}
+	for line := range strings.Lines(output) {
+		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		unit[name] = value
+	}
+	return unit, err
+}
+
+func (p properties) number(name string) int {
+	n, _ := strconv.Atoi(p[name])
+	return n
+}
+
+func (p properties) lastExit(ctx context.Context) string {
+	// ExecMainCode is the si_code of waitid(2), or 0 if there was no process.
+	const exited = 1
+	switch p.number("ExecMainCode") {
+	case 0:
+		return etcdUnit + " is not started"
+	case exited:
+		return exit{status: p.number("ExecMainStatus"), reason: journalReason(ctx, p.number("ExecMainPID"))}.String()
+	default:
+		return exit{signal: syscall.Signal(p.number("ExecMainStatus"))}.String()
+	}
+}
+
+// journalReason returns why a process gave up, or "" if the journal does not say.
+func journalReason(ctx context.Context, pid int) string {
+	var reason etcdlog.Reason
+	// The journal may fail to attribute the last words of a process to its unit, but it knows the stream's name.
+	cmd := exec.CommandContext(ctx, "journalctl", "--boot", "--lines=100", "--output=cat", "--all", "--no-pager",
+		"SYSLOG_IDENTIFIER=etcd", "_PID="+strconv.Itoa(pid))
+	cmd.Stdout = &reason
+	_ = cmd.Run()
+	return reason.String()
+}
+
+func systemctl(ctx context.Context, args ...string) (string, error) {
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, "systemctl", args...)
+	cmd.Stderr = &complaint
+	output, err := cmd.Output()
+	if err != nil {
+		return "", errors.Wrapf(err, "systemctl %s: %s", args[0], agent.Printable(complaint.String()))
+	}
+	return string(output), nil
+}
