@@ -39,6 +39,7 @@ type EtcdadmCluster struct {
 // EtcdadmClusterSpec is the cluster that is wanted.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || (has(self.replicas) && self.replicas >= 3)",message="rollout.maxSurge 0 would remove the only member: raise replicas to 3, or maxSurge to 1"
+// +kubebuilder:validation:XValidation:rule="!has(oldSelf.clusterName) || has(self.clusterName)",fieldPath=".clusterName",message="clusterName cannot change: keep it set"
 type EtcdadmClusterSpec struct {
 	// clusterName is the Cluster, in the same namespace, that the Machines belong to. It defaults to the
 	// cluster.x-k8s.io/cluster-name label, else the owning Cluster, else this object's name less "-etcd".

@@ -1,0 +1,168 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	// actTimeout bounds a step, of which delivering the agent over a slow link is the longest.
+	actTimeout = time.Minute
+	// routineDelay is how soon a step is tried again that only needs time.
+	routineDelay = 50 * time.Millisecond
+	// startDelay is how long etcd has to come up before it is started again.
+	startDelay = time.Second
+)
+
+// act carries out a step and tells whether any of it worked. A failure is no error of the pass:
+// it becomes a setback, which the planner reports and works around.
+func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
+	ctx, cancel := context.WithTimeout(ctx, actTimeout)
+	defer cancel()
+
+	var outcomes map[plan.Attempt]error
+	if step.Action == plan.Prepare {
+		outcomes = p.prepareAll(ctx, step.Machines)
+	} else {
+		outcomes = map[plan.Attempt]error{step.Attempt(): p.carryOut(ctx, step)}
+	}
+	log := ctrl.LoggerFrom(ctx).WithValues("action", step.Action, "reason", step.Reason)
+	for attempt, err := range outcomes {
+		switch {
+		case err == nil:
+			worked = true
+			delete(p.memory.setbacks, attempt)
+		case errors.Is(err, etcd.ErrNotYet):
+			log.V(4).Info(step.Message, "deferred", err.Error())
+			p.memory.holdBack(attempt, plan.Setback{Routine: true, Detail: "etcd defers it (" + err.Error() + ")."}, p.memory.routinePause())
+		case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+			p.memory.holdBack(attempt, plan.Setback{Routine: true, Detail: "Another writer came first."}, p.memory.routinePause())
+		default:
+			log.Info(step.Message, "failed", err.Error())
+			p.memory.failed(attempt, err.Error())
+		}
+	}
+	if !worked {
+		return false
+	}
+	if step.Action == plan.StartSeed || step.Action == plan.StartLearner {
+		p.memory.holdBack(step.Attempt(), plan.Setback{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
+	}
+	p.memory.progressed = time.Now()
+	log.Info(step.Message)
+	p.announce(step)
+	return true
+}
+
+func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
+	m := p.machine(step.Machine)
+	switch step.Action {
+	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember:
+		return p.changeEtcd(ctx, step)
+	case plan.StartSeed, plan.StartLearner:
+		return p.start(ctx, m, step)
+	}
+
+	p.memory.distrustCache.Store(true)
+	switch step.Action {
+	case plan.WriteRecord:
+		return p.writeRecord(ctx, step.Record)
+	case plan.CreateMachine:
+		return p.createMachine(ctx, step)
+	case plan.DiscardLeftover:
+		return p.discardLeftover(ctx, step.Machine)
+	case plan.DeleteMachine:
+		return p.discard(ctx, m)
+	case plan.ClearAck:
+		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradeCompleteAnnotation) })
+	case plan.IssueClientSecret:
+		return p.issueClientSecret(ctx)
+	case plan.Finalize:
+		return p.finalize(ctx)
+	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady:
+		return p.editMachine(ctx, m, func(m *clusterv1.Machine) { p.mark(m, step) })
+	}
+	return errors.Errorf("the controller has no action %s", step.Action)
+}
+
+// mark makes the change of a step that is one patch of a Machine.
+func (p *pass) mark(m *clusterv1.Machine, step plan.Step) {
+	switch step.Action {
+	case plan.Adopt:
+		// Cluster API makes the Cluster an owner of a Machine without a controller, and would delete it too early.
+		m.OwnerReferences = util.EnsureOwnerRef(util.RemoveOwnerRef(m.OwnerReferences, p.clusterRef()), p.controllerRef())
+		delete(m.Annotations, etcdv1.ReleasedAnnotation)
+		protect(m)
+	case plan.Hook:
+		protect(m)
+	case plan.Unhook:
+		delete(m.Annotations, etcdv1.MemberHookAnnotation)
+	case plan.Release:
+		m.OwnerReferences = slices.DeleteFunc(m.OwnerReferences, func(ref metav1.OwnerReference) bool { return refersTo(ref, p.etcd) })
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.ReleasedAnnotation, timestamp())
+	case plan.RecordMember:
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.MemberIDAnnotation, step.Member.String())
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AddedAtAnnotation, timestamp())
+	case plan.LabelReady:
+		metav1.SetMetaDataLabel(&m.ObjectMeta, etcdv1.EtcdReadyLabel, "true")
+	}
+}
+
+// finalize does not leave the Secrets and the record to the garbage collector, or a new cluster of the same
+// name could find them first.
+func (p *pass) finalize(ctx context.Context) error {
+	if p.view.Teardown == plan.Destroy {
+		if err := p.discardMembers(ctx); err != nil {
+			return err
+		}
+		for _, secret := range p.secrets.all() {
+			if metav1.IsControlledBy(secret, p.etcd) {
+				if err := p.discard(ctx, secret); err != nil {
+					return err
+				}
+			}
+		}
+		if record := p.record.object; record != nil && metav1.IsControlledBy(record, p.etcd) {
+			if err := p.discard(ctx, record); err != nil {
+				return err
+			}
+		}
+	}
+	if !controllerutil.ContainsFinalizer(p.etcd, etcdv1.Finalizer) {
+		return errors.New("another finalizer holds the EtcdadmCluster")
+	}
+	return p.edit(ctx, p.etcd, func() { controllerutil.RemoveFinalizer(p.etcd, etcdv1.Finalizer) })
+}
+
+// announce leaves out the bookkeeping, which would drown the steps that a person looks for.
+func (p *pass) announce(step plan.Step) {
+	switch {
+	case step.Reason == plan.ReasonJoinFailed:
+		p.event(corev1.EventTypeWarning, string(step.Action), step.Machine, step.Notice)
+	case step.Reason != plan.ReasonCleaningUp && step.Action != plan.RecordMember && step.Action != plan.StartLearner && step.Action != plan.Finalize:
+		p.event(corev1.EventTypeNormal, string(step.Action), step.Machine, step.Notice)
+	}
+}
+
+func (p *pass) event(kind, action, machine string, n plan.Notice) {
+	const maxNote = 1024
+	if m := p.machine(machine); m != nil {
+		p.Recorder.Eventf(p.etcd, m, kind, string(n.Reason), action, "%s", shorten(n.Message, maxNote))
+		return
+	}
+	p.Recorder.Eventf(p.etcd, nil, kind, string(n.Reason), action, "%s", shorten(n.Message, maxNote))
+}

@@ -1,0 +1,81 @@
+package controllers
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// reachLife is how long a host's word counts that it reached a peer. etcd logs every such connection.
+const reachLife = 10 * time.Second
+
+// changeEtcd checks once more what the planner relied on, and then changes the membership or the leader.
+func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
+	if step.Joiner != "" {
+		if err := p.checkReach(ctx, step); err != nil {
+			return err
+		}
+	}
+	if err := p.recallWitnesses(ctx, step.Witnesses); err != nil {
+		return err
+	}
+	via := p.memory.links.member(step.Via)
+	switch step.Action {
+	case plan.AddLearner:
+		return via.AddLearner(ctx, peerURL(p.recordedAddress(p.machine(step.Machine))))
+	case plan.Promote:
+		return via.Promote(ctx, step.Member)
+	case plan.MoveLeader:
+		return via.MoveLeader(ctx, step.Member)
+	}
+	return via.Remove(ctx, step.Member)
+}
+
+// recallWitnesses exists because a pass may have waited seconds for a dead host since the others answered.
+func (p *pass) recallWitnesses(ctx context.Context, witnesses []plan.Member) error {
+	probes := inParallel(witnesses, func(w plan.Member) etcd.Probe { return p.memory.links.member(w.ClientURL).Probe(ctx) })
+	for _, w := range witnesses {
+		probe, before := probes[w], p.facts.members[w.ClientURL]
+		switch {
+		case probe.MemberID != w.ID || probe.ClusterID != p.record.ClusterID || (probe.Answer != plan.Serving && !w.Learner):
+			return errors.WithMessagef(etcd.ErrNotYet, "%s no longer answers", w.Name)
+		case !slices.EqualFunc(probe.Members, before.Members, func(a, b plan.Member) bool { return a.ID == b.ID && a.Learner == b.Learner }):
+			return errors.WithMessage(etcd.ErrNotYet, "the membership has just changed")
+		}
+	}
+	return nil
+}
+
+// checkReach has the joining host connect to its future peers before membership is touched for it.
+func (p *pass) checkReach(ctx context.Context, step plan.Step) error {
+	link := p.memory.links.agent(p.target(p.machine(step.Joiner)))
+	var hosts []string
+	for _, w := range step.Witnesses {
+		first, _, _ := strings.Cut(w.PeerURL, ",")
+		if u, err := url.Parse(first); err == nil && u.Host == peerHost(u.Hostname()) && time.Since(link.reached[u.Hostname()]) > reachLife {
+			hosts = append(hosts, u.Hostname())
+		}
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*agentTimeout)
+	defer cancel()
+	if err := link.Reach(ctx, agent.ReachRequest{Hosts: hosts}); err != nil {
+		return errors.WithMessagef(err, "%s cannot reach its peers", step.Joiner)
+	}
+	for _, host := range hosts {
+		link.reached[host] = time.Now()
+	}
+	return nil
+}
+
+func peerHost(address string) string { return strings.TrimPrefix(peerURL(address), "https://") }

@@ -1,0 +1,109 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// agentStartTimeout is how long a delivered agent has to take over the port.
+const agentStartTimeout = 10 * time.Second
+
+func (p *pass) prepareAll(ctx context.Context, machines []string) map[plan.Attempt]error {
+	var attempts []plan.Attempt
+	for _, name := range machines {
+		attempts = append(attempts, plan.Attempt{Action: plan.Prepare, Machine: name})
+	}
+	return inParallel(attempts, func(a plan.Attempt) error { return p.prepare(ctx, p.machine(a.Machine)) })
+}
+
+func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
+	config := p.configOf(m)
+	if config == nil {
+		return errors.Errorf("its EtcdadmConfig %s is gone", m.Spec.Bootstrap.ConfigRef.Name)
+	}
+	if pinOf(m) == "" {
+		if err := p.enrol(ctx, m); err != nil {
+			return err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*agentTimeout)
+	defer cancel()
+	return p.memory.links.agent(p.target(m)).Install(ctx, bootstrap.InstallRequest(config.Spec))
+}
+
+// enrol delivers the agent and pins its key. User data stays readable, so its identity is believed
+// this once, and the pin is never written again.
+func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
+	target := p.target(m)
+	answer := p.facts.hosts[target]
+	if answer.status == nil {
+		if err := p.Network.Deliver(ctx, target.Address); err != nil {
+			return err
+		}
+		link := p.memory.links.agent(target)
+		_ = wait.PollUntilContextTimeout(ctx, 15*time.Millisecond, agentStartTimeout, false, func(ctx context.Context) (bool, error) {
+			answer = link.ask(ctx)
+			return answer.status != nil || errors.Is(answer.err, agent.ErrStranger), nil
+		})
+		if answer.status == nil {
+			return errors.WithMessage(answer.err, "the agent was delivered, but does not answer")
+		}
+	}
+	if len(answer.status.Pin) != 64 {
+		return errors.New("the agent reports no key")
+	}
+	return p.editMachine(ctx, m, func(m *clusterv1.Machine) {
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AgentPinAnnotation, answer.status.Pin)
+		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AddressAnnotation, target.Address)
+	})
+}
+
+// start signs the host's keys, for a name and an address of our choosing, and has the agent start etcd.
+func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
+	target, ca := p.target(m), p.memory.links.ca
+	certificates, err := ca.SignMember(m.Name, []string{target.Address}, pki.MemberKeys(p.agentStatus(m).Keys),
+		pki.Validity{From: time.Now(), For: certificateLife})
+	if err != nil {
+		return err
+	}
+	request := agent.StartRequest{
+		Mode: agent.StartJoin, Name: m.Name,
+		// A joiner takes the cluster ID from its peers, so its token only has to stay the same.
+		ClusterToken: p.record.ClusterID.String(),
+		PeerURL:      peerURL(target.Address), ClientURL: clientURL(target.Address),
+		PeerCommonNames: []string{pki.PeerCommonName},
+		Certificates: agent.Certificates{
+			CA: string(ca.Certificate()), Server: string(certificates.Server), Peer: string(certificates.Peer),
+			PeerClient: string(certificates.PeerClient), Client: string(certificates.Client),
+		},
+	}
+	if step.Action == plan.StartSeed {
+		request.Mode, request.ClusterToken = agent.StartSeed, p.record.Token
+		request.Peers = []agent.Peer{{Name: m.Name, URL: request.PeerURL}}
+	}
+	for _, peer := range step.Peers {
+		name := cmp.Or(peer.Name, peer.ID.String())
+		if peer.ID == step.Member {
+			name = m.Name
+		}
+		for url := range strings.SplitSeq(peer.PeerURL, ",") {
+			request.Peers = append(request.Peers, agent.Peer{Name: name, URL: url})
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, agentStartTimeout)
+	defer cancel()
+	return p.memory.links.agent(target).Start(ctx, request)
+}

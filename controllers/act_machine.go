@@ -1,0 +1,152 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/controllers/external"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// blueprint is what a Machine is made from.
+type blueprint struct {
+	template corev1.ObjectReference
+	config   bootstrapv1.EtcdadmConfigSpec
+	metadata etcdv1.MachineMetadata
+}
+
+func (p *pass) blueprint(like string) (blueprint, error) {
+	spec := &p.etcd.Spec
+	b := blueprint{template: spec.InfrastructureTemplate, config: spec.EtcdadmConfigSpec}
+	if checkMetadata(spec.MachineTemplate.Metadata) == nil {
+		b.metadata = spec.MachineTemplate.Metadata
+	}
+	if like == "" {
+		return b, nil
+	}
+	model := p.machine(like)
+	template, known := parseTemplate(model.Annotations[etcdv1.TemplateAnnotation])
+	if !known || p.configOf(model) == nil {
+		return b, errors.Errorf("it is not known what %s was made from", like)
+	}
+	b.template, b.config = template, p.configOf(model).Spec
+	return b, nil
+}
+
+// createMachine makes three objects of one name. The config comes first and names the template, so after a crash
+// it is found as a leftover, and leads to the rest.
+func (p *pass) createMachine(ctx context.Context, step plan.Step) error {
+	b, err := p.blueprint(step.Like)
+	if err != nil {
+		return err
+	}
+	template, err := p.getForeign(ctx, b.template.GroupVersionKind(), p.etcd.Namespace, b.template.Name)
+	if err != nil {
+		p.memory.template = templateCheck{}
+		return errors.WithMessage(err, "reading the infrastructure template")
+	}
+	// Cluster API makes the Machine the controller of the other two, and fails if they have one already.
+	owner := ownerRef(p.etcd, etcdv1.GroupVersion.String(), etcdClusterKind)
+	shared := metav1.ObjectMeta{
+		Namespace: p.etcd.Namespace, Name: cmp.Or(step.Machine, newMachineName(p.etcd.Name)),
+		Labels: p.labels(), OwnerReferences: []metav1.OwnerReference{owner},
+		Annotations: map[string]string{
+			etcdv1.RevisionAnnotation: revision(b.template, b.config),
+			etcdv1.TemplateAnnotation: formatTemplate(b.template),
+		},
+	}
+	infra, err := external.GenerateTemplate(&external.GenerateTemplateInput{
+		Template: template, TemplateRef: &b.template, Namespace: shared.Namespace, Name: shared.Name, ClusterName: p.clusterName,
+		OwnerRef: &owner, Labels: merged(b.metadata.Labels, shared.Labels), Annotations: b.metadata.Annotations,
+	})
+	if err != nil {
+		return err
+	}
+
+	if step.Machine == "" {
+		if err := p.Client.Create(ctx, &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.config}); err != nil {
+			return errors.WithMessage(err, "creating its EtcdadmConfig")
+		}
+	}
+	if err := p.Client.Create(ctx, infra); client.IgnoreAlreadyExists(err) != nil {
+		return errors.WithMessagef(err, "creating its %s", infra.GetKind())
+	}
+	machine := p.newMachine(shared, infra.GroupVersionKind())
+	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, p.kubernetesVersion(ctx)
+	applyMetadata(machine, b.metadata)
+	return p.Client.Create(ctx, machine)
+}
+
+func (p *pass) newMachine(shared metav1.ObjectMeta, infra schema.GroupVersionKind) *clusterv1.Machine {
+	m := &clusterv1.Machine{ObjectMeta: shared, Spec: clusterv1.MachineSpec{
+		ClusterName:       p.clusterName,
+		InfrastructureRef: clusterv1.ContractVersionedObjectReference{APIGroup: infra.Group, Kind: infra.Kind, Name: shared.Name},
+		Bootstrap: clusterv1.Bootstrap{ConfigRef: clusterv1.ContractVersionedObjectReference{
+			APIGroup: bootstrapv1.GroupVersion.Group, Kind: "EtcdadmConfig", Name: shared.Name,
+		}},
+		ReadinessGates: []clusterv1.MachineReadinessGate{{ConditionType: etcdv1.MachineMemberHealthyCondition}},
+	}}
+	m.OwnerReferences = []metav1.OwnerReference{p.controllerRef()}
+	// Cluster API would spend a reconcile, and so a second, on adding it. Until then the hook would hold nothing.
+	m.Finalizers = []string{clusterv1.MachineFinalizer}
+	m.Annotations[etcdv1.CreatedAtAnnotation] = timestamp()
+	protect(m)
+	return m
+}
+
+// newMachineName is fit for a host name.
+func newMachineName(etcdClusterName string) string {
+	suffix := "-" + rand.String(5)
+	base := strings.ReplaceAll(etcdClusterName, ".", "-")
+	return base[:min(len(base), validation.DNS1123LabelMaxLength-len(suffix))] + suffix
+}
+
+// kubernetesVersion is empty while no control plane tells it. Most providers do not need one.
+func (p *pass) kubernetesVersion(ctx context.Context) string {
+	if version := p.etcd.Spec.MachineTemplate.Version; version != "" {
+		return "v" + strings.TrimPrefix(version, "v")
+	}
+	if ref := p.cluster.Spec.ControlPlaneRef; ref.IsDefined() {
+		if controlPlane, err := p.getForeign(ctx, schema.GroupVersionKind{Group: ref.APIGroup, Kind: ref.Kind}, p.etcd.Namespace, ref.Name); err == nil {
+			version, _, _ := unstructured.NestedString(controlPlane.Object, "spec", "version")
+			return version
+		}
+	}
+	return p.cluster.Spec.Topology.Version
+}
+
+func (p *pass) discardLeftover(ctx context.Context, name string) error {
+	config := p.configs[name]
+	// A Machine that has only lost its label is not ours any more, but its host is not ours to destroy either.
+	err := p.APIReader.Get(ctx, client.ObjectKeyFromObject(config), &clusterv1.Machine{})
+	if !apierrors.IsNotFound(err) {
+		return cmp.Or(err, errors.Errorf("the Machine exists, but lacks the label %s=%s; put that back", etcdv1.EtcdClusterLabel, p.etcd.Name))
+	}
+	if template, known := parseTemplate(config.Annotations[etcdv1.TemplateAnnotation]); known {
+		kind := template.GroupVersionKind()
+		kind.Kind = strings.TrimSuffix(kind.Kind, clusterv1.TemplateSuffix)
+		infra, err := p.getForeign(ctx, kind, config.Namespace, name)
+		if err == nil {
+			err = p.discard(ctx, infra)
+		}
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return err
+		}
+	}
+	return p.discard(ctx, config)
+}

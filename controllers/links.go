@@ -1,0 +1,150 @@
+package controllers
+
+import (
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// The controller's own client certificates exist only in memory. They outlast their use by far,
+// so that a host whose clock runs ahead still accepts them.
+const (
+	ownCertificateLife = 7 * 24 * time.Hour
+	ownCertificateUse  = 24 * time.Hour
+)
+
+// links are the connections to one cluster's hosts, and the credentials that they use.
+type links struct {
+	network Network
+	// source names the versions of the two CA Secrets that the credentials came from.
+	source  string
+	renewAt time.Time
+
+	ca          *pki.CA
+	etcdTLS     *tls.Config
+	credentials agent.Credentials
+
+	mu      sync.Mutex
+	members map[string]*memberLink
+	agents  map[agent.Target]*agentLink
+}
+
+type memberLink struct {
+	Member
+	lookout[etcd.Probe]
+	used bool
+}
+
+type agentLink struct {
+	Agent
+	lookout[hostAnswer]
+	used bool
+	// reached is when the host last reached each of its peers.
+	reached map[string]time.Time
+}
+
+// connect loads the CAs if they have changed. It returns why they cannot be used, if so.
+func (p *pass) connect() plan.Notice {
+	now, s := time.Now(), p.secrets
+	if l := p.memory.links; l != nil && s.ca != nil && s.agentCA != nil && l.source == s.source() && now.Before(l.renewAt) {
+		return plan.Notice{}
+	}
+	p.memory.links.close()
+	p.memory.links = nil
+
+	ca, etcdClient, fault := loadCA(s.ca, caName(p.clusterName), now)
+	if fault.IsSet() {
+		return fault
+	}
+	if trusted := p.record.caFingerprint(); trusted != "" && trusted != ca.Fingerprint() {
+		return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s no longer holds the CA that the members trust. Put that one back.", s.ca.Name))
+	}
+	agentCA, agentClient, fault := loadCA(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), now)
+	if fault.IsSet() {
+		return fault
+	}
+	renewAt := now.Add(ownCertificateUse)
+	if ca.NotAfter().Before(renewAt) {
+		renewAt = ca.NotAfter()
+	}
+	p.memory.links = &links{
+		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca,
+		etcdTLS:     &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{etcdClient}, MinVersion: tls.VersionTLS12},
+		credentials: agent.Credentials{Roots: agentCA.Pool(), Certificate: agentClient},
+		members:     map[string]*memberLink{}, agents: map[agent.Target]*agentLink{},
+	}
+	return plan.Notice{}
+}
+
+func (s secrets) source() string { return s.ca.ResourceVersion + "/" + s.agentCA.ResourceVersion }
+
+// loadCA also issues the controller's client certificate.
+func loadCA(secret *corev1.Secret, name string, now time.Time) (*pki.CA, tls.Certificate, plan.Notice) {
+	if secret == nil {
+		return nil, tls.Certificate{}, notice(reasonInvalidCA, fmt.Sprintf("The Secret %s is missing, and the hosts would not trust a new CA. Restore it from a backup.", name))
+	}
+	var pair pki.KeyPair
+	var certificate tls.Certificate
+	ca, err := pki.ParseCA(keyPair(secret), now)
+	if err == nil {
+		pair, err = ca.IssueControllerClient(pki.Validity{From: now, For: ownCertificateLife})
+	}
+	if err == nil {
+		certificate, err = pair.TLS()
+	}
+	if err != nil {
+		return nil, certificate, notice(reasonInvalidCA, fmt.Sprintf("The Secret %s cannot be used: %s", name, err))
+	}
+	return ca, certificate, plan.Notice{}
+}
+
+func (l *links) member(clientURL string) *memberLink {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.members[clientURL] == nil {
+		l.members[clientURL] = &memberLink{Member: l.network.Member(clientURL, l.etcdTLS)}
+	}
+	l.members[clientURL].used = true
+	return l.members[clientURL]
+}
+
+func (l *links) agent(target agent.Target) *agentLink {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.agents[target] == nil {
+		l.agents[target] = &agentLink{Agent: l.network.Agent(l.credentials, target), reached: map[string]time.Time{}}
+	}
+	l.agents[target].used = true
+	return l.agents[target]
+}
+
+// prune closes the links that were not used since it was last called.
+func (l *links) prune() {
+	maps.DeleteFunc(l.members, func(_ string, link *memberLink) bool { return retire(&link.used, link.Close) })
+	maps.DeleteFunc(l.agents, func(_ agent.Target, link *agentLink) bool { return retire(&link.used, link.Close) })
+}
+
+func retire(used *bool, closeLink func()) bool {
+	idle := !*used
+	if *used = false; idle {
+		closeLink()
+	}
+	return idle
+}
+
+func (l *links) close() {
+	if l != nil {
+		l.prune()
+		l.prune()
+	}
+}

@@ -1,0 +1,147 @@
+package controllers
+
+import (
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// A cluster is polled at fastestPoll just after it made progress, and ever more slowly while it makes none.
+const (
+	fastestPoll  = 25 * time.Millisecond
+	troubledPoll = 2 * time.Second
+	restingPoll  = 10 * time.Second
+)
+
+// memory is what one pass leaves for the next. It only saves time: none of it is needed for safety.
+// The work queue gives a cluster to one worker at a time, so it needs no lock.
+type memory struct {
+	uid   types.UID
+	links *links
+
+	// distrustCache is set after a write, which a cache cannot have seen yet.
+	distrustCache atomic.Bool
+	// unfinished is set when a report lost a race, and is to be tried again soon.
+	unfinished bool
+	// recordVersion is the Record's last known resourceVersion. A cache that differs is behind.
+	recordVersion string
+	template      templateCheck
+
+	setbacks map[plan.Attempt]*setback
+	// progressed is when an action last worked or the reason for waiting last changed.
+	progressed time.Time
+	lastReason plan.Reason
+	reported   time.Time
+}
+
+type setback struct {
+	plan.Setback
+	delay time.Duration
+	until time.Time
+	// lapsed setbacks no longer hold their action back, but still lengthen the delay if it fails again.
+	lapsed bool
+}
+
+func (r *Reconciler) memoryOf(key client.ObjectKey) *memory {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.memories == nil {
+		r.memories = map[client.ObjectKey]*memory{}
+	}
+	if r.memories[key] == nil {
+		r.memories[key] = &memory{setbacks: map[plan.Attempt]*setback{}}
+	}
+	return r.memories[key]
+}
+
+func (r *Reconciler) forget(key client.ObjectKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if m := r.memories[key]; m != nil {
+		m.links.close()
+		delete(r.memories, key)
+	}
+}
+
+// Close drops every connection, once no pass is running.
+func (r *Reconciler) Close() {
+	for key := range r.memories {
+		r.forget(key)
+	}
+}
+
+// bind starts afresh if the name now belongs to another object.
+func (m *memory) bind(uid types.UID) {
+	if m.uid != uid {
+		m.links.close()
+		*m = memory{uid: uid, setbacks: map[plan.Attempt]*setback{}}
+	}
+}
+
+// holdBack keeps an attempt from being repeated for delay.
+func (m *memory) holdBack(attempt plan.Attempt, cause plan.Setback, delay time.Duration) {
+	m.setbacks[attempt] = &setback{Setback: cause, delay: delay, until: time.Now().Add(delay)}
+}
+
+// failed doubles the delay with each failure in a row.
+func (m *memory) failed(attempt plan.Attempt, detail string) {
+	delay := 100 * time.Millisecond
+	if last := m.setbacks[attempt]; last != nil && !last.Routine {
+		delay = min(2*last.delay, restingPoll)
+	}
+	m.holdBack(attempt, plan.Setback{Detail: detail}, delay)
+}
+
+// routinePause grows with the time since the last progress, because a refusal that lasts is not about to end.
+func (m *memory) routinePause() time.Duration {
+	return min(max(time.Since(m.progressed)/100, routineDelay), troubledPoll)
+}
+
+func (m *memory) activeSetbacks() map[plan.Attempt]plan.Setback {
+	active := map[plan.Attempt]plan.Setback{}
+	for attempt, s := range m.setbacks {
+		if !s.lapsed {
+			active[attempt] = s.Setback
+		}
+	}
+	return active
+}
+
+// pace returns the time until the next pass. Setbacks lapse only here, after a pass that found nothing else
+// to do, so that actions which keep failing cannot starve the rules after them.
+func (m *memory) pace(step plan.Step, report plan.Report) time.Duration {
+	now := time.Now()
+	if step.Acts() {
+		return immediately
+	}
+	if step.Reason != m.lastReason {
+		m.progressed, m.lastReason = now, step.Reason
+	}
+	pause := restingPoll
+	if step.Action != plan.Done {
+		slowest := restingPoll
+		if report.Quorum && report.ReadyReplicas < report.Replicas || step.Reason == plan.ReasonWaitingForHost {
+			slowest = troubledPoll
+		}
+		pause = min(max(now.Sub(m.progressed)/50, fastestPoll), slowest)
+	}
+	if m.unfinished {
+		pause, m.unfinished = min(pause, 4*fastestPoll), false
+	}
+	for attempt, s := range m.setbacks {
+		switch {
+		case now.Sub(s.until) > time.Minute:
+			delete(m.setbacks, attempt)
+		case !s.lapsed:
+			pause = min(pause, max(s.until.Sub(now), fastestPoll))
+		}
+	}
+	for _, s := range m.setbacks {
+		s.lapsed = s.lapsed || !s.until.After(now.Add(pause))
+	}
+	return pause
+}

@@ -1,0 +1,22 @@
+package controllers
+
+import "github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+
+// Reasons that the controller finds itself, beside the planner's. docs/conditions.md explains each.
+const (
+	reasonClusterNotFound   plan.Reason = "ClusterNotFound"
+	reasonClusterTaken      plan.Reason = "ClusterTaken"
+	reasonInvalidCA         plan.Reason = "InvalidCA"
+	reasonRecordUnreadable  plan.Reason = "RecordUnreadable"
+	reasonTemplateUnusable  plan.Reason = "TemplateUnusable"
+	reasonInvalidSpec       plan.Reason = "InvalidSpec"
+	reasonInvalidAnnotation plan.Reason = "InvalidAnnotation"
+	reasonFieldIgnored      plan.Reason = "FieldIgnored"
+	reasonHostWarning       plan.Reason = "HostWarning"
+
+	reasonValid       plan.Reason = "Valid"
+	reasonNotReady    plan.Reason = "NotReady"
+	reasonProvisioned plan.Reason = "Provisioned"
+	reasonInstalling  plan.Reason = "Installing"
+	reasonInstalled   plan.Reason = "Installed"
+)

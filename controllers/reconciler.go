@@ -1,0 +1,95 @@
+// Package controllers reconciles EtcdadmClusters: observe, ask the planner, act, report.
+// It decides nothing about membership itself.
+package controllers
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// Reconciler runs EtcdadmClusters. All that it keeps between passes may be lost at any time.
+type Reconciler struct {
+	// Client may read from a cache. Nothing is done on the word of a cache alone.
+	Client           client.Client
+	APIReader        client.Reader
+	Recorder         events.EventRecorder
+	Network          Network
+	WatchFilterValue string
+
+	mu       sync.Mutex
+	memories map[client.ObjectKey]*memory
+}
+
+// pass is one turn of the loop for one cluster.
+type pass struct {
+	*Reconciler
+	*objects
+	memory *memory
+	facts  facts
+	view   plan.View
+}
+
+// Reconcile takes at most one step.
+func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	p, err := r.observe(ctx, request.NamespacedName)
+	if p == nil {
+		return retry(err)
+	}
+	step := plan.Next(p.view)
+	if step.Acts() && !p.current() {
+		if err := p.reread(ctx); err != nil {
+			return retry(err)
+		}
+		step = plan.Next(p.view)
+	}
+	if step.Acts() && (!p.act(ctx, step) || step.Action == plan.Finalize || p.reportedJustNow()) {
+		return ctrl.Result{RequeueAfter: immediately}, nil
+	}
+	report := plan.Assess(p.view)
+	err = p.report(ctx, step, report)
+	pause := p.memory.pace(step, report)
+	if err != nil {
+		return retry(err)
+	}
+	return ctrl.Result{RequeueAfter: pause}, nil
+}
+
+// observe reads the cluster's objects, puts in place what every step needs, and probes the hosts.
+// It returns nil if there is nothing to reconcile.
+func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, error) {
+	p := &pass{Reconciler: r, memory: r.memoryOf(key)}
+	if err := p.load(ctx, key); err != nil {
+		return nil, err
+	}
+	if p.objects == nil {
+		r.forget(key)
+		return nil, nil
+	}
+	if p.pausedBy() == "" && !p.deleting() {
+		if err := p.settle(ctx); err != nil {
+			return nil, err
+		}
+		p.facts = p.probe(ctx)
+	}
+	p.view = p.buildView()
+	return p, nil
+}
+
+// immediately puts the cluster at the back of the queue without the rate limiter's delay.
+const immediately = time.Nanosecond
+
+// retry keeps a lost race with another writer out of the log: the next pass sees who won.
+func retry(err error) (ctrl.Result, error) {
+	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
+		return ctrl.Result{RequeueAfter: fastestPoll}, nil
+	}
+	return ctrl.Result{}, err
+}

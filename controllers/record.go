@@ -1,0 +1,95 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// The record's ConfigMap has these keys. It is an object of its own because status does not survive a move,
+// and annotations do not survive kubectl replace.
+const (
+	formatKey = "format"
+	recordKey = "record"
+	// caKey is the fingerprint of the CA that the members trust.
+	caKey = "ca"
+
+	recordFormat = "1"
+)
+
+// record is a plan.Record and where it is stored.
+type record struct {
+	plan.Record
+	object *corev1.ConfigMap
+	// fault is set if the object cannot be read. It is then never overwritten.
+	fault plan.Notice
+}
+
+// RecordName is the name of the ConfigMap that holds an EtcdadmCluster's identity and endpoints.
+func RecordName(etcdClusterName string) string { return etcdClusterName + "-record" }
+
+func readRecord(ctx context.Context, from client.Reader, etcd *etcdv1.EtcdadmCluster) (r record, err error) {
+	if r.object, err = get[corev1.ConfigMap](ctx, from, etcd.Namespace, RecordName(etcd.Name)); r.object == nil {
+		return r, err
+	}
+	if r.object.Data[formatKey] != recordFormat || json.Unmarshal([]byte(r.object.Data[recordKey]), &r.Record) != nil {
+		r.Record = plan.Record{}
+		r.fault = notice(reasonRecordUnreadable, fmt.Sprintf("The ConfigMap %s is not a record of format %s. "+
+			"If a later release wrote it, run that release; otherwise delete it, and it is rebuilt from the running members.", r.object.Name, recordFormat))
+	}
+	return r, nil
+}
+
+func (r record) version() string {
+	if r.object == nil {
+		return ""
+	}
+	return r.object.ResourceVersion
+}
+
+func (r record) clusterName() string {
+	if r.object == nil || r.fault.IsSet() {
+		return ""
+	}
+	return r.object.Labels[clusterv1.ClusterNameLabel]
+}
+
+func (r record) caFingerprint() string {
+	if r.object == nil || r.ClusterID == 0 {
+		return ""
+	}
+	return r.object.Data[caKey]
+}
+
+// writeRecord succeeds only if the record is still as it was read.
+func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
+	text, err := json.Marshal(next)
+	if err != nil {
+		return err
+	}
+	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint()}
+
+	object := p.record.object.DeepCopy()
+	if object == nil {
+		object = &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
+			Namespace: p.etcd.Namespace, Name: RecordName(p.etcd.Name),
+			Labels: p.labels(), OwnerReferences: []metav1.OwnerReference{p.controllerRef()},
+		}}
+		err = p.Client.Create(ctx, object)
+	} else {
+		err = p.edit(ctx, object, func() { object.Data = data })
+	}
+	if err == nil {
+		p.record = record{Record: next, object: object}
+		p.memory.recordVersion = object.ResourceVersion
+	}
+	return err
+}

@@ -1,0 +1,188 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// reportedJustNow lets a quick run of steps share one report.
+func (p *pass) reportedJustNow() bool {
+	return time.Since(p.memory.reported) < time.Second && p.etcd.Status.ObservedGeneration == p.etcd.Generation
+}
+
+// report is the one exit that writes status. It writes only what has changed. The members come first,
+// so that whoever sees the cluster ready finds them so too.
+func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) error {
+	p.memory.reported = time.Now()
+	status := p.etcd.Status.DeepCopy()
+	conditions := conditionSet{conditions: &status.Conditions, generation: p.etcd.Generation}
+	conditions.dropUnusable()
+	p.describeStep(conditions, step)
+
+	var membersErr error
+	if p.view.Paused == "" {
+		membersErr = p.reportMembers(ctx, report)
+		p.describeCluster(status, report)
+		p.describeHealth(conditions, step, report)
+		p.describeChanges(conditions, report)
+	}
+	if !equality.Semantic.DeepEqual(status, &p.etcd.Status) {
+		before := p.etcd.Status
+		p.etcd.Status = *status
+		// An update fails if an acknowledgement has arrived since, which must not count for new endpoints.
+		if err := p.Client.Status().Update(ctx, p.etcd); err != nil {
+			p.memory.distrustCache.Store(true)
+			return err
+		}
+		p.warn(ctx, &before, step)
+	}
+	if status.Ready && p.view.Paused == "" {
+		return kerrors.NewAggregate([]error{membersErr, p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradingAnnotation) })})
+	}
+	return membersErr
+}
+
+func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.Report) {
+	record := p.view.Record
+	if len(record.Endpoints) > 0 && (!p.view.Ack.Set || status.Endpoints == "") {
+		status.Endpoints = strings.Join(record.Endpoints, ",")
+	}
+	status.ObservedGeneration = p.etcd.Generation
+	status.Ready = report.Ready && status.Endpoints == strings.Join(record.Endpoints, ",")
+	status.Initialized = status.Initialized || record.ClusterID != 0
+	status.CreationComplete = status.CreationComplete || (status.Endpoints != "" && p.view.ClientSecret)
+	status.Selector = labels.Set{clusterv1.ClusterNameLabel: p.clusterName, etcdv1.EtcdClusterLabel: p.etcd.Name}.String()
+	status.Replicas, status.ReadyReplicas, status.UpToDateReplicas = int32(report.Replicas), int32(report.ReadyReplicas), int32(report.UpToDateReplicas)
+	status.Version = report.Version
+
+	if !report.Quorum {
+		for i := range status.StrayMembers {
+			status.StrayMembers[i].UnhealthySince = nil
+		}
+		return
+	}
+	status.StrayMembers = nil
+	for _, stray := range report.Strays {
+		status.StrayMembers = append(status.StrayMembers, etcdv1.StrayMember{
+			MemberID: stray.Member.ID.String(), Name: stray.Member.Name, PeerURL: stray.Member.PeerURL, UnhealthySince: optionalTime(stray.UnhealthySince),
+		})
+	}
+}
+
+func (p *pass) describeStep(c conditionSet, step plan.Step) {
+	c.set(etcdv1.ProgressingCondition, truth(step.Action != plan.Done && step.Action != plan.Blocked && p.view.Paused == ""), step.Notice)
+	c.flag(etcdv1.BlockedCondition, when(step.Action == plan.Blocked, step.Notice))
+	c.flag(clusterv1.PausedCondition, when(p.view.Paused != "", step.Notice))
+	c.flag(clusterv1.DeletingCondition, when(p.view.Teardown != plan.NoTeardown, notice(plan.ReasonDeleting, step.Message)))
+}
+
+func (p *pass) describeHealth(c conditionSet, step plan.Step, report plan.Report) {
+	switch {
+	case p.view.Teardown != plan.NoTeardown:
+		report.Available, report.Availability = plan.Unknown, notice(plan.ReasonDeleting, "The members are not probed while the cluster is being deleted.")
+	case p.view.Obstacle.IsSet() && report.Availability.Reason != plan.ReasonNotInitialized:
+		report.Available, report.Availability = plan.Unknown, p.view.Obstacle
+	}
+	c.set(clusterv1.AvailableCondition, healthStatus(report.Available), report.Availability)
+
+	if report.Ready {
+		c.set(clusterv1.ReadyCondition, metav1.ConditionTrue, notice(plan.ReasonReady, ""))
+	} else {
+		c.set(clusterv1.ReadyCondition, metav1.ConditionFalse, notice(reasonNotReady, step.Message))
+	}
+	_, annotationFault := unhealthyTimeout(p.etcd)
+	faults := []plan.Notice{p.view.Obstacle, report.Fault, annotationFault}
+	if i := slices.IndexFunc(faults, plan.Notice.IsSet); i >= 0 {
+		c.set(etcdv1.SpecValidCondition, metav1.ConditionFalse, faults[i])
+	} else {
+		c.set(etcdv1.SpecValidCondition, metav1.ConditionTrue, notice(reasonValid, ""))
+	}
+	health, summary := summarizeMembers(report)
+	c.set(etcdv1.MembersHealthyCondition, healthStatus(health), summary)
+}
+
+func summarizeMembers(report plan.Report) (plan.Health, plan.Notice) {
+	if !report.Quorum {
+		return report.Available, report.Availability
+	}
+	health, reason := plan.Healthy, plan.ReasonHealthy
+	var lines []string
+	for _, m := range report.Members {
+		if m.Member == nil || m.Member.Learner || m.Health == plan.Healthy {
+			continue
+		}
+		lines = append(lines, m.Name+": "+m.Verdict.Message)
+		if health != plan.Unhealthy {
+			health, reason = m.Health, m.Verdict.Reason
+		}
+	}
+	for _, m := range report.Strays {
+		lines = append(lines, fmt.Sprintf("%s (%s) has no Machine, and is removed only if it stays down: %s", m.Name, m.Member.PeerURL, m.Verdict.Message))
+		health, reason = plan.Unhealthy, plan.ReasonStrayMember
+	}
+	return health, notice(reason, strings.Join(lines, " "))
+}
+
+func (p *pass) describeChanges(c conditionSet, report plan.Report) {
+	var voters int
+	var outdated, repairing []string
+	for i, m := range p.view.Machines {
+		if m.Ready && !m.Deleting && m.Ownership != plan.Released {
+			voters++
+		}
+		if !m.UpToDate && !m.Deleting {
+			outdated = append(outdated, m.Name)
+		}
+		if member := report.Members[i]; member.Repairing || (m.Remediate && member.Member != nil) {
+			repairing = append(repairing, m.Name)
+		}
+	}
+	wanted := p.view.Spec.Replicas
+	counts := fmt.Sprintf("%d members for %d replicas.", voters, wanted)
+	stale := "Out of date: " + strings.Join(outdated, ", ") + "."
+	rolling := len(outdated) > 0 && !report.Fault.IsSet() && (report.UpToDateReplicas < report.Replicas || voters >= wanted)
+
+	c.flag(clusterv1.ScalingUpCondition, when(voters < wanted && !p.deleting(), notice(clusterv1.ScalingUpReason, counts)))
+	c.flag(clusterv1.ScalingDownCondition, when(voters > wanted && !rolling, notice(clusterv1.ScalingDownReason, counts)))
+	c.flag(clusterv1.RollingOutCondition, when(rolling, notice(clusterv1.RollingOutReason, stale)))
+	c.flag(clusterv1.RemediatingCondition, when(len(repairing) > 0, notice(clusterv1.RemediatingReason, "Replacing "+strings.Join(repairing, ", ")+".")))
+	c.flag(etcdv1.HandoverPendingCondition, report.Handover)
+	if len(outdated) > 0 {
+		c.set(clusterv1.MachinesUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, stale))
+	} else {
+		c.set(clusterv1.MachinesUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
+	}
+}
+
+// warn tells of trouble once, when status first shows it.
+func (p *pass) warn(ctx context.Context, before *etcdv1.EtcdadmClusterStatus, step plan.Step) {
+	trouble := step.Action == plan.Blocked || slices.Contains([]plan.Reason{plan.ReasonStepFailed, plan.ReasonInstallFailed, plan.ReasonUnhealthy, plan.ReasonUnreachable}, step.Reason)
+	if last := meta.FindStatusCondition(before.Conditions, etcdv1.ProgressingCondition); !step.Acts() && (last == nil || last.Reason != string(step.Reason)) {
+		ctrl.LoggerFrom(ctx).Info(step.Message, "action", step.Action, "reason", step.Reason)
+		if trouble {
+			p.event(corev1.EventTypeWarning, string(step.Action), "", step.Notice)
+		}
+	}
+	if _, fault := unhealthyTimeout(p.etcd); fault.IsSet() && !meta.IsStatusConditionFalse(before.Conditions, etcdv1.SpecValidCondition) {
+		p.event(corev1.EventTypeWarning, "Validate", "", fault)
+	}
+	if ignored := bootstrap.Ignored(p.etcd.Spec.EtcdadmConfigSpec); len(ignored) > 0 && before.ObservedGeneration != p.etcd.Status.ObservedGeneration {
+		p.event(corev1.EventTypeWarning, "Validate", "", notice(reasonFieldIgnored, strings.Join(ignored, " ")))
+	}
+}

@@ -1,0 +1,186 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"math/bits"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// reportMembers keeps an EtcdMember for each Machine, and the Machine's own metadata and conditions.
+func (p *pass) reportMembers(ctx context.Context, report plan.Report) error {
+	errs := []error{p.discardMembers(ctx)}
+	if p.deleting() || p.view.Obstacle.IsSet() {
+		return errs[0]
+	}
+	for i, m := range p.machines {
+		member, err := p.reportMember(ctx, m, p.view.Machines[i], report.Members[i], report)
+		if err == nil && m.DeletionTimestamp.IsZero() {
+			err = p.reportMachine(ctx, m, p.view.Machines[i], member)
+		}
+		// One object that lags in the cache must not hold up the others, nor the cluster's status.
+		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
+			p.memory.distrustCache.Store(true)
+			p.memory.unfinished = true
+		} else {
+			errs = append(errs, err)
+		}
+	}
+	return kerrors.NewAggregate(errs)
+}
+
+// discardMembers deletes the EtcdMembers whose Machines are gone.
+func (p *pass) discardMembers(ctx context.Context) error {
+	for name, member := range p.members {
+		if p.machine(name) == nil {
+			if err := p.discard(ctx, member); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan.Machine, state plan.MemberReport, report plan.Report) (*etcdv1.EtcdMember, error) {
+	member := p.members[m.Name]
+	if member == nil {
+		member = &etcdv1.EtcdMember{Spec: etcdv1.EtcdMemberSpec{Suspend: seen.Suspended}, ObjectMeta: metav1.ObjectMeta{
+			Namespace: m.Namespace, Name: m.Name, Labels: p.labels(),
+			OwnerReferences: []metav1.OwnerReference{ownerRef(m, clusterv1.GroupVersion.String(), "Machine")},
+		}}
+		if !seen.Hooked && seen.Deleting {
+			return member, nil
+		}
+		if err := p.Client.Create(ctx, member); err != nil {
+			return nil, err
+		}
+	}
+	before := member.Status.DeepCopy()
+	p.describeMember(&member.Status, m, seen, state)
+	c := conditionSet{conditions: &member.Status.Conditions, generation: member.Generation}
+	p.describeHost(c, m, seen)
+	c.set(etcdv1.HealthyCondition, healthStatus(state.Health), state.Verdict)
+	if report.Quorum || !seen.Ready {
+		describeMembership(&member.Status, c, seen, state)
+	}
+	if equality.Semantic.DeepEqual(before, &member.Status) {
+		return member, nil
+	}
+	if err := p.Client.Status().Update(ctx, member); err != nil {
+		return nil, err
+	}
+	if warning, last := p.hostWarning(m), meta.FindStatusCondition(before.Conditions, etcdv1.InstalledCondition); warning != "" && (last == nil || last.Message != warning) {
+		p.event(corev1.EventTypeWarning, "Install", m.Name, notice(reasonHostWarning, m.Name+": "+warning))
+	}
+	return member, nil
+}
+
+func (p *pass) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.Machine, seen plan.Machine, state plan.MemberReport) {
+	status.ClientURL, status.PeerURL = seen.ClientURL, seen.PeerURL
+	status.Leader, status.Released = state.Leader, seen.Ownership == plan.Released
+	status.UnhealthySince = optionalTime(state.UnhealthySince)
+	if probe := p.facts.members[seen.ClientURL]; probe.Answer >= plan.Answered && probe.MemberID == seen.MemberID {
+		status.Version, status.DatabaseSize = probe.Version, apiresource.NewQuantity(coarse(probe.DatabaseSize), apiresource.BinarySI)
+	}
+	if agent := p.agentStatus(m); agent != nil {
+		status.CertificateExpiry = optionalTime(agent.Etcd.CertificateExpiry)
+	}
+}
+
+// coarse rounds a size up to 16 MiB or about an eighth, so that a growing database causes few writes.
+func coarse(size int64) int64 {
+	size = min(max(size, 1), 1<<50)
+	step := int64(1) << max(24, bits.Len64(uint64(size))-4)
+	return (size + step - 1) / step * step
+}
+
+// describeHost leaves a finished stage as it is when the agent is silent: silence undoes nothing.
+func (p *pass) describeHost(c conditionSet, m *clusterv1.Machine, seen plan.Machine) {
+	host := seen.Host
+	if seen.ClientURL != "" || host.Stage == plan.HostFresh {
+		c.set(etcdv1.ProvisionedCondition, metav1.ConditionTrue, notice(reasonProvisioned, ""))
+	} else {
+		c.set(etcdv1.ProvisionedCondition, metav1.ConditionFalse, notice(plan.ReasonWaitingForHost, host.Detail))
+	}
+	switch {
+	case host.Stage >= plan.HostInstalled && host.Stage <= plan.HostLost:
+		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, p.hostWarning(m)))
+	case meta.IsStatusConditionTrue(*c.conditions, etcdv1.InstalledCondition):
+	case seen.Ready:
+		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, ""))
+	case host.Stage == plan.HostInstallFailed:
+		c.set(etcdv1.InstalledCondition, metav1.ConditionFalse, notice(plan.ReasonInstallFailed, host.Detail))
+	default:
+		c.set(etcdv1.InstalledCondition, metav1.ConditionFalse, notice(reasonInstalling, ""))
+	}
+}
+
+func (p *pass) hostWarning(m *clusterv1.Machine) string {
+	if status := p.agentStatus(m); status != nil {
+		return strings.TrimSpace(status.Install.Warning + " " + status.PostCommandsError)
+	}
+	return ""
+}
+
+func describeMembership(status *etcdv1.EtcdMemberStatus, c conditionSet, seen plan.Machine, state plan.MemberReport) {
+	status.MemberID, status.Role = "", ""
+	switch {
+	case state.Member == nil && seen.MemberID != 0:
+		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonNotAMember, "etcd no longer lists it."))
+	case state.Member == nil:
+		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, cmp.Or(state.Trouble, "It waits for its turn.")))
+	case state.Member.Learner:
+		status.MemberID, status.Role = state.Member.ID.String(), etcdv1.LearnerRole
+		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, state.Trouble))
+	default:
+		status.MemberID, status.Role = state.Member.ID.String(), etcdv1.VoterRole
+		c.set(etcdv1.JoinedCondition, metav1.ConditionTrue, notice(plan.ReasonJoined, ""))
+	}
+}
+
+// reportMachine keeps what changes in place, and shows the member's health where Cluster API's users look.
+func (p *pass) reportMachine(ctx context.Context, m *clusterv1.Machine, seen plan.Machine, member *etcdv1.EtcdMember) error {
+	version := m.Spec.Version
+	if version == "" && !seen.Ready {
+		version = p.kubernetesVersion(ctx) // the control plane may have come after the Machine
+	}
+	err := p.editMachine(ctx, m, func(m *clusterv1.Machine) {
+		m.Spec.Version = version
+		if metadata := p.etcd.Spec.MachineTemplate.Metadata; checkMetadata(metadata) == nil {
+			applyMetadata(m, metadata)
+		}
+		if delete(m.Annotations, etcdv1.SuspendedAnnotation); member.Spec.Suspend {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.SuspendedAnnotation, "true")
+		}
+	})
+	if err != nil {
+		return err
+	}
+
+	before := m.DeepCopy()
+	c := conditionSet{conditions: &m.Status.Conditions, generation: m.Generation}
+	healthy := meta.FindStatusCondition(member.Status.Conditions, etcdv1.HealthyCondition)
+	c.set(etcdv1.MachineMemberHealthyCondition, healthy.Status, notice(plan.Reason(healthy.Reason), healthy.Message))
+	if seen.UpToDate {
+		c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
+	} else {
+		c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for another Machine."))
+	}
+	if equality.Semantic.DeepEqual(before.Status.Conditions, m.Status.Conditions) {
+		return nil
+	}
+	return p.Client.Status().Patch(ctx, m, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

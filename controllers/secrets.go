@@ -1,0 +1,163 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	certificateLife = 365 * 24 * time.Hour
+
+	// generatedAnnotation tells the Secrets that we made, and delete, from those that a user brought.
+	generatedAnnotation = "etcdcluster.cluster.x-k8s.io/generated"
+	// moveLabel makes clusterctl move an object that has no owner.
+	moveLabel = "clusterctl.cluster.x-k8s.io/move"
+)
+
+// secrets are a cluster's four Secrets. Each is nil if it does not exist.
+type secrets struct {
+	// ca signs for etcd, and agentCA for the agents.
+	ca, agentCA *corev1.Secret
+	// trust and client are for the API servers. Their bootstrap provider copies both to hosts, so trust has no key.
+	trust, client *corev1.Secret
+
+	// fault is set when a CA cannot be used.
+	fault plan.Notice
+}
+
+func caName(cluster string) string     { return cluster + "-managed-etcd" }
+func trustName(cluster string) string  { return cluster + "-etcd" }
+func clientName(cluster string) string { return cluster + "-apiserver-etcd-client" }
+
+func (s secrets) all() []*corev1.Secret {
+	return slices.DeleteFunc([]*corev1.Secret{s.client, s.trust, s.ca, s.agentCA}, func(s *corev1.Secret) bool { return s == nil })
+}
+
+// readSecrets never takes the cache's word that a Secret is missing: it holds only those that we have labelled.
+func (r *Reconciler) readSecrets(ctx context.Context, namespace, cluster string) (s secrets, err error) {
+	for name, secret := range map[string]**corev1.Secret{
+		caName(cluster): &s.ca, bootstrap.AgentCASecretName(cluster): &s.agentCA, trustName(cluster): &s.trust, clientName(cluster): &s.client,
+	} {
+		if *secret, err = get[corev1.Secret](ctx, r.Client, namespace, name); *secret == nil && err == nil {
+			*secret, err = get[corev1.Secret](ctx, r.APIReader, namespace, name)
+		}
+		if err != nil {
+			return s, err
+		}
+	}
+	return s, nil
+}
+
+// rival is another EtcdadmCluster of the same Cluster. Whichever made the agent CA has the Cluster.
+func (o *objects) rival() string {
+	if s := o.secrets.agentCA; s != nil && s.Labels[etcdv1.EtcdClusterLabel] != o.etcd.Name {
+		return s.Labels[etcdv1.EtcdClusterLabel]
+	}
+	return ""
+}
+
+// settleSecrets makes the CAs of a new cluster, and loads them.
+func (p *pass) settleSecrets(ctx context.Context) (err error) {
+	s := &p.secrets
+	if !p.hasHistory() && s.client != nil {
+		return nil // left from an earlier cluster; the planner says so
+	}
+	if s.fault = p.foreignTrust(); s.fault.IsSet() {
+		return nil
+	}
+	if s.agentCA == nil && !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return pinOf(m) != "" }) {
+		if s.agentCA, err = p.createCA(ctx, bootstrap.AgentCASecretName(p.clusterName), pki.NewAgentCA); err != nil {
+			return err
+		}
+	}
+	if s.ca == nil && !p.hasHistory() {
+		if s.ca, err = p.createCA(ctx, caName(p.clusterName), pki.NewEtcdCA); err != nil {
+			return err
+		}
+	}
+	for _, secret := range s.all() {
+		if secret.Annotations[generatedAnnotation] != "" {
+			err = p.own(ctx, secret)
+		} else {
+			// An owner would delete the user's Secret with the cluster.
+			err = p.edit(ctx, secret, func() { addLabels(secret, merged(p.labels(), map[string]string{moveLabel: ""})) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if s.fault = p.connect(); s.fault.IsSet() || s.client == nil {
+		return nil
+	}
+	return p.publishTrust(ctx)
+}
+
+// foreignTrust refuses to start beside the CA of another etcd, such as a control plane's own.
+func (p *pass) foreignTrust() plan.Notice {
+	if s := p.secrets.trust; s != nil && !p.hasHistory() && s.Annotations[generatedAnnotation] == "" &&
+		(len(s.Data[corev1.TLSPrivateKeyKey]) > 0 || p.secrets.ca == nil) {
+		return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s holds the CA of another etcd. If that is gone, delete the Secret. "+
+			"To bring your own CA, put it in %s.", s.Name, caName(p.clusterName)))
+	}
+	return plan.Notice{}
+}
+
+func (p *pass) createCA(ctx context.Context, name string, generate func(string, time.Time) (pki.KeyPair, error)) (*corev1.Secret, error) {
+	pair, err := generate(p.clusterName, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return p.createSecret(ctx, name, pair)
+}
+
+// createSecret avoids Cluster API's own Secret type, because KubeadmControlPlane takes such Secrets over.
+func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair) (*corev1.Secret, error) {
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: p.etcd.Namespace, Name: name, Labels: p.labels(),
+			Annotations:     map[string]string{generatedAnnotation: "true"},
+			OwnerReferences: []metav1.OwnerReference{p.controllerRef()},
+		},
+		Type: corev1.SecretTypeOpaque,
+		Data: map[string][]byte{corev1.TLSCertKey: pair.Certificate},
+	}
+	if pair.Key != nil {
+		secret.Type, secret.Data[corev1.TLSPrivateKeyKey] = corev1.SecretTypeTLS, pair.Key
+	}
+	return secret, p.Client.Create(ctx, secret)
+}
+
+func (p *pass) publishTrust(ctx context.Context) (err error) {
+	chain := p.memory.links.ca.Chain()
+	if trust := p.secrets.trust; trust != nil {
+		return p.edit(ctx, trust, func() { trust.Data = map[string][]byte{corev1.TLSCertKey: chain} })
+	}
+	p.secrets.trust, err = p.createSecret(ctx, trustName(p.clusterName), pki.KeyPair{Certificate: chain})
+	return err
+}
+
+func (p *pass) issueClientSecret(ctx context.Context) error {
+	if err := p.publishTrust(ctx); err != nil {
+		return err
+	}
+	pair, err := p.memory.links.ca.IssueAPIServerClient(pki.Validity{From: time.Now(), For: certificateLife})
+	if err == nil {
+		_, err = p.createSecret(ctx, clientName(p.clusterName), pair)
+	}
+	return err
+}
+
+func keyPair(secret *corev1.Secret) pki.KeyPair {
+	return pki.KeyPair{Certificate: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}
+}

@@ -1,0 +1,83 @@
+package controllers
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// settle puts in place what every step rests on: the finalizer, the owner references and the CAs.
+// None of it depends on the state of etcd, and all of it is a no-op at rest.
+func (p *pass) settle(ctx context.Context) error {
+	if p.cluster == nil || p.rival() != "" {
+		return nil
+	}
+	err := p.edit(ctx, p.etcd, func() {
+		controllerutil.AddFinalizer(p.etcd, etcdv1.Finalizer)
+		// clusterctl moves what has a chain of owners up to the Cluster.
+		if !slices.ContainsFunc(p.etcd.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == p.cluster.UID }) {
+			p.etcd.OwnerReferences = util.EnsureOwnerRef(p.etcd.OwnerReferences, p.clusterRef())
+		}
+		if p.etcd.Labels[clusterv1.ClusterNameLabel] == "" {
+			metav1.SetMetaDataLabel(&p.etcd.ObjectMeta, clusterv1.ClusterNameLabel, p.clusterName)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if p.record.object != nil && !p.record.fault.IsSet() {
+		if err := p.own(ctx, p.record.object); err != nil {
+			return err
+		}
+	}
+	p.checkTemplate(ctx)
+	return p.settleSecrets(ctx)
+}
+
+// own gives an object that we made its labels and its controller back.
+func (p *pass) own(ctx context.Context, object client.Object) error {
+	return p.edit(ctx, object, func() {
+		addLabels(object, p.labels())
+		if owner := metav1.GetControllerOf(object); owner == nil || refersTo(*owner, p.etcd) {
+			object.SetOwnerReferences(util.EnsureOwnerRef(object.GetOwnerReferences(), p.controllerRef()))
+		}
+	})
+}
+
+// edit writes what change does to the object, if anything, provided that nobody else has written it since.
+func (p *pass) edit(ctx context.Context, object client.Object, change func()) error {
+	before := object.DeepCopyObject().(client.Object)
+	change()
+	if equality.Semantic.DeepEqual(before, object) {
+		return nil
+	}
+	p.memory.distrustCache.Store(true)
+	return p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// discard deletes this very object, and not a later one of its name.
+func (p *pass) discard(ctx context.Context, object client.Object) error {
+	return client.IgnoreNotFound(p.Client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}))
+}
+
+func addLabels(object client.Object, labels map[string]string) {
+	object.SetLabels(merged(object.GetLabels(), labels))
+}
+
+// merged returns a new map in which later values win.
+func merged(all ...map[string]string) map[string]string {
+	result := map[string]string{}
+	for _, m := range all {
+		maps.Copy(result, m)
+	}
+	return result
+}

@@ -1,0 +1,130 @@
+package controllers
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/util/workqueue"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters/status;etcdadmclusters/finalizers;etcdmembers/status,verbs=update
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdmembers,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
+// +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io;vmware.infrastructure.cluster.x-k8s.io,resources=*,verbs=get;create;patch;delete
+// +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=*,verbs=get
+// +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+//
+// Changing an owner reference takes the right to delete the object, where the API server enforces that.
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=delete
+
+// NewScheme returns the kinds that the reconcilers use.
+func NewScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme} {
+		utilruntime.Must(add(scheme))
+	}
+	return scheme
+}
+
+// CacheOptions keeps other people's Machines, Secrets and ConfigMaps out of the manager's memory.
+// An empty namespace means all.
+func CacheOptions(namespace string) cache.Options {
+	labelled, err := labels.NewRequirement(etcdv1.EtcdClusterLabel, selection.Exists, nil)
+	utilruntime.Must(err)
+	ours := cache.ByObject{Label: labels.NewSelector().Add(*labelled)}
+	options := cache.Options{
+		DefaultTransform: cache.TransformStripManagedFields(),
+		ByObject:         map[client.Object]cache.ByObject{&clusterv1.Machine{}: ours, &corev1.Secret{}: ours, &corev1.ConfigMap{}: ours},
+	}
+	if namespace != "" {
+		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
+	}
+	return options
+}
+
+// SetupWithManager starts the controller. A pass mostly waits for the network, so workers should be many:
+// then clusters that do not answer delay no other.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
+	byLabel := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
+		name := o.GetLabels()[etcdv1.EtcdClusterLabel]
+		if name == "" {
+			return nil
+		}
+		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: o.GetNamespace(), Name: name}}}
+	})
+	return ctrl.NewControllerManagedBy(mgr).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(onUpdate(clusterChanged))).
+		Watches(&clusterv1.Machine{}, byLabel, builder.WithPredicates(onUpdate(machineChanged))).
+		Watches(&etcdv1.EtcdMember{}, byLabel, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&corev1.Secret{}, byLabel).
+		Watches(&corev1.ConfigMap{}, byLabel).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			// The default back-off reaches 1000 s, in which nothing would be probed or repaired.
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](fastestPoll, 5*time.Second),
+		}).
+		Complete(r)
+}
+
+func onUpdate(changed func(before, after client.Object) bool) predicate.Predicate {
+	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return changed(e.ObjectOld, e.ObjectNew) }}
+}
+
+// intentChanged ignores status, so that our own reports cause no further pass.
+func intentChanged(before, after client.Object) bool {
+	return before.GetGeneration() != after.GetGeneration() ||
+		!maps.Equal(before.GetLabels(), after.GetLabels()) ||
+		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
+		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
+}
+
+func clusterChanged(before, after client.Object) bool {
+	a, b := before.(*clusterv1.Cluster), after.(*clusterv1.Cluster)
+	return intentChanged(a, b) || !b.DeletionTimestamp.IsZero() ||
+		!equality.Semantic.DeepEqual(a.Status.Initialization, b.Status.Initialization) ||
+		!equality.Semantic.DeepEqual(a.Status.FailureDomains, b.Status.FailureDomains)
+}
+
+func machineChanged(before, after client.Object) bool {
+	a, b := before.(*clusterv1.Machine), after.(*clusterv1.Machine)
+	return intentChanged(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses)
+}
+
+func (r *Reconciler) etcdClustersOf(ctx context.Context, cluster client.Object) []ctrl.Request {
+	var list etcdv1.EtcdadmClusterList
+	if err := r.Client.List(ctx, &list, client.InNamespace(cluster.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		return nil // the next poll sees the change
+	}
+	var requests []ctrl.Request
+	for i := range list.Items {
+		if clusterNameOf(&list.Items[i]) == cluster.GetName() {
+			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
+	}
+	return requests
+}

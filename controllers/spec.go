@@ -1,0 +1,114 @@
+package controllers
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	defaultUnhealthySeconds = 150
+	defaultJoinSeconds      = 1200
+	// retryInterval is what one of the healthcheck-retries stands for.
+	retryInterval = 30 * time.Second
+)
+
+// spec applies the defaults that depend on other fields and objects.
+func (p *pass) spec() plan.Spec {
+	spec := &p.etcd.Spec
+	replicas := ptr.Deref(spec.Replicas, 1)
+	unhealthyTimeout, _ := unhealthyTimeout(p.etcd)
+	return plan.Spec{
+		Replicas:         int(replicas),
+		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
+		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
+		Revision:         revision(spec.InfrastructureTemplate, spec.EtcdadmConfigSpec),
+		FailureDomains:   failureDomains(p.cluster),
+		UnhealthyTimeout: unhealthyTimeout,
+		JoinTimeout:      time.Duration(ptr.Deref(spec.Remediation.JoinTimeoutSeconds, defaultJoinSeconds)) * time.Second,
+		Handover:         p.handover(),
+		Fault:            p.specFault(),
+	}
+}
+
+func (p *pass) specFault() plan.Notice {
+	if err := bootstrap.Check(p.etcd.Spec.EtcdadmConfigSpec); err != nil {
+		return notice(reasonInvalidSpec, "spec.etcdadmConfigSpec."+err.Error())
+	}
+	if err := checkMetadata(p.etcd.Spec.MachineTemplate.Metadata); err != nil {
+		return notice(reasonInvalidSpec, err.Error())
+	}
+	return p.memory.template.fault
+}
+
+// revision hashes what a Machine cannot change in place. Its input is a stored format: if the hash of an
+// existing spec changed, upgrading the provider would replace every Machine.
+func revision(template corev1.ObjectReference, config bootstrapv1.EtcdadmConfigSpec) string {
+	text, err := json.Marshal(struct {
+		Template string                        `json:"template"`
+		Config   bootstrapv1.EtcdadmConfigSpec `json:"config"`
+	}{template.GroupVersionKind().GroupKind().String() + "/" + template.Name, config.Normalized()})
+	utilruntime.Must(err)
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:8])
+}
+
+// unhealthyTimeout also says if the annotation that overrides it cannot be read.
+func unhealthyTimeout(etcd *etcdv1.EtcdadmCluster) (time.Duration, plan.Notice) {
+	timeout := time.Duration(ptr.Deref(etcd.Spec.Remediation.UnhealthyTimeoutSeconds, defaultUnhealthySeconds)) * time.Second
+	text, set := etcd.Annotations[etcdv1.HealthCheckRetriesAnnotation]
+	if !set {
+		return timeout, plan.Notice{}
+	}
+	retries, err := strconv.ParseUint(text, 10, 16)
+	if err != nil {
+		return timeout, notice(reasonInvalidAnnotation, fmt.Sprintf("The annotation %s is %.32q, so a timeout of %s applies. Use a whole number from 0 to 65535, or remove it.",
+			etcdv1.HealthCheckRetriesAnnotation, text, timeout))
+	}
+	return time.Duration(retries) * retryInterval, plan.Notice{}
+}
+
+func (o *objects) handover() plan.Handover {
+	fallback := etcdv1.NoHandover
+	if o.cluster != nil && (o.cluster.Spec.ControlPlaneRef.IsDefined() || o.cluster.Spec.Topology.IsDefined()) {
+		fallback = etcdv1.ManualHandover
+	}
+	if cmp.Or(o.etcd.Spec.ControlPlane.Handover, fallback) == etcdv1.NoHandover {
+		return plan.None
+	}
+	return plan.Manual
+}
+
+// failureDomains are those fit for a control plane or, if there are none such, all.
+func failureDomains(cluster *clusterv1.Cluster) []string {
+	if cluster == nil {
+		return nil
+	}
+	var all, fit []string
+	for _, domain := range cluster.Status.FailureDomains {
+		all = append(all, domain.Name)
+		if ptr.Deref(domain.ControlPlane, false) {
+			fit = append(fit, domain.Name)
+		}
+	}
+	if len(fit) == 0 {
+		fit = all
+	}
+	slices.Sort(fit)
+	return fit
+}

@@ -1,0 +1,190 @@
+// Package etcd talks to one etcd member at a time, with a deadline and a size limit on every call.
+//
+// It uses etcd's gRPC stubs and not clientv3, whose retries and balancing hide just what a probe must see:
+// which member answered, and whether a connection was refused or timed out.
+package etcd
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/url"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pkg/errors"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/status"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	callTimeout   = 2 * time.Second
+	maxReplyBytes = 64 << 10
+)
+
+// ErrNotYet marks a refusal that only needs time, or a fresh look at the membership.
+var ErrNotYet = errors.New("etcd is not ready for that yet")
+
+var errRefused = errors.New("connection refused")
+
+// Client calls the member at one client URL. It is safe for concurrent use.
+type Client struct {
+	url string
+	tls *tls.Config
+
+	mu   sync.Mutex
+	conn *grpc.ClientConn
+}
+
+// NewClient returns a client that connects on first use. It never uses a proxy.
+func NewClient(clientURL string, config *tls.Config) *Client {
+	return &Client{url: clientURL, tls: config}
+}
+
+// Close drops the connection. A later call makes a new one.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil {
+		_ = c.conn.Close()
+		c.conn = nil
+	}
+}
+
+// AddLearner adds the member that will listen at peerURL.
+func (c *Client) AddLearner(ctx context.Context, peerURL string) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewClusterClient(conn).MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{peerURL}, IsLearner: true})
+		return err
+	})
+}
+
+// Promote makes a learner a voter.
+func (c *Client) Promote(ctx context.Context, id plan.ID) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewClusterClient(conn).MemberPromote(ctx, &pb.MemberPromoteRequest{ID: uint64(id)})
+		return err
+	})
+}
+
+// Remove takes a member out of the cluster.
+func (c *Client) Remove(ctx context.Context, id plan.ID) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewClusterClient(conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: uint64(id)})
+		return err
+	})
+}
+
+// MoveLeader asks the leader to hand over to a voter.
+func (c *Client) MoveLeader(ctx context.Context, id plan.ID) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: uint64(id)})
+		return err
+	})
+}
+
+func (c *Client) call(ctx context.Context, rpc func(context.Context, *grpc.ClientConn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+
+	conn, err := c.connect()
+	if err != nil {
+		return err
+	}
+	if err = rpc(ctx, conn); err == nil {
+		return nil
+	}
+	var refusal rpctypes.EtcdError
+	if errors.As(rpctypes.Error(err), &refusal) {
+		return explain(refusal)
+	}
+	// gRPC would keep a dead connection, or wait out a back-off before the next.
+	c.Close()
+	return describe(err)
+}
+
+func (c *Client) connect() (*grpc.ClientConn, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.conn != nil {
+		return c.conn, nil
+	}
+	u, err := url.Parse(c.url)
+	if err != nil || u.Scheme != "https" || u.Port() == "" {
+		return nil, errors.New("its client URL is not https://host:port")
+	}
+	c.conn, err = grpc.NewClient("passthrough:///"+u.Host,
+		grpc.WithTransportCredentials(credentials.NewTLS(c.tls)),
+		grpc.WithContextDialer(dial),
+		grpc.WithDisableRetry(),
+		grpc.WithSharedWriteBuffer(true),
+		grpc.WithReadBufferSize(0),
+		grpc.WithMaxHeaderListSize(16<<10),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
+	return c.conn, err
+}
+
+func dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return nil, errRefused
+	case err != nil:
+		return nil, agent.Stable(err)
+	}
+	return conn, nil
+}
+
+func explain(refusal rpctypes.EtcdError) error {
+	for _, routine := range []error{
+		// etcd wants its peer connections to be five seconds old.
+		rpctypes.ErrUnhealthy, rpctypes.ErrMemberNotEnoughStarted, rpctypes.ErrMemberLearnerNotReady,
+		// An earlier call, whose reply was lost, may have done it already.
+		rpctypes.ErrTooManyLearners, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist,
+		rpctypes.ErrMemberNotLearner, rpctypes.ErrMemberNotFound, rpctypes.ErrNotLeader,
+	} {
+		if errors.Is(refusal, routine) {
+			return errors.WithMessage(ErrNotYet, refusal.Error())
+		}
+	}
+	return refusal
+}
+
+// describe words a transport failure so that it stays the same while the fault does.
+// gRPC keeps only the text of a dial error.
+func describe(err error) error {
+	s := status.Convert(err)
+	text := s.Message()
+	switch {
+	case s.Code() == codes.DeadlineExceeded:
+		return errors.Errorf("no answer within %s", callTimeout)
+	case strings.Contains(text, "dialing: "+errRefused.Error()):
+		return errRefused
+	case strings.Contains(text, "expired or is not yet valid"):
+		return errors.New("its certificate has expired or is not yet valid")
+	}
+	for _, marker := range []string{"x509: ", "tls: ", "dialing: "} {
+		if _, cause, found := strings.Cut(text, marker); found {
+			return errors.New(clip(strings.TrimSuffix(cause, `"`)))
+		}
+	}
+	if s.Code() == codes.Unavailable && strings.Contains(text, "503") {
+		return errors.New("it answers 503 Service Unavailable")
+	}
+	return errors.Errorf("the connection failed (%s)", s.Code())
+}
+
+// clip makes a member's text fit for a Kubernetes status.
+func clip(text string) string {
+	const limit = 256
+	return agent.Printable(text[:min(len(text), limit)])
+}

@@ -1,0 +1,143 @@
+package etcd
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pkg/errors"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	maxMembers      = 32
+	maxMetricsBytes = 4 << 20
+)
+
+// Probe is what the planner needs of a member, and what only status shows.
+type Probe struct {
+	plan.Probe
+	Learner      bool
+	DatabaseSize int64
+}
+
+// Probe asks for the member's status and then for a linearizable read. A failure is part of the answer.
+//
+// The read is the member list: it proves quorum like any other, and needs no right to any key.
+func (c *Client) Probe(ctx context.Context) Probe {
+	var p Probe
+	err := c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		reply, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
+		if err == nil {
+			p = fromStatus(reply)
+		}
+		return err
+	})
+	if err == nil && !p.Learner && p.Leader != 0 {
+		err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+			reply, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
+			if err == nil {
+				p.addMembers(reply.GetMembers())
+			}
+			return err
+		})
+	}
+	if err != nil {
+		p.Detail = err.Error()
+		if p.Answer == plan.Silent && errors.Is(err, errRefused) {
+			p.Answer = plan.Refused
+		}
+	}
+	return p
+}
+
+var alarmText = regexp.MustCompile(`memberID:\s*(\d+)\s+alarm:\s*([A-Z]{1,32})`)
+
+func fromStatus(reply *pb.StatusResponse) Probe {
+	p := Probe{Learner: reply.GetIsLearner(), DatabaseSize: reply.GetDbSize(), Probe: plan.Probe{
+		Answer:    plan.Answered,
+		ClusterID: plan.ID(reply.GetHeader().GetClusterId()),
+		MemberID:  plan.ID(reply.GetHeader().GetMemberId()),
+		Leader:    plan.ID(reply.GetLeader()),
+		Version:   clip(reply.GetVersion()),
+		Committed: reply.GetRaftIndex(),
+		Applied:   reply.GetRaftAppliedIndex(),
+	}}
+	// The alarm call would give the same, but it is a write to the raft log.
+	for _, text := range reply.GetErrors() {
+		if match := alarmText.FindStringSubmatch(text); match != nil {
+			id, _ := strconv.ParseUint(match[1], 10, 64)
+			p.Alarms = append(p.Alarms, plan.Alarm{Member: plan.ID(id), Type: match[2]})
+		}
+	}
+	slices.SortFunc(p.Alarms, func(a, b plan.Alarm) int { return cmp.Or(cmp.Compare(a.Type, b.Type), cmp.Compare(a.Member, b.Member)) })
+	return p
+}
+
+// addMembers accepts only a list that a real member could have given.
+func (p *Probe) addMembers(listed []*pb.Member) {
+	members := make([]plan.Member, 0, len(listed))
+	for _, m := range listed {
+		member := plan.Member{ID: plan.ID(m.GetID()), Name: clip(m.GetName()), PeerURL: clip(strings.Join(m.GetPeerURLs(), ",")), Learner: m.GetIsLearner()}
+		if urls := m.GetClientURLs(); len(urls) > 0 {
+			member.ClientURL = clip(urls[0])
+		}
+		members = append(members, member)
+	}
+	slices.SortFunc(members, func(a, b plan.Member) int { return cmp.Compare(a.ID, b.ID) })
+	members = slices.CompactFunc(members, func(a, b plan.Member) bool { return a.ID == b.ID })
+
+	itself := slices.ContainsFunc(members, func(m plan.Member) bool { return m.ID == p.MemberID })
+	if !itself || members[0].ID == 0 || len(members) != len(listed) || len(members) > maxMembers {
+		p.Detail = "its member list is not plausible"
+		return
+	}
+	p.Answer, p.Members = plan.Serving, members
+}
+
+// ActivePeers returns the members that this one has a peer connection to, and fails unless it leads.
+// No RPC tells this; only the metrics do.
+func (c *Client) ActivePeers(ctx context.Context) (map[plan.ID]bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/metrics", http.NoBody)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{TLSClientConfig: c.tls, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return nil, agent.Stable(err)
+	}
+	defer func() { _ = response.Body.Close() }()
+	return parseActivePeers(io.LimitReader(response.Body, maxMetricsBytes))
+}
+
+var activePeer = regexp.MustCompile(`^etcd_network_active_peers\{.*Remote="([0-9a-f]{1,16})".*\} 1$`)
+
+// parseActivePeers relies on the metrics being sorted by name, so that a body that was cut short
+// before the last peer lacks the leader's line too.
+func parseActivePeers(metrics io.Reader) (map[plan.ID]bool, error) {
+	peers := map[plan.ID]bool{}
+	lines := bufio.NewScanner(metrics)
+	for lines.Scan() && len(peers) <= maxMembers {
+		if string(lines.Bytes()) == "etcd_server_is_leader 1" {
+			return peers, nil
+		}
+		var id plan.ID
+		if match := activePeer.FindSubmatch(lines.Bytes()); match != nil && id.UnmarshalText(match[1]) == nil {
+			peers[id] = true
+		}
+	}
+	return nil, errors.New("its metrics do not show it as the leader")
+}

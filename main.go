@@ -1,0 +1,141 @@
+// The manager runs etcd clusters on Cluster API Machines.
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/pkg/errors"
+	"github.com/spf13/pflag"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/cluster-api/util/flags"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+const name = "cluster-api-provider-etcd"
+
+// version is set by the linker.
+var version = "unreleased"
+
+type options struct {
+	flags.ManagerOptions
+	namespace, watchFilter, healthAddr, agentDir string
+	workers                                      int
+	qps                                          float32
+	burst                                        int
+	showVersion                                  bool
+
+	leaderElect                               bool
+	leaderElectNamespace                      string
+	leaseDuration, renewDeadline, retryPeriod time.Duration
+}
+
+func main() {
+	o := parseFlags()
+	if o.showVersion {
+		fmt.Println(version)
+		return
+	}
+	ctrl.SetLogger(klog.Background())
+	if err := run(ctrl.SetupSignalHandler(), o); err != nil {
+		fmt.Fprintln(os.Stderr, "manager:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() *options {
+	o, fs := &options{}, pflag.CommandLine
+	klog.InitFlags(nil)
+	fs.AddGoFlagSet(flag.CommandLine)
+	flags.AddManagerOptions(fs, &o.ManagerOptions)
+	fs.StringVar(&o.namespace, "namespace", "", "Reconcile only this namespace. The default is all.")
+	fs.StringVar(&o.watchFilter, "watch-filter", "", "Reconcile only objects with this value of the label cluster.x-k8s.io/watch-filter.")
+	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "Where /healthz and /readyz are served.")
+	fs.StringVar(&o.agentDir, "agent-dir", "", "The folder with etcd-agent-linux-<arch>. The default is the manager's own.")
+	fs.IntVar(&o.workers, "etcdadmcluster-concurrency", 256, "How many clusters are reconciled at once.")
+	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
+	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
+	fs.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
+	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that there is one writer.")
+	fs.StringVar(&o.leaderElectNamespace, "leader-elect-namespace", "", "The namespace of the lease. The default is the Pod's own.")
+	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the others wait before they take over a lease.")
+	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
+	fs.DurationVar(&o.retryPeriod, "leader-elect-retry-period", 2*time.Second, "The time between tries to take or renew the lease.")
+	pflag.Parse()
+	return o
+}
+
+func run(ctx context.Context, o *options) error {
+	if o.agentDir == "" {
+		self, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		o.agentDir = filepath.Dir(self)
+	}
+	binaries, err := agent.LoadBinaries(o.agentDir)
+	if err != nil {
+		return errors.WithMessage(err, "--agent-dir")
+	}
+	mgr, err := newManager(o)
+	if err != nil {
+		return err
+	}
+	clusters := &controllers.Reconciler{
+		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
+		Network: controllers.DirectNetwork{Binaries: binaries}, WatchFilterValue: o.watchFilter,
+	}
+	if err := clusters.SetupWithManager(mgr, o.workers); err != nil {
+		return err
+	}
+	configs := &bootstrap.Reconciler{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Binaries: binaries, WatchFilterValue: o.watchFilter}
+	if err := configs.SetupWithManager(ctx, mgr, controller.Options{MaxConcurrentReconciles: 10}); err != nil {
+		return err
+	}
+	klog.InfoS("Starting", "version", version)
+	return mgr.Start(ctx)
+}
+
+func newManager(o *options) (ctrl.Manager, error) {
+	config, err := ctrl.GetConfig()
+	if err != nil {
+		return nil, errors.WithMessage(err, "no management cluster: set KUBECONFIG")
+	}
+	config.QPS, config.Burst, config.UserAgent = o.qps, o.burst, name+"/"+version
+	_, metrics, err := flags.GetManagerOptions(o.ManagerOptions)
+	if err != nil {
+		return nil, err
+	}
+	// Managers that split a fleet between them must not wait for one lease.
+	lease := name
+	for _, shard := range []string{o.namespace, o.watchFilter} {
+		if shard != "" {
+			lease += "." + hex.EncodeToString(new(sha256.Sum256([]byte(shard)))[:4])
+		}
+	}
+	mgr, err := ctrl.NewManager(config, ctrl.Options{
+		Scheme: controllers.NewScheme(), Cache: controllers.CacheOptions(o.namespace),
+		Metrics: *metrics, HealthProbeBindAddress: o.healthAddr,
+		LeaderElection: o.leaderElect, LeaderElectionID: lease, LeaderElectionNamespace: o.leaderElectNamespace, LeaderElectionReleaseOnCancel: true,
+		LeaseDuration: &o.leaseDuration, RenewDeadline: &o.renewDeadline, RetryPeriod: &o.retryPeriod,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := mgr.AddHealthzCheck("ping", healthz.Ping); err != nil {
+		return nil, err
+	}
+	return mgr, mgr.AddReadyzCheck("ping", healthz.Ping)
+}
