@@ -212,7 +212,7 @@ type Filesystem struct {
 	Label string `json:"label,omitempty"`
 
 	// partition is a partition's number, or auto, any or none, as in cloud-init's fs_setup.
-	// By default the device itself is formatted.
+	// It defaults to any, which keeps a file system of this type if the device has one.
 	// +optional
 	// +kubebuilder:validation:MaxLength=128
 	// +kubebuilder:validation:XValidation:rule="self.matches('^(auto|any|none|[0-9]{1,3})?$')",message="set partition to auto, any, none or a number in quotes"

@@ -78,7 +78,7 @@ type EtcdadmConfigSpec struct {
 	EtcdadmInstallCommands []string `json:"etcdadmInstallCommands,omitempty"`
 
 	// cipherSuites limits TLS 1.2 on etcd's ports to these comma-separated suites. The default is etcd's own list.
-	// Members have RSA keys, so at least one suite must be for RSA.
+	// It must hold TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, which HTTP/2 needs with the members' RSA keys.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([A-Z0-9_]+(,[A-Z0-9_]+)*)?$')",message="write cipherSuites as names with commas and no spaces between them, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
@@ -109,6 +109,7 @@ type EtcdadmConfigSpec struct {
 	// +kubebuilder:validation:MaxProperties=64
 	// +kubebuilder:validation:XValidation:rule="self.all(k, k.size() <= 128 && k.matches('^[a-z][a-z0-9]*(-[a-z0-9]+)*$'))",message="name each flag in extraArgs in lower case, without leading dashes or a value, such as quota-backend-bytes"
 	// +kubebuilder:validation:XValidation:rule="self.all(k, self[k].size() <= 4096)",message="shorten each value in extraArgs to at most 4096 characters"
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.matches('^(name|data-dir|wal-dir|advertise-client-urls|listen-client-urls|listen-client-http-urls|listen-peer-urls|initial-.*|discovery.*|auto-tls|cert-file|key-file|trusted-ca-file|cipher-suites|self-signed-cert-validity|client-.*|peer-.*|experimental-peer-.*|force-new-cluster|strict-reconfig-check|max-learners|unsafe-no-fsync|config-file|proxy.*|h|help|version)$'))",messageExpression="'remove %s from extraArgs: the provider owns that flag'.format([self.filter(k, k.matches('^(name|data-dir|wal-dir|advertise-client-urls|listen-client-urls|listen-client-http-urls|listen-peer-urls|initial-.*|discovery.*|auto-tls|cert-file|key-file|trusted-ca-file|cipher-suites|self-signed-cert-validity|client-.*|peer-.*|experimental-peer-.*|force-new-cluster|strict-reconfig-check|max-learners|unsafe-no-fsync|config-file|proxy.*|h|help|version)$'))[0]])",message="remove the flags that the provider owns from extraArgs"
 	ExtraArgs map[string]string `json:"extraArgs,omitempty"`
 
 	// diskSetup partitions and formats disks before any command runs.

@@ -98,7 +98,7 @@ spec:
               cipherSuites:
                 description: |-
                   cipherSuites limits TLS 1.2 on etcd's ports to these comma-separated suites. The default is etcd's own list.
-                  Members have RSA keys, so at least one suite must be for RSA.
+                  It must hold TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, which HTTP/2 needs with the members' RSA keys.
                 maxLength: 2048
                 type: string
                 x-kubernetes-validations:
@@ -189,7 +189,7 @@ spec:
                         partition:
                           description: |-
                             partition is a partition's number, or auto, any or none, as in cloud-init's fs_setup.
-                            By default the device itself is formatted.
+                            It defaults to any, which keeps a file system of this type if the device has one.
                           maxLength: 128
                           type: string
                           x-kubernetes-validations:
@@ -268,6 +268,10 @@ spec:
                   rule: self.all(k, k.size() <= 128 && k.matches('^[a-z][a-z0-9]*(-[a-z0-9]+)*$'))
                 - message: shorten each value in extraArgs to at most 4096 characters
                   rule: self.all(k, self[k].size() <= 4096)
+                - message: remove the flags that the provider owns from extraArgs
+                  messageExpression: '''remove %s from extraArgs: the provider owns
+                    that flag''.format([self.filter(k, k.matches(''^(name|data-dir|wal-dir|advertise-client-urls|listen-client-urls|listen-client-http-urls|listen-peer-urls|initial-.*|discovery.*|auto-tls|cert-file|key-file|trusted-ca-file|cipher-suites|self-signed-cert-validity|client-.*|peer-.*|experimental-peer-.*|force-new-cluster|strict-reconfig-check|max-learners|unsafe-no-fsync|config-file|proxy.*|h|help|version)$''))[0]])'
+                  rule: self.all(k, !k.matches('^(name|data-dir|wal-dir|advertise-client-urls|listen-client-urls|listen-client-http-urls|listen-peer-urls|initial-.*|discovery.*|auto-tls|cert-file|key-file|trusted-ca-file|cipher-suites|self-signed-cert-validity|client-.*|peer-.*|experimental-peer-.*|force-new-cluster|strict-reconfig-check|max-learners|unsafe-no-fsync|config-file|proxy.*|h|help|version)$'))
               files:
                 description: files are written before any command runs.
                 items:
