@@ -1,6 +1,7 @@
 export CGO_ENABLED := 0
 VERSION ?= v0.1.0
 LDFLAGS := -s -w -X main.version=$(VERSION)
+GENERATED := find api config test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
 include hack/tools.mk
@@ -13,11 +14,34 @@ help: ## List the targets
 generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules and the deep-copy code
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	$(TOOLS)/controller-gen rbac:roleName=manager paths='{./controllers/...,./bootstrap/...}' output:rbac:dir=config/rbac
+	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
 
 build: ## Build the manager and the agents into bin/
 	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
 	@for arch in amd64 arm64; do GOOS=linux GOARCH=$$arch hack/progress.sh "Building the agent for $$arch" \
 		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$$arch ./cmd/etcd-agent || exit; done
+
+lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules and that generated files are up to date
+	go build ./...
+	go vet ./...
+	$(TOOLS)/golangci-lint run
+	go mod tidy -diff
+	@before=$$($(GENERATED)) && $(MAKE) -s generate && test "$$before" = "$$($(GENERATED))" || \
+		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
+
+test: build $(LAB_TOOLS) ## Run all tests; those on container hosts need root
+	go test -p 1 -timeout 30m ./...
+
+bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors
+	go run ./test/bench $(ARGS)
+
+demo: build $(LAB_TOOLS) ## Create three members and roll them under a write load
+	@hack/progress.sh "Building the demo" go build -o bin/demo ./test/cmd/demo
+	@bin/demo
+
+lab: build $(LAB_TOOLS) ## Leave a lab running, to try with kubectl
+	@hack/progress.sh "Building the lab" go build -o bin/lab ./test/cmd/lab
+	@bin/lab
 
 clean: ## Remove all that was built
 	rm -rf bin out
