@@ -3,6 +3,7 @@ package host
 
 import (
 	"context"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -75,11 +76,19 @@ func Run(ctx context.Context, options Options) error {
 	h.member.resume(ctx)
 	h.post = openPostCommands(options)
 
-	group.Go(func() error {
-		keys, err := loadKeys(options)
+	// Keys that exist are loaded before the first call, so that a finished installation never looks unfinished.
+	switch keys, err := loadKeys(options); {
+	case err == nil:
 		h.keys.Store(keys)
-		return errors.Wrap(err, "making etcd's keys")
-	})
+	case errors.Is(err, fs.ErrNotExist):
+		group.Go(func() error {
+			keys, err := makeKeys(options)
+			h.keys.Store(keys)
+			return errors.Wrap(err, "making etcd's keys")
+		})
+	default:
+		return errors.Wrap(err, "loading etcd's keys")
+	}
 	group.Go(func() error {
 		h.post.runOnce(ctx, h.member)
 		return nil

@@ -5,7 +5,6 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
-	"io/fs"
 	"os"
 	"slices"
 
@@ -43,12 +42,8 @@ func (p *keyPair) set(key *rsa.PrivateKey) (err error) {
 	return err
 }
 
-// loadKeys makes the keys if there are none.
 func loadKeys(options Options) (*etcdKeys, error) {
 	rest, err := os.ReadFile(options.path(keysPath))
-	if errors.Is(err, fs.ErrNotExist) {
-		return makeKeys(options.path(keysPath))
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,7 +64,7 @@ func loadKeys(options Options) (*etcdKeys, error) {
 	return keys, nil
 }
 
-func makeKeys(path string) (*etcdKeys, error) {
+func makeKeys(options Options) (*etcdKeys, error) {
 	keys := new(etcdKeys)
 	var group errgroup.Group
 	for _, pair := range keys.pairs() {
@@ -85,7 +80,7 @@ func makeKeys(path string) (*etcdKeys, error) {
 		return nil, err
 	}
 	all := slices.Concat(keys.server.privatePEM, keys.peer.privatePEM, keys.client.privatePEM)
-	if err := durable.Write(durable.File{Path: path, Mode: 0o600, Content: all}); err != nil {
+	if err := durable.Write(durable.File{Path: options.path(keysPath), Mode: 0o600, Content: all}); err != nil {
 		return nil, err
 	}
 	return keys, nil

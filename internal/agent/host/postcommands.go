@@ -54,10 +54,12 @@ func (p *postCommands) failure() string {
 }
 
 func (p *postCommands) runOnce(ctx context.Context, m *member) {
-	if _, err := os.Stat(p.options.path(agent.PostCommandsPath)); err != nil || p.result.Load() != nil {
+	select {
+	case <-ctx.Done():
 		return
+	case <-m.configured:
 	}
-	if !awaitVoter(ctx, m) {
+	if _, err := os.Stat(p.options.path(agent.PostCommandsPath)); err != nil || p.result.Load() != nil || !awaitVoter(ctx, m) {
 		return
 	}
 	if err := p.store(postInterrupted); err != nil {

@@ -18,13 +18,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 )
 
-// awaitVoter returns false if ctx ends first.
+// awaitVoter needs a configured member. It returns false if ctx ends first.
 func awaitVoter(ctx context.Context, m *member) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-m.configured:
-	}
 	for delay := 100 * time.Millisecond; ; delay = min(delay*5/4, 2*time.Second) {
 		select {
 		case <-ctx.Done():
@@ -39,6 +34,10 @@ func awaitVoter(ctx context.Context, m *member) bool {
 
 // servesAsVoter asks the member itself. /readyz would do, but passes a learner before etcd 3.5.19.
 func servesAsVoter(ctx context.Context, options Options, self *acceptance) bool {
+	// Health comes first: a joiner lists itself as a voter until it has caught up with the entry that added it.
+	if _, err := localGet(ctx, options, localPort{agent.ClientPort, clientCertPath, clientKeyPath}, self.ClientURL+"/health"); err != nil {
+		return false
+	}
 	listing, err := localGet(ctx, options, localPort{agent.PeerPort, peerClientCertPath, peerKeyPath}, self.PeerURL+"/members")
 	if err != nil {
 		return false
@@ -48,12 +47,8 @@ func servesAsVoter(ctx context.Context, options Options, self *acceptance) bool 
 		IsLearner bool
 	}
 	var members []entry
-	if json.Unmarshal(listing, &members) != nil ||
-		!slices.ContainsFunc(members, func(e entry) bool { return !e.IsLearner && slices.Contains(e.PeerURLs, self.PeerURL) }) {
-		return false
-	}
-	_, err = localGet(ctx, options, localPort{agent.ClientPort, clientCertPath, clientKeyPath}, self.ClientURL+"/health")
-	return err == nil
+	return json.Unmarshal(listing, &members) == nil &&
+		slices.ContainsFunc(members, func(e entry) bool { return !e.IsLearner && slices.Contains(e.PeerURLs, self.PeerURL) })
 }
 
 // localPort is a port of the local etcd, and the identity that it accepts.

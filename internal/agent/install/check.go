@@ -26,9 +26,6 @@ const (
 	probeEnd = "cannot fetch cluster info from peer urls"
 )
 
-// logFlags could send the rehearsal's verdict elsewhere, so they are only parsed.
-var logFlags = []string{"log-outputs", "enable-log-rotation", "log-rotation-config-json"}
-
 func validateExtraArgs(args map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(args)) {
 		switch {
@@ -51,8 +48,21 @@ func extraFlags(args map[string]string) []string {
 	return flags
 }
 
+func cipherNames(suites string) []string {
+	return strings.FieldsFunc(suites, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+}
+
+// checkHTTP2Suite covers what no rehearsal can: without such a suite, etcd exits only after it has joined.
+func checkHTTP2Suite(suites string) error {
+	const forRSA, forECDSA = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256", "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
+	if names := cipherNames(suites); len(names) > 0 && !slices.Contains(names, forRSA) && !slices.Contains(names, forECDSA) {
+		return errors.Errorf("etcd serves HTTP/2, which needs the suite %s. Add it to cipherSuites.", forRSA)
+	}
+	return nil
+}
+
 func cipherFlags(suites string) []string {
-	names := strings.FieldsFunc(suites, func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+	names := cipherNames(suites)
 	if len(names) == 0 {
 		return nil
 	}
@@ -62,17 +72,9 @@ func cipherFlags(suites string) []string {
 // checkSettings has the real binary judge the user's flags. After a failure it tries extraArgs alone, to tell which
 // field is at fault.
 func (a attempt) checkSettings(ctx context.Context, version string) error {
-	rehearsed := maps.Clone(a.ExtraArgs)
-	maps.DeleteFunc(rehearsed, func(name, _ string) bool { return slices.Contains(logFlags, name) })
-	extra, ciphers := extraFlags(rehearsed), cipherFlags(a.CipherSuites)
-
+	extra, ciphers := extraFlags(loggingToStderr(a.ExtraArgs)), cipherFlags(a.CipherSuites)
 	refusal := func(field string, err error) error {
 		return errors.Errorf("etcd %s refuses to start: %v. Correct %s.", version, err, field)
-	}
-	if len(rehearsed) < len(a.ExtraArgs) {
-		if _, err := versionOf(ctx, a.etcd(), extraFlags(a.ExtraArgs)...); err != nil {
-			return refusal("extraArgs", err)
-		}
 	}
 	if len(extra)+len(ciphers) == 0 {
 		return nil
@@ -85,7 +87,7 @@ func (a attempt) checkSettings(ctx context.Context, version string) error {
 
 	together := rehearse(ctx, a.etcd(), dir, slices.Concat(extra, ciphers))
 	if together == nil {
-		return nil
+		return checkHTTP2Suite(a.CipherSuites)
 	}
 	if len(extra) > 0 {
 		if err := rehearse(ctx, a.etcd(), dir, extra); err != nil {
@@ -93,6 +95,22 @@ func (a attempt) checkSettings(ctx context.Context, version string) error {
 		}
 	}
 	return refusal("cipherSuites", together)
+}
+
+// loggingToStderr keeps the user's log outputs from hiding a rehearsal's verdict.
+func loggingToStderr(args map[string]string) map[string]string {
+	const flag = "log-outputs"
+	outputs, set := args[flag]
+	if !set {
+		return args
+	}
+	args = maps.Clone(args)
+	args[flag] = outputs + ",stderr"
+	if outputs == "default" || strings.Contains(outputs, "systemd/journal") {
+		// Neither works beside another output.
+		args[flag] = "stderr"
+	}
+	return args
 }
 
 // rehearse runs etcd as a joiner that knows no peer, on sockets in dir. It goes through every check of its
@@ -116,16 +134,9 @@ func rehearse(ctx context.Context, etcd, dir string, flags []string) error {
 	return errors.New("it exits at once")
 }
 
-// versionOf also parses the flags, which etcd does before it prints its version.
-func versionOf(ctx context.Context, etcd string, flags ...string) (string, error) {
-	var (
-		reason etcdlog.Reason
-		output head
-	)
-	if err := runEtcd(ctx, etcd, "/", io.MultiWriter(&reason, &output), slices.Concat(flags, []string{"--version"})); err != nil {
-		if reason.String() != "" {
-			return "", errors.New(reason.String())
-		}
+func versionOf(ctx context.Context, etcd string) (string, error) {
+	var output head
+	if err := runEtcd(ctx, etcd, "/", &output, []string{"--version"}); err != nil {
 		return "", err
 	}
 	var version string

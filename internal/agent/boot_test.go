@@ -1,0 +1,118 @@
+package agent_test
+
+import (
+	"bytes"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+)
+
+var genuine = bytes.Repeat([]byte("the agent\x00\n"), 100_000)
+
+func binariesOf(t *testing.T, arch string, content []byte) []agent.Binary {
+	dir := t.TempDir()
+	agenttest.Check(os.WriteFile(filepath.Join(dir, "etcd-agent-linux-"+arch), content, 0o600))
+	return agenttest.Must(agent.LoadBinaries(dir))
+}
+
+func otherArch() string {
+	if runtime.GOARCH == "amd64" {
+		return "arm64"
+	}
+	return "amd64"
+}
+
+func TestLoadBinariesNeedsOne(t *testing.T) {
+	_, err := agent.LoadBinaries(t.TempDir())
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("--agent-dir")))
+}
+
+func TestBootFilesAreSmallAndHoldNoJinja(t *testing.T) {
+	g := NewWithT(t)
+	all := strings.Join(agent.BootCommands(), "\n")
+	for _, file := range agent.BootFiles(agent.Identity{}, append(binariesOf(t, "amd64", genuine), binariesOf(t, "arm64", genuine)...)) {
+		all += file.Content
+	}
+	g.Expect(len(all)).To(BeNumerically("<", 4<<10))
+	g.Expect(all).NotTo(MatchRegexp(`\{[{%#]|%!`))
+}
+
+func TestSystemdAcceptsTheBootUnits(t *testing.T) {
+	if _, err := exec.LookPath("systemd-analyze"); err != nil {
+		t.Skip("systemd-analyze is not installed")
+	}
+	g := NewWithT(t)
+	dir := t.TempDir()
+	args := []string{"verify", "--man=no"}
+	for _, file := range agent.BootFiles(agent.Identity{}, nil) {
+		if filepath.Dir(file.Path) == agent.UnitDir {
+			path := filepath.Join(dir, filepath.Base(file.Path))
+			g.Expect(os.WriteFile(path, []byte(strings.ReplaceAll(file.Content, agent.BinaryPath, "/bin/true")), 0o644)).To(Succeed())
+			args = append(args, path)
+		}
+	}
+	output, err := exec.Command("systemd-analyze", args...).CombinedOutput()
+	g.Expect(string(output)).NotTo(ContainSubstring("etcd-agent"))
+	g.Expect(err).NotTo(HaveOccurred())
+}
+
+func TestReceiverTakesOnlyTheGenuineAgent(t *testing.T) {
+	g := NewWithT(t)
+	binaries := append(binariesOf(t, otherArch(), []byte("another")), binariesOf(t, runtime.GOARCH, genuine)...)
+	host := agenttest.NewHost(t, binaries...)
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(MatchError(agent.ErrNotListening))
+	delivered := host.Receive(t)
+
+	tampered := bytes.Clone(genuine)
+	tampered[len(tampered)/2]++
+	for _, wrong := range [][]byte{tampered, genuine[:100], append([]byte("x"), bytes.Repeat(genuine, 8)...)} {
+		err := agent.Deliver(t.Context(), host.Address, binariesOf(t, runtime.GOARCH, wrong))
+		g.Expect(err).To(MatchError(HaveSuffix("the host refused it: the SHA-256 is not the one in the user data")))
+	}
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries[:1])).To(MatchError(ContainSubstring("no agent for the host's architecture")))
+	for _, junk := range []string{"", "GET / HTTP/1.1\r\n\r\n", "$(exit 0)\n"} {
+		conn := agenttest.Must(net.Dial("tcp", host.Endpoint(agent.Port)))
+		agenttest.Must(conn.Write([]byte(junk)))
+		g.Expect(conn.Close()).To(Succeed())
+	}
+	for _, pin := range []string{"", strings.Repeat("0", 64)} {
+		_, err := host.Client(t, pin).Status(t.Context())
+		g.Expect(err).To(MatchError(agent.ErrNotDelivered))
+	}
+	g.Expect(host.Path(agent.BinaryPath)).NotTo(BeAnExistingFile())
+	g.Expect(delivered).NotTo(BeClosed())
+
+	// A connection that says nothing holds up no other.
+	silent := agenttest.Must(net.Dial("tcp", host.Endpoint(agent.Port)))
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(silent.Close()).To(Succeed())
+	g.Eventually(delivered, "10s").Should(BeClosed())
+	g.Expect(bytes.Equal(agenttest.Must(os.ReadFile(host.Path(agent.BinaryPath))), genuine)).To(BeTrue())
+	g.Eventually(func() ([]os.DirEntry, error) { return os.ReadDir(filepath.Dir(host.Path(agent.BinaryPath))) }, "10s").Should(HaveLen(1))
+}
+
+func TestReceiverRefusesAnArchitectureThatTheUserDataLacks(t *testing.T) {
+	host := agenttest.NewHost(t, binariesOf(t, otherArch(), genuine)...)
+	host.Receive(t)
+	err := agent.Deliver(t.Context(), host.Address, binariesOf(t, runtime.GOARCH, genuine))
+	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("the user data names no agent for " + runtime.GOARCH)))
+}
+
+func TestOwnedFlag(t *testing.T) {
+	g := NewWithT(t)
+	for _, name := range []string{"name", "--data-dir", "initial-cluster-state", "discovery", "peer-key-file", "force-new-cluster"} {
+		g.Expect(agent.OwnedFlag(name)).To(BeTrue(), name)
+	}
+	for _, name := range []string{"quota-backend-bytes", "listen-metrics-urls", "tls-min-version", "heartbeat-interval"} {
+		g.Expect(agent.OwnedFlag(name)).To(BeFalse(), name)
+	}
+}
