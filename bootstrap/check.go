@@ -17,8 +17,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 )
 
-// requiredCipherSuite is the one that HTTP/2 demands of a server with an RSA key.
-const requiredCipherSuite = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
+// etcd's HTTP/2 server does not start unless a list of cipher suites holds one of these two.
+const (
+	http2RSASuite   = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
+	http2ECDSASuite = "TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256"
+)
 
 // Check returns the first fault of a spec that admission cannot see, or that was stored before admission refused it.
 // The text starts with the field's path below the spec and ends with the remedy. It quotes no command, file or password.
@@ -45,7 +48,8 @@ func checkFormat(spec v1beta1.EtcdadmConfigSpec) error {
 func ownPaths() []string {
 	paths := []string{
 		agent.ConfigDir, path.Dir(agent.BinaryPath), agent.DataDir, agent.UnitDir + "/etcd.service",
-		"/etc/etcd/etcd.env", "/etc/etcd/etcdctl.env", "/etc/etcd/pki", SentinelPath,
+		"/etc/etcd/etcd.env", "/etc/etcd/initial-cluster.env", "/etc/etcd/etcdctl.env", "/etc/etcd/run-etcd.sh", "/etc/etcd/pki",
+		SentinelPath,
 	}
 	for _, f := range agent.BootFiles(agent.Identity{}, nil) {
 		paths = append(paths, f.Path)
@@ -74,11 +78,15 @@ func checkCipherSuites(spec v1beta1.EtcdadmConfigSpec) error {
 	names := strings.Split(spec.CipherSuites, ",")
 	for _, name := range names {
 		if !slices.Contains(known, name) {
-			return errors.Errorf("cipherSuites: etcd does not know %q: use IANA names, such as %s", name, requiredCipherSuite)
+			return errors.Errorf("cipherSuites: etcd does not know %q: use IANA names, such as %s", name, http2RSASuite)
 		}
 	}
-	if !slices.Contains(names, requiredCipherSuite) {
-		return errors.Errorf("cipherSuites: etcd serves HTTP/2 with an RSA key, which needs %s: add it", requiredCipherSuite)
+	starts := slices.Contains(names, http2RSASuite) || slices.Contains(names, http2ECDSASuite)
+	serves := slices.ContainsFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, "TLS_ECDHE_RSA_") && (strings.Contains(name, "_GCM_") || strings.Contains(name, "_POLY1305"))
+	})
+	if !starts || !serves {
+		return errors.Errorf("cipherSuites: etcd serves HTTP/2 with an RSA key, which this list does not allow: add %s", http2RSASuite)
 	}
 	if spec.ExtraArgs["tls-min-version"] == "TLS1.3" {
 		return errors.New("cipherSuites: etcd does not start with a list of suites and tls-min-version TLS1.3: remove one of them")

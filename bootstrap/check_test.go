@@ -15,14 +15,17 @@ func TestCheck(t *testing.T) {
 	ca := newCA(t)
 	certificate := string(ca.Certificate)
 	bomb := base64.StdEncoding.EncodeToString(gzipped(t, make([]byte, maxUnpacked+1)))
-	const suites = "cipherSuites: " + requiredCipherSuite
+	const suites = "cipherSuites: " + http2RSASuite
 
 	for text, want := range map[string]string{
 		"format: bottlerocket": "format: bottlerocket is not supported",
 		"cloudInitConfig: {version: 3.6.18, installDir: /var/lib/etcd/bin}": "cloudInitConfig.installDir: ",
 
-		suites + ",TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305":        "",
-		suites + ",TLS_ROT13":                                   `cipherSuites: etcd does not know "TLS_ROT13"`,
+		suites + ",TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305":                         "",
+		"cipherSuites: TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384":                    "cipherSuites: etcd serves HTTP/2 with an RSA key",
+		"cipherSuites: TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384," + http2ECDSASuite: "",
+
+		suites + ",TLS_ROT13": `cipherSuites: etcd does not know "TLS_ROT13"`,
 		"cipherSuites: TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256": "cipherSuites: etcd serves HTTP/2 with an RSA key",
 		suites + "\nextraArgs: {tls-min-version: TLS1.3}":       "cipherSuites: etcd does not start",
 		"extraArgs: {data-dir: /a}":                             "extraArgs[data-dir]: the provider owns",

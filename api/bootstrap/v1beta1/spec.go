@@ -78,7 +78,7 @@ type EtcdadmConfigSpec struct {
 	EtcdadmInstallCommands []string `json:"etcdadmInstallCommands,omitempty"`
 
 	// cipherSuites limits TLS 1.2 on etcd's ports to these comma-separated suites. The default is etcd's own list.
-	// It must hold TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, which HTTP/2 needs with the members' RSA keys.
+	// The list must allow HTTP/2 with an RSA key, as any list with TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 does.
 	// +optional
 	// +kubebuilder:validation:MaxLength=2048
 	// +kubebuilder:validation:XValidation:rule="self.matches('^([A-Z0-9_]+(,[A-Z0-9_]+)*)?$')",message="write cipherSuites as names with commas and no spaces between them, such as TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"

@@ -156,7 +156,7 @@ func (p *parser) value() {
 	for {
 		switch {
 		case p.accept("."):
-			if kind := p.next().kind; kind != nameToken && kind != numberToken {
+			if t := p.next(); t.kind != nameToken && t.kind != numberToken || strings.Contains(t.text, ".") {
 				p.fail(errSyntax)
 			}
 		case p.accept("["):

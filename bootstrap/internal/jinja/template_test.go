@@ -44,6 +44,7 @@ func TestBrokenJinjaIsRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"a\n{{ ds.meta_data.hostname }":             "line 2: the tag does not end with }}",
 		"{{ ds.meta_data. }}":                       "not valid Jinja",
+		"{{ region . 2.5 }}":                        "not valid Jinja",
 		"{{ region | shout }}":                      `"shout" is not a Jinja filter`,
 		"{{ region is loud }}":                      `"loud" is not a Jinja test`,
 		"{{ zone or region }}":                      `"zone" is not one of cloud-init's variables`,

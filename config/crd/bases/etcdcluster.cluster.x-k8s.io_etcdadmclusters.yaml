@@ -134,7 +134,7 @@ spec:
                   cipherSuites:
                     description: |-
                       cipherSuites limits TLS 1.2 on etcd's ports to these comma-separated suites. The default is etcd's own list.
-                      It must hold TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256, which HTTP/2 needs with the members' RSA keys.
+                      The list must allow HTTP/2 with an RSA key, as any list with TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256 does.
                     maxLength: 2048
                     type: string
                     x-kubernetes-validations:
