@@ -4,3 +4,4 @@ resources:
 - bases/bootstrap.cluster.x-k8s.io_etcdadmconfigs.yaml
 - bases/etcdcluster.cluster.x-k8s.io_etcdadmclusters.yaml
 - bases/etcdcluster.cluster.x-k8s.io_etcdmembers.yaml
+- ../admission
