@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"sync"
 	"testing"
@@ -122,4 +123,14 @@ func TestLogIsBounded(t *testing.T) {
 	for _, entry := range entries {
 		g.Expect(agenttest.Must(entry.Info()).Size()).To(BeNumerically("<=", maxLogBytes))
 	}
+}
+
+func TestSystemdAcceptsEtcdsUnit(t *testing.T) {
+	if _, err := exec.LookPath("systemd-analyze"); err != nil {
+		t.Skip("systemd-analyze is not installed")
+	}
+	g := NewWithT(t)
+	path := filepath.Join(t.TempDir(), etcdUnit)
+	g.Expect(os.WriteFile(path, []byte(etcdService), 0o644)).To(Succeed())
+	g.Expect(exec.Command("systemd-analyze", "verify", "--man=no", path).CombinedOutput()).NotTo(ContainSubstring(etcdUnit))
 }

@@ -70,8 +70,12 @@ func (s *systemd) start(ctx context.Context) error {
 	defer cancel()
 	defer s.forget()
 
-	if err := durable.Write(durable.File{Path: s.options.path(etcdUnitPath), Mode: 0o644, Content: []byte(etcdService)}); err != nil {
-		return errors.Wrap(err, "writing "+etcdUnit)
+	// Writing the same text again would make systemd ask for a reload.
+	unitFile := durable.File{Path: s.options.path(etcdUnitPath), Mode: 0o644, Content: []byte(etcdService)}
+	if present, _ := os.ReadFile(unitFile.Path); !bytes.Equal(present, unitFile.Content) {
+		if err := durable.Write(unitFile); err != nil {
+			return errors.Wrap(err, "writing "+etcdUnit)
+		}
 	}
 	if _, err := systemctl(ctx, "enable", "--no-reload", etcdUnit); err != nil {
 		return err
@@ -180,11 +184,11 @@ func (p properties) number(name string) int {
 }
 
 func (p properties) lastExit(ctx context.Context) string {
-	// ExecMainCode is the si_code of waitid(2), or 0 if there was no process.
+	// ExecMainCode is the si_code of waitid(2), or 0 if systemd has unloaded the unit after a clean end.
 	const exited = 1
 	switch p.number("ExecMainCode") {
 	case 0:
-		return etcdUnit + " is not started"
+		return etcdUnit + " is inactive: it was stopped, or its member has been removed"
 	case exited:
 		return exit{status: p.number("ExecMainStatus"), reason: journalReason(ctx, p.number("ExecMainPID"))}.String()
 	default:

@@ -1,5 +1,7 @@
 package install
 
+//revive:disable:error-strings These errors are sentences that go into a status as they are.
+
 import (
 	"bufio"
 	"context"

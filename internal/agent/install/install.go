@@ -1,6 +1,8 @@
 // Package install gets etcd's programs onto a host and checks them, without starting a member.
 package install
 
+//revive:disable:error-strings These errors are sentences that go into a status as they are.
+
 import (
 	"bytes"
 	"context"

@@ -3,6 +3,7 @@ package install
 import (
 	"archive/tar"
 	"crypto/sha256"
+	"encoding/json"
 	"encoding/pem"
 	"fmt"
 	"net/http"
@@ -308,4 +309,32 @@ func TestTheRealBinaryJudgesTheSettings(t *testing.T) {
 			})
 		}
 	}
+}
+
+// FuzzInstallRequest checks what a request turns into, without acting on it.
+func FuzzInstallRequest(f *testing.F) {
+	for _, seed := range []string{
+		`{"version":"3.6.18","installDir":"/../../bin","releaseURL":"https://u:p@[::1]:8/a?b#c"}`,
+		`{"version":"3.7.0-rc.1","installDir":"/","releaseURL":"http://a/e.tar.gz","extraArgs":{"cors":"* --name=x"}}`,
+		`{"version":"3.6.18","installDir":"/bin","extraArgs":{"-name":"x"},"cipherSuites":" , "}`,
+		`{"version":"3.6.18/../x","installDir":"/bin"}`,
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		g := NewWithT(t)
+		a := attempt{Options: Options{Root: "/host"}}
+		if json.Unmarshal(body, &a.InstallRequest) != nil || a.validate() != nil {
+			return
+		}
+		g.Expect(a.etcd()).To(HavePrefix("/host/"))
+		g.Expect(archiveName(a.Version)).NotTo(ContainSubstring("/"))
+		for _, flag := range extraFlags(a.ExtraArgs) {
+			name, _, _ := strings.Cut(flag, "=")
+			g.Expect(agent.OwnedFlag(name)).To(BeFalse())
+		}
+		if location, err := archiveURL(a.ReleaseURL, a.Version); err == nil {
+			g.Expect(public(location)).NotTo(MatchRegexp(`^\w+://[^/]*@|[?#]`))
+		}
+	})
 }
