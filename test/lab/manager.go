@@ -40,8 +40,9 @@ func (l *Lab) StartManager(ctx context.Context, flags ...string) (*Manager, erro
 	}
 	health, diagnostics := l.FreeAddress(), l.FreeAddress()
 	cmd := exec.Command(filepath.Join(l.Checkout, "bin", "manager"), slices.Concat(
-		[]string{"--health-addr=" + health, "--diagnostics-address=" + diagnostics, "--insecure-diagnostics", "-v=2"}, flags)...)
-	cmd.Env = []string{"KUBECONFIG=" + identity.Kubeconfig, "POD_NAMESPACE=" + ManagerNamespace}
+		[]string{"--health-addr=" + health, "--diagnostics-address=" + diagnostics, "--insecure-diagnostics", "-v=2"},
+		[]string{"--leader-elect-namespace=" + ManagerNamespace}, flags)...)
+	cmd.Env = []string{"KUBECONFIG=" + identity.Kubeconfig}
 	host.RunAsManager(cmd)
 	process, err := l.Run(fmt.Sprint("manager-", l.managers.Add(1)), cmd)
 	if err != nil {

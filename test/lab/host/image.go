@@ -27,12 +27,9 @@ cd "$1"
 cat >etc/cloud/cloud.cfg.d/99-lab.cfg <<END
 datasource_list: [ NoCloud ]
 network: {config: disabled}
-apt: {preserve_sources_list: true}
-locale: false
-ssh_genkeytypes: []
-resize_rootfs: false
-growpart: {mode: "off"}
 END
+# These modules serve an SSH server, a boot disk, locales and apt sources, none of which a host has.
+sed -i -E '/^ *- (ssh|set.passwords|growpart|resizefs|grub.dpkg|locale|apt.configure)$/d' etc/cloud/cloud.cfg
 mkdir -p etc/systemd/journald.conf.d
 printf '[Journal]\nStorage=volatile\nForwardToConsole=yes\n' >etc/systemd/journald.conf.d/lab.conf
 for unit in apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer e2scrub_all.timer e2scrub_reap.service \

@@ -87,15 +87,19 @@ func reap(pipe io.Reader) {
 	}
 }
 
-// TempDir makes a folder in parent, as os.MkdirTemp does, that is removed when this program ends, however it ends.
-// The parent may be a cgroup.
+// TempDir is os.MkdirTemp with RemoveAtExit.
 func TempDir(parent, pattern string) (string, error) {
 	dir, err := os.MkdirTemp(parent, pattern)
 	if err != nil {
 		return "", errors.WithStack(err)
 	}
-	_, err = entrust(charge{Dir: dir})
-	return dir, err
+	return dir, RemoveAtExit(dir)
+}
+
+// RemoveAtExit has a folder or a cgroup removed when this program ends, however it ends.
+func RemoveAtExit(dir string) error {
+	_, err := entrust(charge{Dir: dir})
+	return err
 }
 
 // RemoveAll removes a folder or a cgroup, and keeps trying while dying processes hold on to it.

@@ -74,11 +74,11 @@ func Enter(prepare func()) error {
 }
 
 func runOutside() (int, error) {
-	scratch, err := proc.TempDir("", "etcd-lab-scratch-")
+	scratch, err := proc.TempDir("", "etcd-lab-sandbox-")
 	if err != nil {
 		return 0, err
 	}
-	cgroups := makeCgroups()
+	cgroups := makeCgroups(filepath.Base(scratch))
 	defer func() {
 		for _, dir := range append(cgroups, scratch) {
 			_ = proc.RemoveAll(dir) // The reaper tries again.
@@ -174,7 +174,8 @@ func collectOrphans(pid int) (status syscall.WaitStatus, err error) {
 
 // makeCgroups makes a cgroup below the process's own, so that its limits still hold, in the unified tree and,
 // on a hybrid system, in systemd's. It returns none if one cannot be made: only container hosts need them.
-func makeCgroups() []string {
+// The name is the same in both, because systemd-nspawn copies its path from one tree to the other.
+func makeCgroups(name string) []string {
 	own, err := os.ReadFile("/proc/self/cgroup")
 	if err != nil {
 		return nil
@@ -189,8 +190,8 @@ func makeCgroups() []string {
 		if len(fields) != 3 || trees[fields[1]] == "" {
 			continue
 		}
-		dir, err := proc.TempDir(filepath.Join(trees[fields[1]], fields[2]), "etcd-lab-")
-		if err != nil {
+		dir := filepath.Join(trees[fields[1]], fields[2], name)
+		if os.Mkdir(dir, 0o755) != nil || proc.RemoveAtExit(dir) != nil {
 			return nil
 		}
 		made = append(made, dir)
