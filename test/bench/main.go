@@ -1,0 +1,137 @@
+// Command bench times create, scale, roll and repair against their floors, and measures a cluster at rest.
+// It fails if an operation does not finish or loses a write, but not if a target is missed.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/pkg/errors"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+)
+
+type options struct {
+	runs      int
+	kinds     []labv1.HostKind
+	scenarios []scenario
+	trace     bool
+}
+
+func main() {
+	lab.Isolate()
+	o, err := parseFlags()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(2)
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err = run(ctx, o)
+	interrupted := ctx.Err() != nil
+	stop()
+	switch {
+	case interrupted:
+		fmt.Fprintln(os.Stderr, "Interrupted.")
+		os.Exit(130)
+	case err != nil:
+		fmt.Fprintln(os.Stderr, "The benchmark failed:", err)
+		os.Exit(1)
+	}
+}
+
+func parseFlags() (o options, err error) {
+	flag.IntVar(&o.runs, "runs", 3, "How often each figure is measured.")
+	flag.BoolVar(&o.trace, "trace", false, "Print a timeline of each operation, with the manager's log.")
+	hosts := flag.String("hosts", "", "Any of process and container, with commas. The default is all that can run here.")
+	only := flag.String("only", "create,scale,roll,repair,rest", "What to measure, with commas.")
+	flag.Parse()
+	if o.runs < 1 {
+		return o, errors.New("-runs must be at least 1")
+	}
+	for name := range strings.SplitSeq(*only, ",") {
+		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
+		if i < 0 {
+			return o, errors.Errorf("-only: %q is not one of %s", name, flag.Lookup("only").DefValue)
+		}
+		o.scenarios = append(o.scenarios, scenarios[i])
+	}
+	o.kinds, err = parseHosts(*hosts)
+	return o, err
+}
+
+func parseHosts(list string) ([]labv1.HostKind, error) {
+	unavailable := lab.ContainersAvailable()
+	if list == "" {
+		if unavailable == nil {
+			return []labv1.HostKind{labv1.Process, labv1.Container}, nil
+		}
+		fmt.Println("Skipping container hosts:", unavailable)
+		return []labv1.HostKind{labv1.Process}, nil
+	}
+	var kinds []labv1.HostKind
+	for name := range strings.SplitSeq(list, ",") {
+		switch name {
+		case "process":
+			kinds = append(kinds, labv1.Process)
+		case "container":
+			if unavailable != nil {
+				return nil, unavailable
+			}
+			kinds = append(kinds, labv1.Container)
+		default:
+			return nil, errors.Errorf("-hosts: %q is neither process nor container", name)
+		}
+	}
+	return kinds, nil
+}
+
+// bench has one manager for all trials, and one cluster at a time.
+type bench struct {
+	options
+	lab     *lab.Lab
+	manager *lab.Manager
+	results results
+}
+
+func run(ctx context.Context, o options) (err error) {
+	load, err := os.ReadFile("/proc/loadavg")
+	if err != nil {
+		return errors.WithStack(err)
+	}
+	lastMinute, _, _ := strings.Cut(string(load), " ")
+	fmt.Printf("Starting the lab on %d cores, at a load average of %s.\n", runtime.NumCPU(), lastMinute)
+	b := &bench{options: o}
+	if b.lab, err = lab.Start(ctx); err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			b.lab.Keep()
+		}
+		err = kerrors.NewAggregate([]error{err, b.lab.Close()})
+	}()
+	if b.manager, err = b.lab.StartManager(ctx); err != nil {
+		return err
+	}
+	defer b.results.print(os.Stdout)
+	for _, kind := range o.kinds {
+		for n := range o.runs {
+			fmt.Printf("%s hosts, run %d of %d\n", kind, n+1, o.runs)
+			for _, s := range o.scenarios {
+				if err := b.try(ctx, s, kind); err != nil {
+					return errors.WithMessagef(err, "%s on %s hosts", s.name, kind)
+				}
+			}
+		}
+	}
+	return nil
+}

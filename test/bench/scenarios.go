@@ -1,0 +1,208 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+
+	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
+)
+
+type scenario struct {
+	name     string
+	replicas int32
+	run      func(*trial, context.Context) error
+}
+
+var scenarios = []scenario{
+	{"create", 3, (*trial).create},
+	{"scale", 1, (*trial).scale},
+	{"roll", 3, (*trial).roll},
+	{"repair", 3, (*trial).repair},
+	{"rest", 3, (*trial).rest},
+}
+
+const (
+	unhealthyTimeout = 10 * time.Second
+	// restingPoll is how often the manager probes a cluster at rest.
+	restingPoll = 10 * time.Second
+	restWindow  = 25 * time.Second
+)
+
+func (t *trial) create(ctx context.Context) error {
+	s, err := t.time(ctx, func() error { return t.lab.Create(ctx, t.wanted) }, t.ready)
+	if err != nil {
+		return err
+	}
+	t.results.addSpan(t.kind, operation{name: "create 3", containerLimit: 15 * time.Second}, s)
+	return nil
+}
+
+func (t *trial) scale(ctx context.Context) error {
+	if err := t.lab.Create(ctx, t.wanted); err != nil {
+		return err
+	}
+	for _, step := range []struct {
+		operation
+		replicas int32
+	}{
+		{operation{name: "scale 1 to 3"}, 3},
+		{operation{name: "scale 3 to 5", note: "etcd imposes no wait here, so the true floor is HOSTS UP"}, 5},
+		{operation{name: "scale 5 to 3", note: "etcd imposes no wait and no host is made, so the true floor is 0"}, 3},
+	} {
+		if err := t.age(ctx); err != nil {
+			return err
+		}
+		s, err := t.time(ctx, func() error { return t.cluster.Scale(ctx, step.replicas) }, t.whole)
+		if err != nil {
+			return err
+		}
+		t.results.addSpan(t.kind, step.operation, s)
+	}
+	return nil
+}
+
+func (t *trial) roll(ctx context.Context) error {
+	if err := t.establish(ctx); err != nil {
+		return err
+	}
+	writer, err := t.cluster.StartLoad(ctx)
+	if err != nil {
+		return err
+	}
+	s, err := t.time(ctx, func() error { return t.cluster.SetTemplate(ctx, labv1.LabMachineSpec{HostKind: t.kind}) }, t.whole)
+	if err != nil {
+		return err
+	}
+	// A gap that the last removal causes ends only with a later write.
+	if err := writer.WaitForWrites(ctx, 10); err != nil {
+		return err
+	}
+	report, err := writer.Finish(ctx)
+	if err != nil {
+		return err
+	}
+	t.results.addSpan(t.kind, operation{name: "roll 3", containerLimit: 20 * time.Second}, s)
+	t.results.add(t.kind, figure{name: "roll: longest gap between writes", unit: seconds}, report.LongestGap.Seconds())
+	t.results.add(t.kind, figure{name: "roll: writes that failed or timed out", unit: count}, float64(report.Failed))
+	return nil
+}
+
+func (t *trial) repair(ctx context.Context) error {
+	t.wanted.Spec.Remediation.UnhealthyTimeoutSeconds = new(int32(unhealthyTimeout.Seconds()))
+	if err := t.establish(ctx); err != nil {
+		return err
+	}
+	hosts, err := t.cluster.Hosts(ctx)
+	if err != nil {
+		return err
+	}
+	if err := sleep(ctx, rand.N(restingPoll)); err != nil {
+		return err
+	}
+	victim := hosts[rand.N(len(hosts))]
+	var shown, expired time.Time
+	s, err := t.time(ctx, victim.PowerOff, func(ctx context.Context) (_ time.Time, err error) {
+		if shown, err = t.watcher.until(ctx, "status to show the loss", func(s *state) bool { return !s.etcd.Status.Ready }); err != nil {
+			return time.Time{}, err
+		}
+		if _, err = t.watcher.until(ctx, "unhealthySince", func(s *state) bool {
+			since, found := s.unhealthySince[victim.Name()]
+			expired = since.Add(unhealthyTimeout)
+			return found
+		}); err != nil {
+			return time.Time{}, err
+		}
+		return t.whole(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	if len(s.newHosts) != 1 {
+		return errors.Errorf("the cluster is whole with %d new hosts, after it lost one", len(s.newHosts))
+	}
+	boot := s.newHosts[0].UpAt().Sub(s.newHosts[0].CreatedAt())
+	t.results.add(t.kind, figure{name: "repair: power-off until status is not ready", unit: seconds, limit: new(15.0)}, shown.Sub(s.start).Seconds())
+	t.results.add(t.kind, figure{name: "repair: the new host's boot", unit: seconds}, boot.Seconds())
+	t.results.add(t.kind, figure{name: "repair: timeout until whole, less that boot", unit: seconds, limit: new(8.0), note: "etcd imposes no wait here"},
+		(s.end.Sub(expired) - boot).Seconds())
+	t.results.add(t.kind, figure{name: "repair: power-off until whole", unit: seconds, note: fmt.Sprint("with a timeout of ", unhealthyTimeout)},
+		s.end.Sub(s.start).Seconds())
+	return nil
+}
+
+func (t *trial) rest(ctx context.Context) error {
+	if err := t.establish(ctx); err != nil {
+		return err
+	}
+	start := time.Now()
+	if err := sleep(ctx, restWindow); err != nil {
+		return err
+	}
+	writes, err := t.lab.Writes(t.cluster.Namespace)
+	if err != nil {
+		return err
+	}
+	if len(writes) == 0 {
+		return errors.New("the audit log lacks the writes that made the cluster, so it says nothing of those at rest")
+	}
+	writes = slices.DeleteFunc(writes, func(w plane.Write) bool { return w.Time.Before(start) })
+	for _, write := range writes {
+		fmt.Println("  written at rest:", write)
+	}
+	t.results.add(t.kind, figure{name: fmt.Sprint("rest: API writes in ", restWindow), unit: count, limit: new(0.0)}, float64(len(writes)))
+	return t.weigh(ctx)
+}
+
+func (t *trial) weigh(ctx context.Context) error {
+	manager, err := memoryOf(t.manager.PID())
+	if err != nil {
+		return err
+	}
+	hosts, err := t.cluster.Hosts(ctx)
+	if err != nil {
+		return err
+	}
+	var agent memory
+	for _, h := range hosts {
+		running := h.Processes("etcd-agent")
+		if len(running) != 1 {
+			return errors.Errorf("%s runs %d agents", h.Name(), len(running))
+		}
+		m, err := memoryOf(running[0].PID)
+		if err != nil {
+			return err
+		}
+		agent = memory{resident: max(agent.resident, m.resident), peak: max(agent.peak, m.peak)}
+	}
+	t.results.add(t.kind, figure{name: "rest: manager, resident", unit: megabytes, limit: new(80.0)}, manager.resident)
+	t.results.add(t.kind, figure{name: "rest: manager, peak", unit: megabytes, limit: new(80.0), note: "over all trials so far"}, manager.peak)
+	t.results.add(t.kind, figure{name: "rest: largest agent, resident", unit: megabytes, limit: new(25.0)}, agent.resident)
+	t.results.add(t.kind, figure{name: "rest: largest agent, peak", unit: megabytes, limit: new(25.0)}, agent.peak)
+	return nil
+}
+
+// memory is in millions of bytes.
+type memory struct{ resident, peak float64 }
+
+func memoryOf(pid int) (m memory, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err != nil {
+		return m, errors.WithStack(err)
+	}
+	for field, value := range map[string]*float64{"VmRSS:": &m.resident, "VmHWM:": &m.peak} {
+		_, rest, _ := strings.Cut(string(status), field)
+		if _, err := fmt.Sscan(rest, value); err != nil {
+			return m, errors.Wrapf(err, "%s of process %d", field, pid)
+		}
+		*value *= 1024 / 1e6
+	}
+	return m, nil
+}
