@@ -61,11 +61,13 @@ func timeOf(t *metav1.Time) time.Time {
 	return t.Time
 }
 
-// protect keeps Cluster API from destroying the host under its member, and a MachineHealthCheck from
-// judging a Machine that never becomes a Node.
+// protect keeps Cluster API from destroying the host under its member, and from checking or draining
+// a Node that never exists.
 func protect(m *clusterv1.Machine) {
 	metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.MemberHookAnnotation, "etcdadm-cluster")
 	metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.MachineSkipRemediationAnnotation, "")
+	metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.ExcludeNodeDrainingAnnotation, "")
+	metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation, "")
 }
 
 // editMachine is edit, but carries on if only the Machine's status has changed, which Cluster API writes often.

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -241,7 +242,8 @@ type resource[T objectType] interface {
 }
 
 type objectType interface {
-	etcdv1.EtcdadmCluster | etcdv1.EtcdMember | bootstrapv1.EtcdadmConfig | clusterv1.Cluster | corev1.Secret | corev1.ConfigMap
+	etcdv1.EtcdadmCluster | etcdv1.EtcdMember | bootstrapv1.EtcdadmConfig | clusterv1.Cluster |
+		corev1.Secret | corev1.ConfigMap | corev1.Service | discoveryv1.EndpointSlice
 }
 
 // get returns nil if there is no such object.
@@ -251,6 +253,14 @@ func get[T objectType, P resource[T]](ctx context.Context, from client.Reader, n
 		return nil, client.IgnoreNotFound(err)
 	}
 	return object, nil
+}
+
+// getLabelled does not take the cache's word that an object is missing: it holds only those that we have labelled.
+func getLabelled[T objectType, P resource[T]](ctx context.Context, r *Reconciler, namespace, name string) (P, error) {
+	if object, err := get[T, P](ctx, r.Client, namespace, name); object != nil || err != nil {
+		return object, err
+	}
+	return get[T, P](ctx, r.APIReader, namespace, name)
 }
 
 func byName[T objectType, P resource[T]](items []T) map[string]P {

@@ -6,6 +6,7 @@ import "github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 const (
 	reasonClusterNotFound   plan.Reason = "ClusterNotFound"
 	reasonClusterTaken      plan.Reason = "ClusterTaken"
+	reasonDeletionRefused   plan.Reason = "DeletionRefused"
 	reasonInvalidCA         plan.Reason = "InvalidCA"
 	reasonRecordUnreadable  plan.Reason = "RecordUnreadable"
 	reasonTemplateUnusable  plan.Reason = "TemplateUnusable"
@@ -14,6 +15,8 @@ const (
 	reasonFieldIgnored      plan.Reason = "FieldIgnored"
 	reasonHostWarning       plan.Reason = "HostWarning"
 
+	reasonInUse       plan.Reason = "InUse"
+	reasonReadyToMove plan.Reason = "ReadyToMove"
 	reasonValid       plan.Reason = "Valid"
 	reasonNotReady    plan.Reason = "NotReady"
 	reasonProvisioned plan.Reason = "Provisioned"

@@ -88,8 +88,12 @@ const immediately = time.Nanosecond
 
 // retry keeps a lost race with another writer out of the log: the next pass sees who won.
 func retry(err error) (ctrl.Result, error) {
-	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
+	if lostRace(err) {
 		return ctrl.Result{RequeueAfter: fastestPoll}, nil
 	}
 	return ctrl.Result{}, err
+}
+
+func lostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -79,10 +78,7 @@ func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
 
 	object := p.record.object.DeepCopy()
 	if object == nil {
-		object = &corev1.ConfigMap{Data: data, ObjectMeta: metav1.ObjectMeta{
-			Namespace: p.etcd.Namespace, Name: RecordName(p.etcd.Name),
-			Labels: p.labels(), OwnerReferences: []metav1.OwnerReference{p.controllerRef()},
-		}}
+		object = &corev1.ConfigMap{Data: data, ObjectMeta: p.dependent(RecordName(p.etcd.Name))}
 		err = p.Client.Create(ctx, object)
 	} else {
 		err = p.edit(ctx, object, func() { object.Data = data })

@@ -35,12 +35,16 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 	conditions.dropUnusable()
 	p.describeStep(conditions, step)
 
-	var membersErr error
+	var errs []error
 	if p.view.Paused == "" {
-		membersErr = p.reportMembers(ctx, report)
+		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, status, conditions))
 		p.describeCluster(status, report)
 		p.describeHealth(conditions, step, report)
 		p.describeChanges(conditions, report)
+		if !p.deleting() && !p.view.Obstacle.IsSet() {
+			errs = append(errs, p.reportService(ctx, report))
+		}
+		errs = append(errs, p.reportOnCluster(ctx, status))
 	}
 	if !equality.Semantic.DeepEqual(status, &p.etcd.Status) {
 		before := p.etcd.Status
@@ -52,10 +56,35 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 		}
 		p.warn(ctx, &before, step)
 	}
-	if status.Ready && p.view.Paused == "" {
-		return kerrors.NewAggregate([]error{membersErr, p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradingAnnotation) })})
+	errs = append(errs, p.edit(ctx, p.etcd, func() {
+		if p.markMove(); status.Ready && p.view.Paused == "" {
+			delete(p.etcd.Annotations, etcdv1.UpgradingAnnotation)
+		}
+	}))
+
+	// One object that lags in the cache holds up no other, and is tried again soon.
+	all := kerrors.Flatten(kerrors.NewAggregate(errs))
+	if all != nil && slices.ContainsFunc(all.Errors(), lostRace) {
+		p.memory.distrustCache.Store(true)
+		p.memory.unfinished = true
 	}
-	return membersErr
+	return kerrors.FilterOut(all, lostRace)
+}
+
+// reportOnCluster gives the Cluster a condition that its availabilityGates can name.
+func (p *pass) reportOnCluster(ctx context.Context, status *etcdv1.EtcdadmClusterStatus) error {
+	if p.cluster == nil || p.rival() != "" || !p.cluster.DeletionTimestamp.IsZero() {
+		return nil
+	}
+	available := meta.FindStatusCondition(status.Conditions, clusterv1.AvailableCondition)
+	summary := notice(plan.Reason(available.Reason), available.Message)
+	if available.Status == metav1.ConditionTrue {
+		summary.Message = "" // it counts the voters, and every write here wakes all of the Cluster's controllers
+	}
+	return p.editStatus(ctx, p.cluster, func() {
+		c := conditionSet{conditions: &p.cluster.Status.Conditions, generation: p.cluster.Generation}
+		c.set(etcdv1.ClusterEtcdAvailableCondition, available.Status, summary)
+	})
 }
 
 func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.Report) {
@@ -70,6 +99,7 @@ func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.
 	status.Selector = labels.Set{clusterv1.ClusterNameLabel: p.clusterName, etcdv1.EtcdClusterLabel: p.etcd.Name}.String()
 	status.Replicas, status.ReadyReplicas, status.UpToDateReplicas = int32(report.Replicas), int32(report.ReadyReplicas), int32(report.UpToDateReplicas)
 	status.Version = report.Version
+	status.CertificateExpiry = optionalTime(p.firstExpiry())
 
 	if !report.Quorum {
 		for i := range status.StrayMembers {
@@ -85,9 +115,20 @@ func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.
 	}
 }
 
+func (p *pass) firstExpiry() time.Time {
+	first := p.secrets.clientExpiry()
+	for _, member := range p.members {
+		if end := timeOf(member.Status.CertificateExpiry); member.Status.MemberID != "" && !end.IsZero() && (first.IsZero() || end.Before(first)) {
+			first = end
+		}
+	}
+	return first
+}
+
 func (p *pass) describeStep(c conditionSet, step plan.Step) {
 	c.set(etcdv1.ProgressingCondition, truth(step.Action != plan.Done && step.Action != plan.Blocked && p.view.Paused == ""), step.Notice)
 	c.flag(etcdv1.BlockedCondition, when(step.Action == plan.Blocked, step.Notice))
+	c.flag(etcdv1.InUseCondition, when(p.inUse(), notice(reasonInUse, "The control plane of "+p.clusterName+" keeps its state here.")))
 	c.flag(clusterv1.PausedCondition, when(p.view.Paused != "", step.Notice))
 	c.flag(clusterv1.DeletingCondition, when(p.view.Teardown != plan.NoTeardown, notice(plan.ReasonDeleting, step.Message)))
 }

@@ -8,13 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -31,13 +29,7 @@ func (p *pass) reportMembers(ctx context.Context, report plan.Report) error {
 		if err == nil && m.DeletionTimestamp.IsZero() {
 			err = p.reportMachine(ctx, m, p.view.Machines[i], member)
 		}
-		// One object that lags in the cache must not hold up the others, nor the cluster's status.
-		if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err) {
-			p.memory.distrustCache.Store(true)
-			p.memory.unfinished = true
-		} else {
-			errs = append(errs, err)
-		}
+		errs = append(errs, err)
 	}
 	return kerrors.NewAggregate(errs)
 }
@@ -67,6 +59,7 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 		if err := p.Client.Create(ctx, member); err != nil {
 			return nil, err
 		}
+		p.members[m.Name] = member
 	}
 	before := member.Status.DeepCopy()
 	p.describeMember(&member.Status, m, seen, state)
@@ -94,7 +87,9 @@ func (p *pass) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.Mach
 	status.UnhealthySince = optionalTime(state.UnhealthySince)
 	if probe := p.facts.members[seen.ClientURL]; probe.Answer >= plan.Answered && probe.MemberID == seen.MemberID {
 		status.Version, status.DatabaseSize = probe.Version, apiresource.NewQuantity(coarse(probe.DatabaseSize), apiresource.BinarySI)
+		status.CertificateExpiry = optionalTime(probe.CertificateExpiry)
 	}
+	// An open connection keeps the certificate that it began with, so the agent knows better.
 	if agent := p.agentStatus(m); agent != nil {
 		status.CertificateExpiry = optionalTime(agent.Etcd.CertificateExpiry)
 	}
@@ -170,17 +165,14 @@ func (p *pass) reportMachine(ctx context.Context, m *clusterv1.Machine, seen pla
 		return err
 	}
 
-	before := m.DeepCopy()
-	c := conditionSet{conditions: &m.Status.Conditions, generation: m.Generation}
-	healthy := meta.FindStatusCondition(member.Status.Conditions, etcdv1.HealthyCondition)
-	c.set(etcdv1.MachineMemberHealthyCondition, healthy.Status, notice(plan.Reason(healthy.Reason), healthy.Message))
-	if seen.UpToDate {
-		c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
-	} else {
-		c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for another Machine."))
-	}
-	if equality.Semantic.DeepEqual(before.Status.Conditions, m.Status.Conditions) {
-		return nil
-	}
-	return p.Client.Status().Patch(ctx, m, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return p.editStatus(ctx, m, func() {
+		c := conditionSet{conditions: &m.Status.Conditions, generation: m.Generation}
+		healthy := meta.FindStatusCondition(member.Status.Conditions, etcdv1.HealthyCondition)
+		c.set(etcdv1.MachineMemberHealthyCondition, healthy.Status, notice(plan.Reason(healthy.Reason), healthy.Message))
+		if seen.UpToDate {
+			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
+		} else {
+			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for another Machine."))
+		}
+	})
 }

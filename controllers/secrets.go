@@ -1,13 +1,16 @@
 package controllers
 
 import (
+	"bytes"
 	"context"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -44,15 +47,11 @@ func (s secrets) all() []*corev1.Secret {
 	return slices.DeleteFunc([]*corev1.Secret{s.client, s.trust, s.ca, s.agentCA}, func(s *corev1.Secret) bool { return s == nil })
 }
 
-// readSecrets never takes the cache's word that a Secret is missing: it holds only those that we have labelled.
 func (r *Reconciler) readSecrets(ctx context.Context, namespace, cluster string) (s secrets, err error) {
 	for name, secret := range map[string]**corev1.Secret{
 		caName(cluster): &s.ca, bootstrap.AgentCASecretName(cluster): &s.agentCA, trustName(cluster): &s.trust, clientName(cluster): &s.client,
 	} {
-		if *secret, err = get[corev1.Secret](ctx, r.Client, namespace, name); *secret == nil && err == nil {
-			*secret, err = get[corev1.Secret](ctx, r.APIReader, namespace, name)
-		}
-		if err != nil {
+		if *secret, err = getLabelled[corev1.Secret](ctx, r, namespace, name); err != nil {
 			return s, err
 		}
 	}
@@ -87,9 +86,9 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 		}
 	}
 	for _, secret := range s.all() {
-		if secret.Annotations[generatedAnnotation] != "" {
+		if annotated(secret, generatedAnnotation) {
 			err = p.own(ctx, secret)
-		} else {
+		} else if secret != s.trust || len(secret.Data[corev1.TLSPrivateKeyKey]) == 0 {
 			// An owner would delete the user's Secret with the cluster.
 			err = p.edit(ctx, secret, func() { addLabels(secret, merged(p.labels(), map[string]string{moveLabel: ""})) })
 		}
@@ -97,7 +96,7 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.fault = p.connect(); s.fault.IsSet() || s.client == nil {
+	if s.fault = p.connect(); s.fault.IsSet() || s.client == nil || (s.trust != nil && !annotated(s.trust, generatedAnnotation)) {
 		return nil
 	}
 	return p.publishTrust(ctx)
@@ -105,7 +104,7 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 
 // foreignTrust refuses to start beside the CA of another etcd, such as a control plane's own.
 func (p *pass) foreignTrust() plan.Notice {
-	if s := p.secrets.trust; s != nil && !p.hasHistory() && s.Annotations[generatedAnnotation] == "" &&
+	if s := p.secrets.trust; s != nil && !p.hasHistory() && !annotated(s, generatedAnnotation) &&
 		(len(s.Data[corev1.TLSPrivateKeyKey]) > 0 || p.secrets.ca == nil) {
 		return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s holds the CA of another etcd. If that is gone, delete the Secret. "+
 			"To bring your own CA, put it in %s.", s.Name, caName(p.clusterName)))
@@ -124,26 +123,28 @@ func (p *pass) createCA(ctx context.Context, name string, generate func(string, 
 // createSecret avoids Cluster API's own Secret type, because KubeadmControlPlane takes such Secrets over.
 func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair) (*corev1.Secret, error) {
 	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: p.etcd.Namespace, Name: name, Labels: p.labels(),
-			Annotations:     map[string]string{generatedAnnotation: "true"},
-			OwnerReferences: []metav1.OwnerReference{p.controllerRef()},
-		},
-		Type: corev1.SecretTypeOpaque,
-		Data: map[string][]byte{corev1.TLSCertKey: pair.Certificate},
+		ObjectMeta: p.dependent(name),
+		Type:       corev1.SecretTypeOpaque,
+		Data:       map[string][]byte{corev1.TLSCertKey: pair.Certificate},
 	}
+	secret.Annotations = map[string]string{generatedAnnotation: "true"}
 	if pair.Key != nil {
 		secret.Type, secret.Data[corev1.TLSPrivateKeyKey] = corev1.SecretTypeTLS, pair.Key
 	}
 	return secret, p.Client.Create(ctx, secret)
 }
 
+// publishTrust never overwrites a Secret that somebody else made.
 func (p *pass) publishTrust(ctx context.Context) (err error) {
 	chain := p.memory.links.ca.Chain()
-	if trust := p.secrets.trust; trust != nil {
-		return p.edit(ctx, trust, func() { trust.Data = map[string][]byte{corev1.TLSCertKey: chain} })
+	switch trust := p.secrets.trust; {
+	case trust == nil:
+		p.secrets.trust, err = p.createSecret(ctx, trustName(p.clusterName), pki.KeyPair{Certificate: chain})
+	case annotated(trust, generatedAnnotation):
+		err = p.edit(ctx, trust, func() { trust.Data = map[string][]byte{corev1.TLSCertKey: chain} })
+	case len(trust.Data[corev1.TLSPrivateKeyKey]) > 0 || !bytes.Contains(trust.Data[corev1.TLSCertKey], p.memory.links.ca.Certificate()):
+		err = errors.Errorf("the Secret %s holds a key, or the CA of another etcd; if nothing needs it, delete it", trust.Name)
 	}
-	p.secrets.trust, err = p.createSecret(ctx, trustName(p.clusterName), pki.KeyPair{Certificate: chain})
 	return err
 }
 
@@ -160,4 +161,16 @@ func (p *pass) issueClientSecret(ctx context.Context) error {
 
 func keyPair(secret *corev1.Secret) pki.KeyPair {
 	return pki.KeyPair{Certificate: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}
+}
+
+// clientExpiry is zero if there is no readable client certificate.
+func (s secrets) clientExpiry() time.Time {
+	if s.client != nil {
+		if block, _ := pem.Decode(s.client.Data[corev1.TLSCertKey]); block != nil {
+			if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
+				return certificate.NotAfter
+			}
+		}
+	}
+	return time.Time{}
 }

@@ -64,6 +64,15 @@ func (p *pass) edit(ctx context.Context, object client.Object, change func()) er
 	return p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
+// editStatus is edit for the status of Cluster API's objects, which have other writers.
+func (p *pass) editStatus(ctx context.Context, object client.Object, change func()) error {
+	before := object.DeepCopyObject().(client.Object)
+	if change(); equality.Semantic.DeepEqual(before, object) {
+		return nil
+	}
+	return p.Client.Status().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
 // discard deletes this very object, and not a later one of its name.
 func (p *pass) discard(ctx context.Context, object client.Object) error {
 	return client.IgnoreNotFound(p.Client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}))

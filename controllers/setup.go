@@ -6,6 +6,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,12 +31,14 @@ import (
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters/status;etcdadmclusters/finalizers;etcdmembers/status,verbs=update
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdmembers,verbs=get;list;watch;create;delete
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch;create;delete
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines/status,verbs=patch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machines/status,verbs=patch
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io;vmware.infrastructure.cluster.x-k8s.io,resources=*,verbs=get;create;patch;delete
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=*,verbs=get
 // +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create
+// +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch;create;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 //
 // Changing an owner reference takes the right to delete the object, where the API server enforces that.
@@ -44,13 +47,13 @@ import (
 // NewScheme returns the kinds that the reconcilers use.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme} {
+	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme} {
 		utilruntime.Must(add(scheme))
 	}
 	return scheme
 }
 
-// CacheOptions keeps other people's Machines, Secrets and ConfigMaps out of the manager's memory.
+// CacheOptions keeps other people's Machines, Secrets and the like out of the manager's memory.
 // An empty namespace means all.
 func CacheOptions(namespace string) cache.Options {
 	labelled, err := labels.NewRequirement(etcdv1.EtcdClusterLabel, selection.Exists, nil)
@@ -58,7 +61,9 @@ func CacheOptions(namespace string) cache.Options {
 	ours := cache.ByObject{Label: labels.NewSelector().Add(*labelled)}
 	options := cache.Options{
 		DefaultTransform: cache.TransformStripManagedFields(),
-		ByObject:         map[client.Object]cache.ByObject{&clusterv1.Machine{}: ours, &corev1.Secret{}: ours, &corev1.ConfigMap{}: ours},
+		ByObject: map[client.Object]cache.ByObject{
+			&clusterv1.Machine{}: ours, &corev1.Secret{}: ours, &corev1.ConfigMap{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours,
+		},
 	}
 	if namespace != "" {
 		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
@@ -83,6 +88,8 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		Watches(&etcdv1.EtcdMember{}, byLabel, builder.WithPredicates(onUpdate(intentChanged))).
 		Watches(&corev1.Secret{}, byLabel).
 		Watches(&corev1.ConfigMap{}, byLabel).
+		Watches(&corev1.Service{}, byLabel).
+		Watches(&discoveryv1.EndpointSlice{}, byLabel).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			// The default back-off reaches 1000 s, in which nothing would be probed or repaired.

@@ -85,7 +85,7 @@ func unhealthyTimeout(etcd *etcdv1.EtcdadmCluster) (time.Duration, plan.Notice) 
 
 func (o *objects) handover() plan.Handover {
 	fallback := etcdv1.NoHandover
-	if o.cluster != nil && (o.cluster.Spec.ControlPlaneRef.IsDefined() || o.cluster.Spec.Topology.IsDefined()) {
+	if o.hasControlPlane() {
 		fallback = etcdv1.ManualHandover
 	}
 	if cmp.Or(o.etcd.Spec.ControlPlane.Handover, fallback) == etcdv1.NoHandover {

@@ -30,6 +30,7 @@ func (p *pass) buildView() plan.View {
 		Record:                p.record.Record,
 		ClientSecret:          p.secrets.client != nil,
 		Announced:             strings.FieldsFunc(p.etcd.Status.Endpoints, func(r rune) bool { return r == ',' }),
+		HandoverPending:       meta.IsStatusConditionTrue(p.etcd.Status.Conditions, etcdv1.HandoverPendingCondition),
 		Leftovers:             p.leftovers(),
 		Probes:                make(map[string]plan.Probe, len(p.facts.members)),
 		LeaderSees:            p.facts.leaderSees,
@@ -176,6 +177,9 @@ func (o *objects) obstacle() plan.Notice {
 		return notice(reasonClusterNotFound, fmt.Sprintf("spec.clusterName: there is no Cluster %s in this namespace. Create it, or set spec.clusterName.", o.clusterName))
 	case o.rival() != "":
 		return notice(reasonClusterTaken, fmt.Sprintf("spec.clusterName: the Cluster %s already has the EtcdadmCluster %s, and can have only one. Delete this one.", o.clusterName, o.rival()))
+	case o.deletionRefused():
+		return notice(reasonDeletionRefused, fmt.Sprintf("The control plane of %s keeps its state here, so nothing is deleted. Delete the Cluster, or set the annotation %s=true.",
+			o.clusterName, etcdv1.AllowDeletionAnnotation))
 	case o.record.fault.IsSet():
 		return o.record.fault
 	}
@@ -198,11 +202,29 @@ func (o *objects) teardown() plan.Teardown {
 		return plan.Destroy
 	}
 	switch {
-	case o.etcd.DeletionTimestamp.IsZero():
+	case o.etcd.DeletionTimestamp.IsZero() || o.deletionRefused():
 		return plan.NoTeardown
-	// The garbage collector may have dropped its finalizer already, but then the record has lost its owner.
-	case slices.Contains(o.etcd.Finalizers, metav1.FinalizerOrphanDependents), o.record.object != nil && !metav1.IsControlledBy(o.record.object, o.etcd):
+	case o.orphaning():
 		return plan.Orphan
 	}
 	return plan.Destroy
+}
+
+// orphaning also holds once the garbage collector has dropped its finalizer: then the record has lost its owner.
+func (o *objects) orphaning() bool {
+	return slices.Contains(o.etcd.Finalizers, metav1.FinalizerOrphanDependents) || (o.record.object != nil && !metav1.IsControlledBy(o.record.object, o.etcd))
+}
+
+func (o *objects) hasControlPlane() bool {
+	return o.cluster != nil && (o.cluster.Spec.ControlPlaneRef.IsDefined() || o.cluster.Spec.Topology.IsDefined())
+}
+
+// inUse is true once a control plane can have started on this etcd, until its Cluster is deleted.
+func (o *objects) inUse() bool {
+	return o.hasControlPlane() && o.cluster.DeletionTimestamp.IsZero() && o.secrets.client != nil && o.hasHistory()
+}
+
+// deletionRefused backs up the admission policy, which may not be installed, or may have seen an old status.
+func (o *objects) deletionRefused() bool {
+	return !o.etcd.DeletionTimestamp.IsZero() && o.inUse() && !o.orphaning() && o.etcd.Annotations[etcdv1.AllowDeletionAnnotation] != "true"
 }

@@ -245,6 +245,14 @@ type EtcdadmClusterStatus struct {
 	// +optional
 	Version string `json:"version,omitempty"`
 
+	// certificateExpiry is when the first of the members' certificates and the API server's client certificate ends.
+	// +optional
+	CertificateExpiry *metav1.Time `json:"certificateExpiry,omitempty"`
+
+	// moveWindowEnd is when the Machines stop being acceptable to clusterctl move.
+	// +optional
+	MoveWindowEnd *metav1.Time `json:"moveWindowEnd,omitempty"`
+
 	// strayMembers are the members that etcd lists but that have no Machine.
 	// +optional
 	// +listType=map

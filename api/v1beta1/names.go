@@ -20,6 +20,11 @@ const (
 	// UpgradeCompleteAnnotation acknowledges the published endpoints in a Manual hand-over.
 	// A value that starts with "list-" acknowledges only the list with that hash. The controller removes it.
 	UpgradeCompleteAnnotation = "controlplane.cluster.x-k8s.io/upgrade-complete"
+	// AllowDeletionAnnotation, set to "true", lets an EtcdadmCluster be deleted under a live control plane.
+	AllowDeletionAnnotation = "etcdcluster.cluster.x-k8s.io/allow-deletion"
+	// PrepareMoveAnnotation makes the Machines acceptable to clusterctl move for 15 minutes or, set to "cancel",
+	// ends that. The controller removes it.
+	PrepareMoveAnnotation = "etcdcluster.cluster.x-k8s.io/prepare-move"
 )
 
 // Annotations that the controller keeps on a Machine. They outlive status, which a move or a backup drops.
@@ -61,6 +66,10 @@ const (
 	BlockedCondition = "Blocked"
 	// HandoverPendingCondition is true while a client may still use an earlier list of endpoints.
 	HandoverPendingCondition = "HandoverPending"
+	// InUseCondition is true while a control plane depends on the cluster, and deleting it is refused.
+	InUseCondition = "InUse"
+	// ReadyToMoveCondition is true while clusterctl move accepts the Machines.
+	ReadyToMoveCondition = "ReadyToMove"
 )
 
 // Condition types of an EtcdMember.
@@ -73,3 +82,6 @@ const (
 
 // MachineMemberHealthyCondition mirrors the EtcdMember's Healthy condition on its Machine, and is a readiness gate there.
 const MachineMemberHealthyCondition = "EtcdMemberHealthy"
+
+// ClusterEtcdAvailableCondition mirrors the EtcdadmCluster's Available condition on its Cluster, for availabilityGates.
+const ClusterEtcdAvailableCondition = "EtcdAvailable"

@@ -229,6 +229,14 @@ func (in *EtcdadmClusterStatus) DeepCopyInto(out *EtcdadmClusterStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.CertificateExpiry != nil {
+		in, out := &in.CertificateExpiry, &out.CertificateExpiry
+		*out = (*in).DeepCopy()
+	}
+	if in.MoveWindowEnd != nil {
+		in, out := &in.MoveWindowEnd, &out.MoveWindowEnd
+		*out = (*in).DeepCopy()
+	}
 	if in.StrayMembers != nil {
 		in, out := &in.StrayMembers, &out.StrayMembers
 		*out = make([]StrayMember, len(*in))

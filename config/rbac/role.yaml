@@ -17,6 +17,15 @@ rules:
   - patch
   - watch
 - apiGroups:
+  - ""
+  resources:
+  - services
+  verbs:
+  - create
+  - get
+  - list
+  - watch
+- apiGroups:
   - bootstrap.cluster.x-k8s.io
   resources:
   - etcdadmconfigs
@@ -39,7 +48,15 @@ rules:
   verbs:
   - get
   - list
+  - patch
   - watch
+- apiGroups:
+  - cluster.x-k8s.io
+  resources:
+  - clusters/status
+  - machines/status
+  verbs:
+  - patch
 - apiGroups:
   - cluster.x-k8s.io
   resources:
@@ -52,17 +69,21 @@ rules:
   - patch
   - watch
 - apiGroups:
-  - cluster.x-k8s.io
-  resources:
-  - machines/status
-  verbs:
-  - patch
-- apiGroups:
   - controlplane.cluster.x-k8s.io
   resources:
   - '*'
   verbs:
   - get
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
+  verbs:
+  - create
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - etcdcluster.cluster.x-k8s.io
   resources:

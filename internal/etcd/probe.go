@@ -10,10 +10,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/pkg/errors"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/peer"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -29,6 +32,8 @@ type Probe struct {
 	plan.Probe
 	Learner      bool
 	DatabaseSize int64
+	// CertificateExpiry is when the certificate ends that the member served this connection with.
+	CertificateExpiry time.Time
 }
 
 // Probe asks for the member's status and then for a linearizable read. A failure is part of the answer.
@@ -37,11 +42,16 @@ type Probe struct {
 func (c *Client) Probe(ctx context.Context) Probe {
 	var p Probe
 	err := c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		reply, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-		if err == nil {
-			p = fromStatus(reply)
+		var remote peer.Peer
+		reply, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}, grpc.Peer(&remote))
+		if err != nil {
+			return err
 		}
-		return err
+		p = fromStatus(reply)
+		if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
+			p.CertificateExpiry = info.State.PeerCertificates[0].NotAfter
+		}
+		return nil
 	})
 	if err == nil && !p.Learner && p.Leader != 0 {
 		err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {

@@ -777,6 +777,11 @@ spec:
           status:
             description: EtcdadmClusterStatus is what the controller last saw.
             properties:
+              certificateExpiry:
+                description: certificateExpiry is when the first of the members' certificates
+                  and the API server's client certificate ends.
+                format: date-time
+                type: string
               conditions:
                 description: conditions are described in docs/conditions.md.
                 items:
@@ -848,6 +853,11 @@ spec:
                 description: initialized means that the cluster has its identity,
                   and is never initialised again.
                 type: boolean
+              moveWindowEnd:
+                description: moveWindowEnd is when the Machines stop being acceptable
+                  to clusterctl move.
+                format: date-time
+                type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
                   this status answers.

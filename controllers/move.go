@@ -1,0 +1,69 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	kerrors "k8s.io/apimachinery/pkg/util/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// clusterctl refuses to move a Machine without a Node. For the length of a window that a person opens,
+// our Machines name one that does not exist. The window is kept in status, which a move leaves behind.
+const (
+	moveWindow = 15 * time.Minute
+
+	// blockMoveAnnotation makes clusterctl wait after pausing, until we have seen the pause and so act no more.
+	blockMoveAnnotation = "clusterctl.cluster.x-k8s.io/block-move"
+	blockMoveValue      = "etcdadm-cluster"
+)
+
+func placeholderNode(m *clusterv1.Machine) string { return "etcd-not-a-node-" + string(m.UID) }
+
+// reportMove opens and closes the window, and brings the Machines in line with it.
+func (p *pass) reportMove(ctx context.Context, status *etcdv1.EtcdadmClusterStatus, c conditionSet) error {
+	if request, asked := p.etcd.Annotations[etcdv1.PrepareMoveAnnotation]; asked {
+		status.MoveWindowEnd = optionalTime(time.Now().Add(moveWindow))
+		if request == "cancel" {
+			status.MoveWindowEnd = nil
+		}
+	}
+	if p.deleting() || time.Now().After(timeOf(status.MoveWindowEnd)) {
+		status.MoveWindowEnd = nil
+	}
+
+	open := status.MoveWindowEnd != nil
+	var errs []error
+	for _, m := range p.machines {
+		errs = append(errs, p.editStatus(ctx, m, func() {
+			switch {
+			case open && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
+				m.Status.NodeRef.Name = placeholderNode(m)
+			case (!open || !m.DeletionTimestamp.IsZero()) && m.Status.NodeRef.Name == placeholderNode(m):
+				m.Status.NodeRef.Name = ""
+			}
+		}))
+	}
+	err := kerrors.NewAggregate(errs)
+	movable := !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })
+	c.flag(etcdv1.ReadyToMoveCondition, when(open && movable && err == nil && annotated(p.etcd, blockMoveAnnotation),
+		notice(reasonReadyToMove, "Run clusterctl move before status.moveWindowEnd.")))
+	return err
+}
+
+// markMove runs once status holds the window, so that a crash in between loses no request.
+func (p *pass) markMove() {
+	if p.view.Paused == "" {
+		delete(p.etcd.Annotations, etcdv1.PrepareMoveAnnotation)
+	}
+	switch {
+	case p.view.Paused == "" && p.etcd.Status.MoveWindowEnd != nil && !annotated(p.etcd, blockMoveAnnotation):
+		metav1.SetMetaDataAnnotation(&p.etcd.ObjectMeta, blockMoveAnnotation, blockMoveValue)
+	case (p.view.Paused != "" || p.etcd.Status.MoveWindowEnd == nil) && p.etcd.Annotations[blockMoveAnnotation] == blockMoveValue:
+		delete(p.etcd.Annotations, blockMoveAnnotation)
+	}
+}
