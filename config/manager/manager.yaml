@@ -1,0 +1,60 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: manager
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: etcd-controller-manager
+  labels:
+    control-plane: controller-manager
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      cluster.x-k8s.io/provider: infrastructure-etcd
+      control-plane: controller-manager
+  template:
+    metadata:
+      labels:
+        cluster.x-k8s.io/provider: infrastructure-etcd
+        control-plane: controller-manager
+    spec:
+      serviceAccountName: manager
+      nodeSelector:
+        kubernetes.io/os: linux
+      # A management cluster may have no workers.
+      tolerations:
+      - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: manager
+        image: localhost/cluster-api-provider-etcd:unreleased
+        command: [/manager]
+        args:
+        - --leader-elect
+        - --health-addr=:9440
+        - --diagnostics-address=:8443
+        ports:
+        - {name: healthz, containerPort: 9440}
+        - {name: metrics, containerPort: 8443}
+        livenessProbe:
+          httpGet: {path: /healthz, port: healthz}
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet: {path: /readyz, port: healthz}
+          timeoutSeconds: 5
+        # Memory grows with the fleet, and a manager that is killed at a limit repairs nothing.
+        resources:
+          requests: {cpu: 100m, memory: 128Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        terminationMessagePolicy: FallbackToLogsOnError

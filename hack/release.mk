@@ -1,0 +1,42 @@
+# Packages the provider as a clusterctl repository and an image. See docs/install.md.
+IMAGE ?= localhost/cluster-api-provider-etcd:$(VERSION)
+ARCHES ?= amd64 arm64
+OUT ?= out
+KUBECTL ?= $(TOOLS)/kubectl
+RELEASE = $(OUT)/infrastructure-etcd/$(VERSION)
+
+.PHONY: release image image-files
+
+release: $(filter $(TOOLS)/%,$(KUBECTL)) ## Write a clusterctl repository into out/, for the image IMAGE
+	@rm -rf "$(RELEASE)" && mkdir -p "$(RELEASE)"
+	@components=$$($(KUBECTL) kustomize config/default) && printf '%s\n' "$$components" | \
+		sed 's|image: localhost/cluster-api-provider-etcd:unreleased$$|image: $(IMAGE)|' >"$(RELEASE)/infrastructure-components.yaml"
+	@cp metadata.yaml templates/*.yaml "$(RELEASE)"
+	@echo "Wrote $(RELEASE), for the image $(IMAGE)"
+
+# buildah adds to a list that exists, so the last build's list goes first.
+image: image-files ## Build the image IMAGE for ARCHES, with buildah
+	@buildah manifest rm $(IMAGE) >/dev/null 2>&1 || true
+	buildah build $(ARCHES:%=--platform linux/%) --manifest $(IMAGE) .
+
+# The image's user owns none of these files, whatever the umask is.
+image-files: build bin/ca-certificates.crt
+	@for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch hack/progress.sh "Building the image's manager for $$arch" \
+		go build -ldflags "$(LDFLAGS)" -o bin/manager-linux-$$arch . || exit; done
+	@chmod a+rX bin/ca-certificates.crt bin/etcd-agent-linux-* bin/manager-linux-*
+
+bin/ca-certificates.crt: hack/ca-roots/go.mod hack/ca-roots/main.go
+	@mkdir -p bin
+	go -C hack/ca-roots run . >$@.new && mv $@.new $@
+
+# The templates are checked against the CRDs in this folder. Those of other providers may be put beside these.
+AWS_MODULE := sigs.k8s.io/cluster-api-provider-aws/v2
+AWS_CRDS := $(foreach k,awsclusters awsmachinetemplates,$(TOOLS)/provider-crds/infrastructure.cluster.x-k8s.io_$(k).yaml)
+$(AWS_CRDS): hack/provider-crds/go.mod
+	@mkdir -p $(@D)
+	@go -C $(<D) mod download $(AWS_MODULE)
+	@install -m 644 "$$(go -C $(<D) list -m -f '{{.Dir}}' $(AWS_MODULE))/config/crd/bases/$(@F)" $@
+
+# What test/e2e/release needs. The manager takes minutes to compile for another architecture.
+test: ARCHES = $(shell go env GOARCH)
+test: image-files $(TOOLS)/clusterctl $(AWS_CRDS)
