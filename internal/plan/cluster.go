@@ -58,6 +58,9 @@ func (s *seat) serving() bool { return s.replica() && s.voter() }
 // dead needs both the timeout and a failure that was confirmed in this pass.
 func (s *seat) dead() bool { return s.expired && s.health == Unhealthy }
 
+// doubtful is a replica whose timer has run out, but whose failure this pass could not confirm.
+func (s *seat) doubtful() bool { return s.serving() && s.expired && !s.dead() }
+
 // newcomer has never been a member. A host joins at most once in its life.
 func (s *seat) newcomer() bool { return !s.stray && s.member == nil && s.MemberID == 0 && !s.Ready }
 
@@ -188,6 +191,9 @@ func (c *cluster) departed(s *seat) bool { return c.quorum && s.member == nil &&
 func (c *cluster) shortfall() int {
 	return c.Spec.Replicas - c.count(func(s *seat) bool { return s.wanted })
 }
+
+// lacksMachine is true for a shortfall that needs no doubtful member: a timer alone replaces nothing.
+func (c *cluster) lacksMachine() bool { return c.shortfall() > c.count((*seat).doubtful) }
 
 // atCap is true when no Machine may be made.
 func (c *cluster) atCap() bool { return c.count((*seat).live) >= c.Spec.Replicas+c.Spec.MaxSurge }

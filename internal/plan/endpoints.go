@@ -37,10 +37,12 @@ func (c *cluster) lastOnAList(s *seat) bool {
 }
 
 // servingURLs is the list that the membership calls for. Health plays no part, so it cannot flap.
-func (c *cluster) servingURLs() []string {
+func (c *cluster) servingURLs() []string { return c.urls((*seat).serving) }
+
+func (c *cluster) urls(is func(*seat) bool) []string {
 	var urls []string
 	for _, s := range c.seats {
-		if s.serving() {
+		if is(s) {
 			urls = append(urls, s.ClientURL)
 		}
 	}
@@ -50,37 +52,64 @@ func (c *cluster) servingURLs() []string {
 
 // publishEndpoints changes the list as seldom as it can, because each change replaces the control plane.
 func publishEndpoints(c *cluster) []Step {
-	urls := c.servingURLs()
+	urls := c.nextList()
 	// An acknowledgement that is already there must not pass for one of the new list.
-	if c.Ack.Set || slices.Equal(urls, c.Record.Endpoints) || !c.timeToPublish(len(urls)) {
+	if c.Ack.Set || len(urls) == 0 || slices.Equal(urls, c.Record.Endpoints) {
 		return nil
 	}
 	record := c.Record
 	if len(record.Endpoints) > 0 && c.Spec.Handover != None {
-		record.Earlier = slices.DeleteFunc(slices.Clone(c.lists()), func(list []string) bool { return slices.Equal(list, urls) })
+		record.Earlier = without(c.lists(), urls)
 	}
 	record.Endpoints = urls
 	return []Step{write(record, ReasonPublishing, fmt.Sprintf("Publishing the endpoints %s.", strings.Join(urls, ",")))}
 }
 
-func (c *cluster) timeToPublish(serving int) bool {
-	if c.first(func(s *seat) bool { return s.serving() && s.healthy() }) == nil {
-		return false
-	}
+// nextList is the list to publish now, or nil if it is not the time.
+func (c *cluster) nextList() []string {
 	onList := func(is func(*seat) bool) bool {
 		return c.first(func(s *seat) bool { return s.voter() && c.published(s) && is(s) }) != nil
 	}
+	doomed := func(s *seat) bool { return s.expired || (s.Deleting && s.health == Unhealthy) }
 	stranded := !onList(func(s *seat) bool { return s.serving() && !s.expired })
+	serving := c.count((*seat).serving)
 	switch {
-	case stranded && onList(func(s *seat) bool { return s.expired || (s.Deleting && s.health == Unhealthy) }):
-		return true // the list itself would hold up the repair
+	case c.first(func(s *seat) bool { return s.serving() && s.healthy() }) == nil:
+		// If only members that were leaving still work, clients go back to them, or the dead could never be removed.
+		if onList(doomed) && !onList(func(s *seat) bool { return !doomed(s) }) {
+			return c.urls(func(s *seat) bool { return s.voter() && !s.stray })
+		}
+		return nil
+	case stranded && onList(doomed):
+		// The list itself would hold up the repair.
 	case !c.batchOver() || serving > c.Spec.Replicas:
-		return false
+		return nil
 	case serving == c.Spec.Replicas:
-		return true
-	}
 	// Short of replicas and at the cap: only a new list lets released members go and make room.
-	return onList(func(s *seat) bool { return s.Ownership == Released }) && (stranded || !c.needsRoom())
+	case !onList(func(s *seat) bool { return s.Ownership == Released }) || (!stranded && c.needsRoom()):
+		return nil
+	}
+	return c.servingURLs()
+}
+
+// recoverLists rebuilds the lists of a lost record from status. If status cannot say what clients have, any one
+// voter may be all that is left of their list, so each counts as a list until the next acknowledgement.
+func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
+	if len(c.Announced) == 0 && !c.ClientSecret {
+		return nil, nil
+	}
+	urls := c.urls(func(s *seat) bool { return s.voter() && s.ClientURL != "" })
+	if endpoints = c.Announced; len(endpoints) == 0 {
+		endpoints = urls
+	}
+	if c.Spec.Handover != None && (c.HandoverPending || len(c.Announced) == 0) {
+		earlier = without(slices.Collect(slices.Chunk(urls, 1)), endpoints)
+	}
+	return endpoints, earlier
+}
+
+func without(lists [][]string, unwanted []string) [][]string {
+	return slices.DeleteFunc(slices.Clone(lists), func(list []string) bool { return slices.Equal(list, unwanted) })
 }
 
 // acknowledgeHandover forgets the lists that no client has any more.
@@ -121,7 +150,10 @@ func (c *cluster) handoverRemedy() string {
 }
 
 func (c *cluster) pendingHandover() Notice {
-	if len(c.Record.Earlier) == 0 {
+	switch {
+	case c.Record.ClusterID == 0 && c.HandoverPending:
+		return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints, and the record of them is lost.")
+	case len(c.Record.Earlier) == 0:
 		return Notice{}
 	}
 	return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints. "+c.handoverRemedy())

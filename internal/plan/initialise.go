@@ -4,7 +4,7 @@ import "fmt"
 
 // disposable is true only if nothing suggests that the cluster has ever held data.
 func (c *cluster) disposable() bool {
-	return c.Record.ClusterID == 0 && !c.ClientSecret && len(c.Record.Endpoints) == 0 && c.first(hasJoined) == nil
+	return c.Record.ClusterID == 0 && !c.ClientSecret && len(c.Record.Endpoints)+len(c.Announced) == 0 && c.first(hasJoined) == nil
 }
 
 func hasJoined(s *seat) bool { return !s.stray && (s.Ready || s.MemberID != 0) }
@@ -60,6 +60,7 @@ func recoverIdentity(c *cluster) []Step {
 	if c.quorum {
 		record := c.Record
 		record.ClusterID = c.authority.ClusterID
+		record.Endpoints, record.Earlier = c.recoverLists()
 		return []Step{write(record, ReasonAdopting, fmt.Sprintf("Recording cluster %s, which was already running.", record.ClusterID))}
 	}
 	if s := c.first(hasJoined); s != nil {

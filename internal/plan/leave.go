@@ -43,7 +43,7 @@ func (c *cluster) batchOver() bool {
 }
 
 // needsRoom is true when, under maxSurge 0, a member must leave before the next can be made.
-func (c *cluster) needsRoom() bool { return c.Spec.MaxSurge == 0 && c.shortfall() > 0 && c.atCap() }
+func (c *cluster) needsRoom() bool { return c.Spec.MaxSurge == 0 && c.lacksMachine() && c.atCap() }
 
 // releaseSurplus picks the voter that stops being a replica.
 func releaseSurplus(c *cluster) []Step {
@@ -60,7 +60,7 @@ func releaseSurplus(c *cluster) []Step {
 		}
 	case surplus == 0 && c.needsRoom() && len(released) == 0:
 		surplus = 1
-		candidates = slices.DeleteFunc(candidates, func(s *seat) bool { return s.wanted })
+		candidates = slices.DeleteFunc(candidates, func(s *seat) bool { return s.wanted || s.doubtful() })
 	default:
 		return nil
 	}
@@ -82,31 +82,34 @@ func releaseSurplus(c *cluster) []Step {
 }
 
 // leavesFirst orders the voters that could be released. Ties go to the oldest.
+// A dead one comes before even a person's choice, because no healthy one is released while it stays.
 func (c *cluster) leavesFirst(a, b *seat) int {
 	crowd := func(s *seat) int {
 		return c.count(func(o *seat) bool { return o.serving() && o.FailureDomain == s.FailureDomain })
 	}
 	return cmp.Or(
-		rank(b.DeleteFirst)-rank(a.DeleteFirst),
 		rank(b.expired)-rank(a.expired),
+		rank(b.DeleteFirst)-rank(a.DeleteFirst),
 		rank(a.UpToDate)-rank(b.UpToDate),
 		rank(a.healthy())-rank(b.healthy()),
 		crowd(b)-crowd(a),
 		rank(a == c.leader)-rank(b == c.leader))
 }
 
-// reclaimReleasedMachines undoes a release that no client has heard of, if the spec wants the member again.
+// reclaimReleasedMachines undoes the release of a member that is on the published list, if it is needed again.
 func reclaimReleasedMachines(c *cluster) []Step {
 	if c.shortfall() <= 0 {
 		return nil
 	}
+	// Without any replica there is no list to publish, so none of the released could ever leave and make room.
+	anyWillDo := c.first((*seat).serving) == nil && c.atCap()
 	s := c.first(func(s *seat) bool {
-		return s.live() && s.Ownership == Released && s.UpToDate && !s.DeleteFirst && s.voter() && s.healthy() && c.published(s)
+		return s.live() && s.Ownership == Released && s.voter() && s.healthy() && c.published(s) && (anyWillDo || (s.UpToDate && !s.DeleteFirst))
 	})
 	if s == nil {
 		return nil
 	}
-	return []Step{on(s, Adopt, ReasonAdopting, fmt.Sprintf("Taking %s back: the spec wants it again.", s.Name))}
+	return []Step{on(s, Adopt, ReasonAdopting, fmt.Sprintf("Taking %s back: it is needed again.", s.Name))}
 }
 
 // removeLeavingVoters lets released and deleted Machines go, the leader last.

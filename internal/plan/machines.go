@@ -30,9 +30,7 @@ func adoptMachines(c *cluster) []Step {
 
 // createMachines makes the next Machine, within the cap.
 func createMachines(c *cluster) []Step {
-	// A timer that ran out makes no Machine without a fresh failed probe.
-	doubtful := c.count(func(s *seat) bool { return s.serving() && s.expired && !s.dead() })
-	if c.shortfall() <= doubtful || c.atCap() {
+	if !c.lacksMachine() || c.atCap() {
 		return nil
 	}
 	if c.InfrastructurePending {

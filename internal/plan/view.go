@@ -45,7 +45,9 @@ type View struct {
 	ClientSecret bool
 	// Announced is the list of endpoints in status, which is the one that a person can have acted on.
 	Announced []string
-	Ack       Ack
+	// HandoverPending is the condition in status. It matters only if the Record is lost.
+	HandoverPending bool
+	Ack             Ack
 
 	// Machines are sorted oldest first.
 	Machines  []Machine
