@@ -23,12 +23,13 @@ func (t *trial) printTimeline(out io.Writer, s span) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	moments := []moment{{s.start, "bench", "Start"}, {s.end, "bench", "End"}}
+	moments := []moment{{s.start, "bench", "Start"}, {t.readyAt, "bench", "Status is ready"}, {s.end, "bench", "End"}}
 	for _, h := range s.newHosts {
 		moments = append(moments, moment{h.CreatedAt(), "host", h.Name() + " is being made"}, moment{h.UpAt(), "host", h.Name() + " is up"})
 	}
 	for line := range strings.Lines(string(log)) {
-		if !strings.Contains(line, t.cluster.Namespace) {
+		// Events repeat the line before them.
+		if !strings.Contains(line, t.cluster.Namespace) || strings.Contains(line, `logger="events"`) {
 			continue
 		}
 		if m, ok := parseLogLine(line, s.start.Year()); ok && m.at.After(s.start) && m.at.Before(s.end) {

@@ -35,6 +35,8 @@ type trial struct {
 	// wanted is the EtcdadmCluster that create sends.
 	wanted  *etcdv1.EtcdadmCluster
 	watcher *watcher
+	// readyAt is what ready last returned.
+	readyAt time.Time
 }
 
 func (b *bench) try(ctx context.Context, s scenario, kind labv1.HostKind) error {
@@ -155,9 +157,10 @@ func (t *trial) ready(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	return t.watcher.until(ctx, "status.ready", func(s *state) bool {
+	t.readyAt, err = t.watcher.until(ctx, "status.ready", func(s *state) bool {
 		return s.etcd != nil && s.etcd.Status.Ready && s.etcd.Status.ObservedGeneration >= etcd.Generation
 	})
+	return t.readyAt, err
 }
 
 // whole returns when status was ready and etcd itself listed no more members than replicas. A ready cluster has
