@@ -133,7 +133,7 @@ func (f *Fleet) Destroy(id string) error {
 		f.slots.free(h.slot)
 		return nil
 	})
-	if err != nil {
+	if err != nil && !errors.Is(err, errDestroyed) {
 		return err
 	}
 	f.lock.Lock()

@@ -18,6 +18,8 @@ import (
 // serials number the hosts of all fleets, because they share the sandbox's names for links and groups.
 var serials atomic.Int32
 
+var errDestroyed = errors.New("it has been destroyed")
+
 // Host is one machine of the lab. Its methods may be called from several goroutines.
 type Host struct {
 	spec      Spec
@@ -115,7 +117,7 @@ func (h *Host) change(steps ...func() error) error {
 	h.lock.Lock()
 	defer h.lock.Unlock()
 	if h.destroyed {
-		return errors.Errorf("host %s has been destroyed", h.Name())
+		return errors.Wrapf(errDestroyed, "host %s", h.Name())
 	}
 	for _, step := range steps {
 		if err := step(); err != nil {
