@@ -102,7 +102,8 @@ func (in *injector) changeSpec(ctx context.Context) error {
 		return err
 	}
 	replicas := *etcd.Spec.Replicas
-	if in.changer.IntN(2) == 0 {
+	// Neither kind gets more than one ahead, so that even a short soak has both.
+	if in.tally.scalings+in.changer.IntN(2) <= in.tally.rollouts {
 		replicas = map[int32]int32{3: 5, 5: 3}[replicas]
 		log.Printf("Scaling to %d", replicas)
 		in.tally.scalings++
