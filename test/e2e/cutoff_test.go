@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+var errCutOff = errors.New("the manager has been cut off")
+
+// life is the time of one Reconciler. It ends with a write that succeeds and whose reply is lost.
+type life struct {
+	// mu lets one write through at a time, so that none follows the last.
+	mu sync.Mutex
+	// last counts a write that has succeeded, and tells whether it ends this life.
+	last func(write string) bool
+	over atomic.Bool
+}
+
+func (l *life) write(what string, send func() error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.over.Load() {
+		return errCutOff
+	}
+	if err := send(); err != nil || !l.last(what) {
+		return err
+	}
+	l.over.Store(true)
+	return errCutOff
+}
+
+// mortalTransport is the way to the API server.
+type mortalTransport struct {
+	http.RoundTripper
+	life *life
+}
+
+func (t mortalTransport) RoundTrip(request *http.Request) (response *http.Response, err error) {
+	if request.Method == http.MethodGet && !t.life.over.Load() {
+		return t.RoundTripper.RoundTrip(request)
+	}
+	_, resource, _ := strings.Cut(request.URL.Path, "/namespaces/")
+	outcome := t.life.write(request.Method+" "+resource, func() error {
+		if response, err = t.RoundTripper.RoundTrip(request); err == nil && response.StatusCode >= http.StatusMultipleChoices {
+			return errors.New(response.Status)
+		}
+		return err
+	})
+	if !errors.Is(outcome, errCutOff) {
+		return response, err
+	}
+	if response != nil {
+		_ = response.Body.Close()
+	}
+	return nil, errCutOff
+}
+
+// mortalNetwork is the way to the hosts.
+type mortalNetwork struct {
+	controllers.Network
+	life *life
+}
+
+func (n mortalNetwork) Member(clientURL string, config *tls.Config) controllers.Member {
+	return mortalMember{n.Network.Member(clientURL, config), n.life}
+}
+
+func (n mortalNetwork) Agent(credentials agent.Credentials, target agent.Target) controllers.Agent {
+	return mortalAgent{n.Network.Agent(credentials, target), n.life}
+}
+
+func (n mortalNetwork) Deliver(ctx context.Context, address string) error {
+	return n.life.write("deliver the agent", func() error { return n.Network.Deliver(ctx, address) })
+}
+
+type mortalMember struct {
+	controllers.Member
+	life *life
+}
+
+func (m mortalMember) Probe(ctx context.Context) etcd.Probe {
+	if m.life.over.Load() {
+		return etcd.Probe{}
+	}
+	return m.Member.Probe(ctx)
+}
+
+func (m mortalMember) ActivePeers(ctx context.Context) (map[plan.ID]bool, error) {
+	if m.life.over.Load() {
+		return nil, errCutOff
+	}
+	return m.Member.ActivePeers(ctx)
+}
+
+func (m mortalMember) AddLearner(ctx context.Context, peerURL string) error {
+	return m.life.write("add a learner", func() error { return m.Member.AddLearner(ctx, peerURL) })
+}
+
+func (m mortalMember) Promote(ctx context.Context, id plan.ID) error {
+	return m.life.write("promote", func() error { return m.Member.Promote(ctx, id) })
+}
+
+func (m mortalMember) MoveLeader(ctx context.Context, id plan.ID) error {
+	return m.life.write("move the leader", func() error { return m.Member.MoveLeader(ctx, id) })
+}
+
+func (m mortalMember) Remove(ctx context.Context, id plan.ID) error {
+	return m.life.write("remove a member", func() error { return m.Member.Remove(ctx, id) })
+}
+
+type mortalAgent struct {
+	controllers.Agent
+	life *life
+}
+
+func (a mortalAgent) Status(ctx context.Context) (agent.Status, error) {
+	if a.life.over.Load() {
+		return agent.Status{}, errCutOff
+	}
+	return a.Agent.Status(ctx)
+}
+
+func (a mortalAgent) Reach(ctx context.Context, request agent.ReachRequest) error {
+	if a.life.over.Load() {
+		return errCutOff
+	}
+	return a.Agent.Reach(ctx, request)
+}
+
+func (a mortalAgent) Install(ctx context.Context, request agent.InstallRequest) error {
+	return a.life.write("install etcd", func() error { return a.Agent.Install(ctx, request) })
+}
+
+func (a mortalAgent) Start(ctx context.Context, request agent.StartRequest) error {
+	return a.life.write("start etcd", func() error { return a.Agent.Start(ctx, request) })
+}

@@ -1,0 +1,126 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+)
+
+func TestBadInputIsExplainedAndHarmsNothing(t *testing.T) {
+	t.Parallel()
+	c := draft(t, sharedManager, lab.ClusterOptions{})
+	c.step("a missing Cluster", func(c cluster) {
+		c.create(c.manifest.LabCluster, c.manifest.Template, c.manifest.Etcd)
+		c.await(etcdv1.SpecValidCondition, isFalse("spec.clusterName", "no Cluster "+c.Name, "Create it"))
+		c.create(c.manifest.Cluster)
+	})
+	names := c.awaitWhole()
+	expectNoWriteLost, machines := c.startLoad(), c.watchMachines()
+	good, endpoints := c.etcd().Spec, c.status().Endpoints
+	try := func(c cluster, mistake func(*etcdv1.EtcdadmClusterSpec), kind string, want OmegaMatcher) {
+		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec = *good.DeepCopy(); mistake(spec) })
+		c.await(kind, want)
+		c.await(clusterv1.AvailableCondition, isTrue())
+		c.Expect(c.status()).To(And(HaveField("Ready", false), HaveField("Endpoints", endpoints)))
+		c.Eventually(c.memberNames).Should(Equal(names))
+	}
+
+	for _, m := range mistakesForTheController() {
+		c.step(m.name, func(c cluster) {
+			try(c, m.edit, etcdv1.SpecValidCondition, isFalse(m.words...))
+			c.Expect(machines().Made).To(BeZero())
+		})
+	}
+	for _, m := range c.mistakesForTheAgent() {
+		c.step(m.name, func(c cluster) {
+			try(c, m.edit, etcdv1.ProgressingCondition, hasReason(plan.ReasonInstallFailed, m.words...))
+		})
+	}
+	c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec = good })
+	c.Expect(c.awaitWhole()).To(Equal(names))
+
+	c.step("a broken CA", func(c cluster) {
+		key := read[corev1.Secret](c, c.caName()).Data[corev1.TLSPrivateKeyKey]
+		update(c, c.caName(), func(s *corev1.Secret) { s.Data[corev1.TLSPrivateKeyKey] = []byte("junk") })
+		c.await(etcdv1.SpecValidCondition, isFalse(c.caName(), "tls.key is not PEM", "supply"))
+		update(c, c.caName(), func(s *corev1.Secret) { s.Data[corev1.TLSPrivateKeyKey] = key })
+		c.Expect(c.awaitWhole()).To(Equal(names))
+	})
+	expectNoWriteLost()
+}
+
+// A mistake passes admission. Its words name the field, the fault and the remedy.
+type mistake struct {
+	name  string
+	edit  func(*etcdv1.EtcdadmClusterSpec)
+	words []string
+}
+
+func askForVersion(version string) func(*etcdv1.EtcdadmClusterSpec) {
+	return func(spec *etcdv1.EtcdadmClusterSpec) { spec.EtcdadmConfigSpec.CloudInitConfig.Version = version }
+}
+
+func mistakesForTheController() []mistake {
+	return []mistake{{
+		"a missing template",
+		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Name = "absent" },
+		[]string{"spec.infrastructureTemplate", "absent does not exist", "Create it"},
+	}, {
+		"a template in another namespace",
+		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Namespace = "elsewhere" },
+		[]string{"spec.infrastructureTemplate", "elsewhere", "Copy it"},
+	}, {
+		"a template of an unknown kind",
+		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Kind = "AbsentMachineTemplate" },
+		[]string{"spec.infrastructureTemplate", "AbsentMachineTemplate", "Install its provider"},
+	}, {
+		"a version that is too old", askForVersion("3.4.14"),
+		[]string{versionField, "3.4.14 is not supported", "Use a release from 3.5 to 3.7"},
+	}, {
+		"a version that is too new", askForVersion("4.0.0"),
+		[]string{versionField, "4.0.0 is not supported", "Use a release from 3.5 to 3.7"},
+	}}
+}
+
+func (c cluster) mistakesForTheAgent() []mistake {
+	download := func(url string) func(*etcdv1.EtcdadmClusterSpec) {
+		return func(spec *etcdv1.EtcdadmClusterSpec) {
+			config := &spec.EtcdadmConfigSpec.CloudInitConfig
+			config.EtcdReleaseURL, config.EtcdReleaseSHA256 = url, ""
+		}
+	}
+	const correctURL = "Correct cloudInitConfig.etcdReleaseURL"
+	return []mistake{{
+		"a version that was never released", askForVersion("3.6.999"),
+		[]string{"v3.6.999", "404", "Correct", "cloudInitConfig.version"},
+	}, {
+		"a flag that etcd does not know",
+		func(spec *etcdv1.EtcdadmClusterSpec) {
+			spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"no-such-flag": "1"}
+		},
+		[]string{"no-such-flag", "Correct extraArgs"},
+	}, {
+		"a URL that gives 404", download(shared.ReleaseURL("") + "/absent.tar.gz"),
+		[]string{"/absent.tar.gz", "404", correctURL},
+	}, {
+		"a wrong checksum",
+		func(spec *etcdv1.EtcdadmClusterSpec) {
+			spec.EtcdadmConfigSpec.CloudInitConfig.EtcdReleaseSHA256 = strings.Repeat("0", 64)
+		},
+		[]string{c.release(release.V36).SHA256, "Correct cloudInitConfig.etcdReleaseSHA256"},
+	}, {
+		"an archive with a path outside its folder", download(c.serve("outside.tar.gz", c.archive("../etcd", 1, []byte("x")))),
+		[]string{"../etcd", "outside its folder", correctURL},
+	}, {
+		"an archive of absurd size", download(c.serve("huge.tar.gz", c.archive("etcd/etcd", 1<<40, nil))),
+		[]string{"unpacks to more than", correctURL},
+	}}
+}
