@@ -4,7 +4,7 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 GENERATED := find api config test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
-include hack/tools.mk
+include hack/tools.mk hack/release.mk
 
 .PHONY: help generate build lint test bench soak demo lab clean
 

@@ -18,6 +18,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
@@ -114,6 +115,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, errors.WithMessage(err, "no management cluster: set KUBECONFIG")
 	}
 	config.QPS, config.Burst, config.UserAgent = o.qps, o.burst, name+"/"+version
+	config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
 	_, metrics, err := flags.GetManagerOptions(o.ManagerOptions)
 	if err != nil {
 		return nil, err

@@ -50,10 +50,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		}
 		step = plan.Next(p.view)
 	}
-	if step.Acts() && (!p.act(ctx, step) || step.Action == plan.Finalize || p.reportedJustNow()) {
+	report := plan.Assess(p.view)
+	if step.Acts() && (!p.act(ctx, step) || step.Action == plan.Finalize || p.reportCanWait(report)) {
 		return ctrl.Result{RequeueAfter: immediately}, nil
 	}
-	report := plan.Assess(p.view)
 	err = p.report(ctx, step, report)
 	pause := p.memory.pace(step, report)
 	if err != nil {

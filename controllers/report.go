@@ -21,9 +21,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// reportedJustNow lets a quick run of steps share one report.
-func (p *pass) reportedJustNow() bool {
-	return time.Since(p.memory.reported) < time.Second && p.etcd.Status.ObservedGeneration == p.etcd.Generation
+// reportCanWait lets a quick run of steps share one report, unless it has news that others act on.
+func (p *pass) reportCanWait(report plan.Report) bool {
+	status := &p.etcd.Status
+	return time.Since(p.memory.reported) < time.Second && status.ObservedGeneration == p.etcd.Generation &&
+		status.Ready == report.Ready && slices.Equal(p.view.Announced, p.view.Record.Endpoints)
 }
 
 // report is the one exit that writes status. It writes only what has changed. The members come first,
