@@ -1,0 +1,67 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// clients are the API servers, and whoever points them at etcd. There is one kind for each hand-over.
+type clients interface {
+	// follow lets them react to the world. It is called whenever time passes.
+	follow(w *world)
+	// lists are the lists of endpoints that are in use.
+	lists(w *world) [][]string
+}
+
+func clientsFor(handover plan.Handover) clients {
+	if handover == plan.None {
+		return instantClients{}
+	}
+	return &manualClients{}
+}
+
+// instantClients always have the published list, which is what the hand-over None assumes.
+type instantClients struct{}
+
+func (instantClients) follow(*world) {}
+
+func (instantClients) lists(w *world) [][]string { return [][]string{w.api.record.Endpoints} }
+
+// manualClients are moved by a person, who reads status, rolls the API servers and then acknowledges.
+// Meanwhile both lists are in use, and status may move on.
+type manualClients struct {
+	have, next []string
+	// doneAt is when the roll ends, or else when the person looks whether the acknowledgement has counted.
+	doneAt time.Duration
+}
+
+func (c *manualClients) lists(*world) [][]string { return [][]string{c.have, c.next} }
+
+func (c *manualClients) follow(w *world) {
+	cluster := &w.api.cluster
+	switch {
+	case !w.api.secret || len(cluster.announced) == 0:
+	case c.have == nil:
+		c.have = cluster.announced
+	case c.next == nil && !slices.Equal(c.have, cluster.announced):
+		c.next, c.doneAt = cluster.announced, w.now+w.dice.upTo(20*time.Second)
+	case w.handoverStalled:
+	case c.next != nil && w.now >= c.doneAt:
+		c.have, c.next = c.next, nil
+		c.acknowledge(w)
+	case c.next == nil && cluster.handoverPending && !cluster.ack.Set && w.now >= c.doneAt:
+		c.acknowledge(w)
+	}
+}
+
+// acknowledge never lies: it leaves the hash out only if status shows the list that the clients have.
+func (c *manualClients) acknowledge(w *world) {
+	ack := plan.Ack{Set: true, Value: plan.ListHash(c.have)}
+	if slices.Equal(c.have, w.api.cluster.announced) && w.dice.oneIn(2) {
+		ack.Value = "true"
+	}
+	w.api.cluster.edit().ack, c.doneAt = ack, w.now+5*time.Second
+	w.say("clients acknowledge", ack.Value, "and have", listOf(c.have))
+}

@@ -1,0 +1,291 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// epoch is off the whole second, so that a timer which rounds the wrong way shows.
+var epoch = time.Date(2030, 1, 1, 0, 0, 0, 7e8, time.UTC)
+
+// clock hands out what only ever rises: time and identifiers.
+type clock struct {
+	now    time.Duration
+	lastID plan.ID
+}
+
+func (c *clock) time() time.Time { return epoch.Add(c.now) }
+
+func (c *clock) newID() plan.ID {
+	c.lastID++
+	return c.lastID
+}
+
+type address struct{ client, peer string }
+
+func addressOf(n int) address {
+	host := "https://h" + strconv.Itoa(n)
+	return address{client: host + ":2379", peer: host + ":2380"}
+}
+
+type power int
+
+const (
+	booting power = iota
+	on
+	frozen
+	dead
+)
+
+// flaw is what is wrong with a host from its birth, and for good.
+type flaw int
+
+const (
+	sound flaw = iota
+	neverBoots
+	cannotInstall
+	cannotStart
+	// firewalled fails the agent's check that it reaches its peers.
+	firewalled
+	// rejectedByPeers passes that check, but its peer traffic comes from an address that they refuse.
+	rejectedByPeers
+)
+
+type agentState int
+
+const (
+	noAgent agentState = iota
+	delivered
+	installing
+	installed
+	told
+)
+
+type process int
+
+const (
+	stopped process = iota
+	// crashing has exited with an error before it had data, so it is started again and again.
+	crashing
+	// calling is a joiner that waits for an answer from a listed peer.
+	calling
+	// leaderless has seen no leader since it started, and serves nothing on its client port.
+	leaderless
+	serving
+)
+
+type host struct {
+	name    string
+	address address
+	version string
+	flaw    flaw
+	power   power
+	// readyAt is when the boot, or else the installation, ends.
+	readyAt time.Duration
+
+	// cutOff hosts reach only each other. hidden ones are out of the manager's reach alone.
+	cutOff, hidden bool
+	// slow hosts take no new entries.
+	slow bool
+	// lost hosts know that their data or their address is gone.
+	lost bool
+	// linkedAt is when its peer connections were made; missedAt is when its peers notice that it is silent.
+	linkedAt, missedAt time.Duration
+
+	agent agentState
+	// key stands for the agent's own key, which a wipe changes.
+	key     plan.ID
+	process process
+	peers   []plan.Member
+	member  *member
+}
+
+func (h *host) up() bool { return h != nil && h.power == on && h.process >= leaderless }
+
+func (h *host) reachable() bool { return h != nil && h.power == on && !h.hidden }
+
+func linked(a, b *host) bool { return a.up() && b.up() && a.cutOff == b.cutOff }
+
+func minorOf(version string) int { return int(version[2] - '0') }
+
+// fleet is every host and every etcd cluster, and knows nothing of Kubernetes.
+type fleet struct {
+	clock
+	hosts    []*host
+	clusters []*etcd
+}
+
+func (f *fleet) at(url string) *host {
+	return find(f.hosts, func(h *host) bool { return h.power != dead && (h.address.client == url || h.address.peer == url) })
+}
+
+func (f *fleet) step() {
+	for _, e := range f.clusters {
+		e.step()
+	}
+	for _, h := range f.hosts {
+		if h.power == booting && h.flaw != neverBoots && f.now >= h.readyAt {
+			h.power = on
+			f.restart(h)
+		}
+		switch {
+		case h.power != on:
+		case h.agent == installing && h.flaw != cannotInstall && f.now >= h.readyAt:
+			h.agent = installed
+		case h.process == crashing || h.process == calling:
+			f.join(h)
+		case h.up() && h.member.removed && slices.ContainsFunc(h.member.cluster.members, func(m *member) bool { return linked(h, m.host) }):
+			h.process = stopped
+		}
+	}
+}
+
+func (f *fleet) restart(h *host) {
+	switch {
+	case h.agent != told || h.lost:
+	case h.member != nil:
+		h.process, h.linkedAt = leaderless, f.now
+	case h.peers != nil:
+		h.process = crashing
+	}
+}
+
+// seed forms a cluster of one. The log starts long, so that a tenth of it is more than a few entries.
+func (f *fleet) seed(h *host) {
+	h.agent = told
+	if h.flaw == cannotStart {
+		return
+	}
+	e := &etcd{clock: &f.clock, id: f.newID(), minor: minorOf(h.version)}
+	h.member = &member{Member: plan.Member{ID: f.newID(), PeerURL: h.address.peer}, cluster: e, host: h, minor: e.minor, log: 1000}
+	e.members = []*member{h.member}
+	f.clusters = append(f.clusters, e)
+	f.restart(h)
+	e.step()
+}
+
+// start gives a host its --initial-cluster, which means nothing once there is data.
+func (f *fleet) start(h *host, peers []plan.Member) {
+	if h.agent = told; h.member == nil && !h.lost {
+		h.peers = peers
+		f.join(h)
+	}
+}
+
+func (f *fleet) join(h *host) {
+	h.process = crashing
+	var e *etcd
+	hung := false
+	for _, peer := range h.peers {
+		p := f.at(peer.PeerURL)
+		if p.up() && p.cutOff == h.cutOff && !p.member.removed {
+			e = p.member.cluster
+		}
+		hung = hung || (p != nil && p.power == frozen)
+	}
+	if e == nil || h.flaw == cannotStart || minorOf(h.version) < e.minor ||
+		!slices.EqualFunc(h.peers, e.members, func(p plan.Member, m *member) bool { return p.PeerURL == m.PeerURL }) {
+		return
+	}
+	m := find(e.members, func(m *member) bool { return m.PeerURL == h.address.peer })
+	switch {
+	case m == nil || started(m):
+	case h.flaw == rejectedByPeers || (hung && minorOf(h.version) == 5):
+		h.process = calling
+	default:
+		h.member, m.host, m.minor = m, h, minorOf(h.version)
+		f.restart(h)
+		e.step()
+	}
+}
+
+// silence comes before anything that stops a host's packets without closing its connections.
+func (f *fleet) silence(h *host) {
+	if h.up() && !h.cutOff {
+		h.missedAt = f.now + ageing
+	}
+}
+
+// resume keeps the connections of a host that nobody has missed yet.
+func (f *fleet) resume(h *host) {
+	if f.now >= h.missedAt {
+		h.linkedAt = f.now
+	}
+	h.missedAt = 0
+}
+
+func (f *fleet) freeze(h *host) {
+	f.silence(h)
+	h.power = frozen
+}
+
+func (f *fleet) reboot(h *host, downtime time.Duration) {
+	h.power, h.process, h.readyAt, h.missedAt = booting, stopped, f.now+downtime, 0
+}
+
+func (f *fleet) kill(h *host) {
+	f.silence(h)
+	h.power, h.process = dead, stopped
+}
+
+func (f *fleet) dropData(h *host) {
+	if h.member != nil {
+		h.member.host = nil
+	}
+	h.member, h.peers, h.process = nil, nil, stopped
+}
+
+func (f *fleet) destroy(h *host) {
+	f.dropData(h)
+	h.power = dead
+	f.hosts = slices.DeleteFunc(f.hosts, func(o *host) bool { return o == h })
+}
+
+// probe is what the manager gets from a client URL.
+func (f *fleet) probe(url string) plan.Probe {
+	h := f.at(url)
+	switch {
+	case !h.reachable() || h.process == calling || h.process == leaderless:
+		return plan.Probe{}
+	case h.process != serving:
+		return plan.Probe{Answer: plan.Refused, Detail: "connection refused"}
+	}
+	m, e := h.member, h.member.cluster
+	p := plan.Probe{
+		Answer: plan.Answered, ClusterID: e.id, MemberID: m.ID, Version: h.version,
+		Committed: m.log, Applied: m.log, Alarms: e.alarms,
+	}
+	if e.follows(m) {
+		p.Leader = e.leader.ID
+	}
+	if !m.Learner && m.works() {
+		p.Answer, p.Members = plan.Serving, e.list()
+	}
+	return p
+}
+
+// ask is what the manager gets from an agent port, given the key that it has pinned, if any.
+func (h *host) ask(pin plan.ID) plan.Host {
+	switch {
+	case !h.reachable():
+		return plan.Host{}
+	case pin != 0 && pin != h.key:
+		return plan.Host{Stage: plan.HostStranger, Detail: "another key answers"}
+	case h.lost:
+		return plan.Host{Stage: plan.HostLost, Detail: "the data or the address is gone"}
+	case pin == 0 || h.agent < installing:
+		return plan.Host{Stage: plan.HostFresh}
+	case h.agent == installing && h.flaw == cannotInstall:
+		return plan.Host{Stage: plan.HostInstallFailed, Detail: "GET etcd.tar.gz: 404"}
+	case h.agent == installing:
+		return plan.Host{Stage: plan.HostInstalling}
+	case h.agent == installed:
+		return plan.Host{Stage: plan.HostInstalled}
+	case h.process <= crashing:
+		return plan.Host{Stage: plan.HostStopped, Detail: "etcd exited"}
+	}
+	return plan.Host{Stage: plan.HostRunning}
+}

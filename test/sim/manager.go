@@ -1,0 +1,235 @@
+package sim
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// moment is a point in a pass at which the world can change behind the manager's back.
+type moment int
+
+const (
+	betweenPasses moment = iota
+	amidProbes
+	beforeLiveRead
+	beforeAction
+)
+
+// manager drives the planner as the controller does: observe, plan, read again, plan, act, report.
+type manager struct {
+	*world
+	lag      lag
+	setbacks map[plan.Attempt]plan.Setback
+	expiry   map[plan.Attempt]time.Duration
+
+	// What this pass has observed.
+	probes     map[string]plan.Probe
+	agents     map[string]plan.Host
+	leaderSees map[plan.ID]bool
+	viewed     []plan.Machine
+
+	// ambush strikes once, at its moment.
+	ambush   func()
+	ambushAt moment
+	// mishap befalls the write that brings mishapIn to zero.
+	mishap   error
+	mishapIn int
+	// mute is how many of the next status writes are skipped.
+	mute int
+
+	writes int
+	// done has every step that succeeded, and is kept along with the transcript.
+	done []plan.Step
+}
+
+func newManager(w *world) manager {
+	return manager{
+		world: w, setbacks: map[plan.Attempt]plan.Setback{}, expiry: map[plan.Attempt]time.Duration{},
+		probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
+	}
+}
+
+// pass is one reconciliation. It returns the step that it ended on.
+func (m *manager) pass() plan.Step {
+	m.oracle.beginPass()
+	known := m.lag.over(m.api)
+	if m.ambush != nil {
+		known = known.clone()
+	}
+	m.observe(known)
+	view := m.view(known)
+	step := plan.Next(view)
+
+	if step.Acts() {
+		m.reach(beforeLiveRead)
+		if known != m.api {
+			known = m.api.clone()
+			view = m.view(known)
+			step = plan.Next(view)
+		}
+	}
+	cluster, record := known.cluster, known.record
+	if step.Acts() {
+		m.reach(beforeAction)
+		if errors.Is(m.act(known, step), errCrash) {
+			m.crash()
+			return step
+		}
+	} else {
+		maps.DeleteFunc(m.setbacks, func(a plan.Attempt, _ plan.Setback) bool { return m.now >= m.expiry[a] })
+	}
+
+	// A pass that acts is followed by another at once, so it may leave status to that one.
+	if m.mute > 0 {
+		m.mute--
+	} else if !step.Acts() || m.dice.oneIn(4) {
+		m.report(&cluster, &record, plan.Assess(view))
+	}
+	return step
+}
+
+func (m *manager) reach(at moment) {
+	if ambush := m.ambush; ambush != nil && m.ambushAt == at {
+		m.ambush = nil
+		ambush()
+	}
+}
+
+func (m *manager) crash() {
+	clear(m.setbacks)
+	m.lag = lag{}
+}
+
+func (m *manager) observe(known *objects) {
+	clear(m.probes)
+	clear(m.agents)
+	var listed []plan.Member
+	probe := func(url string) {
+		if _, done := m.probes[url]; done || url == "" {
+			return
+		}
+		p := m.probe(url)
+		m.probes[url] = p
+		m.oracle.probed(p)
+		if p.Answer == plan.Serving {
+			listed = p.Members
+		}
+	}
+	for i, machine := range known.machines {
+		if i == len(known.machines)/2 {
+			m.reach(amidProbes)
+		}
+		m.agents[machine.Name] = m.hostOf(machine).ask(machine.pin)
+		probe(machine.ClientURL)
+	}
+	for _, url := range known.record.Endpoints {
+		probe(url)
+	}
+	for _, member := range listed {
+		probe(member.ClientURL)
+	}
+	m.leaderSees = nil
+	if slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
+		m.askLeader(listed)
+	}
+}
+
+// hostOf is whoever answers for a Machine: once its address is recorded, that may be another host.
+func (m *manager) hostOf(machine *machine) *host {
+	if own := machine.config.host; machine.ClientURL == "" || (own.lost && own.power == on) {
+		return own
+	}
+	return m.at(machine.ClientURL)
+}
+
+func (m *manager) askLeader(listed []plan.Member) {
+	for _, member := range listed {
+		if p := m.probes[member.ClientURL]; p.Answer != plan.Serving || p.Leader != member.ID {
+			continue
+		}
+		if h := m.at(member.ClientURL); h.reachable() && h.up() {
+			e := h.member.cluster
+			m.leaderSees = map[plan.ID]bool{}
+			for _, peer := range e.members {
+				m.leaderSees[peer.ID] = e.connected(h.member, peer)
+			}
+		}
+	}
+}
+
+func (m *manager) view(known *objects) plan.View {
+	cluster := &known.cluster
+	v := plan.View{
+		Now: m.time(), Token: strconv.Itoa(m.writes), Spec: cluster.spec,
+		Paused: cluster.paused, Teardown: cluster.teardown, Finalizing: cluster.finalizing,
+		Record: known.record.Record, ClientSecret: known.secret,
+		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
+		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Setbacks: m.setbacks,
+	}
+	m.viewed = m.viewed[:0]
+	for _, machine := range known.machines {
+		seen := machine.Machine
+		seen.UpToDate, seen.UnhealthySince, seen.Host = known.upToDate(machine), known.timers.machines[seen.Name], m.agents[seen.Name]
+		if seen.MemberID != 0 || seen.Host.Stage == plan.HostInstalled || seen.Host.Stage == plan.HostRunning {
+			seen.Version = machine.config.version
+		}
+		m.viewed = append(m.viewed, seen)
+	}
+	v.Machines = m.viewed
+	for _, c := range known.configs {
+		if known.machine(c.name) == nil {
+			v.Leftovers = append(v.Leftovers, plan.Leftover{Name: c.name, Revision: c.revision, Used: c.host != nil})
+		}
+	}
+	return v
+}
+
+// report writes the timers blindly, even from a stale view, but the endpoints only by compare-and-swap.
+func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Report) {
+	next := timersOf(r)
+	if !maps.Equal(next.machines, m.api.timers.machines) || !maps.Equal(next.strays, m.api.timers.strays) {
+		m.api.timers = next
+		m.writes++
+	}
+	m.oracle.reported()
+
+	announced := cluster.announced
+	if len(record.Endpoints) > 0 && (!cluster.ack.Set || len(announced) == 0) {
+		announced = record.Endpoints
+	}
+	live := &m.api.cluster
+	current := cluster.resourceVersion == live.resourceVersion && record.resourceVersion == m.api.record.resourceVersion
+	if current && (!slices.Equal(announced, live.announced) || r.Handover.IsSet() != live.handoverPending) {
+		live.edit().announced, live.handoverPending = announced, r.Handover.IsSet()
+		m.writes++
+		if m.transcript != nil {
+			m.say("status shows", listOf(announced))
+		}
+	}
+}
+
+func timersOf(r plan.Report) timers {
+	var t timers
+	for _, m := range r.Members {
+		if !m.UnhealthySince.IsZero() {
+			if t.machines == nil {
+				t.machines = map[string]time.Time{}
+			}
+			t.machines[m.Name] = m.UnhealthySince
+		}
+	}
+	for _, m := range r.Strays {
+		if !m.UnhealthySince.IsZero() {
+			if t.strays == nil {
+				t.strays = map[plan.ID]time.Time{}
+			}
+			t.strays[m.Member.ID] = m.UnhealthySince
+		}
+	}
+	return t
+}

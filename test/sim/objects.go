@@ -1,0 +1,152 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// objects are what the management cluster stores. Each kind has a cache of its own, which can lag alone.
+type objects struct {
+	cluster clusterObject
+	record  recordObject
+	secret  bool
+	// machines are sorted oldest first.
+	machines []*machine
+	configs  []*config
+	timers   timers
+}
+
+type clusterObject struct {
+	resourceVersion int
+	spec            plan.Spec
+	paused          string
+	teardown        plan.Teardown
+	finalizing      bool
+	gone            bool
+	ack             plan.Ack
+	// announced and handoverPending are in status.
+	announced       []string
+	handoverPending bool
+}
+
+type recordObject struct {
+	resourceVersion int
+	plan.Record
+}
+
+// timers are replaced whole and never changed, so caches can share them.
+type timers struct {
+	machines map[string]time.Time
+	strays   map[plan.ID]time.Time
+}
+
+// config is an EtcdadmConfig with its InfraMachine.
+type config struct {
+	name, revision, version string
+	// host is nil until the config has had a Machine.
+	host *host
+}
+
+type machine struct {
+	resourceVersion int
+	// Machine holds what the object stores. The rest of it is filled in for each view.
+	plan.Machine
+	config config
+	pin    plan.ID
+	// stuck Machines never finish their deletion. exposed ones lost their hook to a person.
+	stuck, exposed bool
+}
+
+func (o *objects) machine(name string) *machine {
+	return find(o.machines, func(m *machine) bool { return m.Name == name })
+}
+
+func (o *objects) config(name string) *config {
+	return find(o.configs, func(c *config) bool { return c.name == name })
+}
+
+// machineOf goes by the truth of who runs or is to run a member, and not by what a Machine records.
+func (o *objects) machineOf(m *member) *machine {
+	return find(o.machines, func(c *machine) bool { return c.config.host.member == m || c.MemberID == m.ID })
+}
+
+func (o *objects) upToDate(m *machine) bool {
+	spec := &o.cluster.spec
+	return m.config.revision == spec.Revision && (len(spec.FailureDomains) == 0 || slices.Contains(spec.FailureDomains, m.FailureDomain))
+}
+
+func (o *objects) dropMachine(name string) {
+	o.machines = slices.DeleteFunc(o.machines, func(m *machine) bool { return m.Name == name })
+}
+
+func (o *objects) dropConfig(name string) {
+	o.configs = slices.DeleteFunc(o.configs, func(c *config) bool { return c.name == name })
+}
+
+func (o *objects) clone() *objects {
+	c := *o
+	c.machines, c.configs = make([]*machine, len(o.machines)), make([]*config, len(o.configs))
+	for i, m := range o.machines {
+		c.machines[i] = new(*m)
+	}
+	for i, cfg := range o.configs {
+		c.configs[i] = new(*cfg)
+	}
+	return &c
+}
+
+// edit returns the object for a change that makes every older copy conflict.
+func (m *machine) edit() *machine {
+	m.resourceVersion++
+	return m
+}
+
+func (c *clusterObject) edit() *clusterObject {
+	c.resourceVersion++
+	return c
+}
+
+func (r *recordObject) set(record plan.Record) {
+	r.resourceVersion++
+	r.Record = record
+}
+
+// lag is a set of caches that have stopped at some moment.
+type lag struct {
+	kinds int
+	at    *objects
+}
+
+const (
+	lagCluster = 1 << iota
+	lagRecord
+	lagMachines
+	lagConfigs
+	lagTimers
+	lagAll = 1<<iota - 1
+)
+
+func (l lag) over(live *objects) *objects {
+	if l.kinds == 0 {
+		return live
+	}
+	o := *live
+	if l.kinds&lagCluster != 0 {
+		o.cluster = l.at.cluster
+	}
+	if l.kinds&lagRecord != 0 {
+		o.record, o.secret = l.at.record, l.at.secret
+	}
+	if l.kinds&lagMachines != 0 {
+		o.machines = l.at.machines
+	}
+	if l.kinds&lagConfigs != 0 {
+		o.configs = l.at.configs
+	}
+	if l.kinds&lagTimers != 0 {
+		o.timers = l.at.timers
+	}
+	return &o
+}

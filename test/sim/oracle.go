@@ -1,0 +1,345 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// rule is one of the provider's safety rules.
+type rule string
+
+const (
+	noLostWrite    rule = "rule 1, no acknowledged write is lost"
+	keepQuorum     rule = "rule 2, a change leaves a quorum that just answered"
+	joinAsLearner  rule = "rule 3, members join as learners and leaders hand over"
+	initialiseOnce rule = "rule 4, a cluster is initialised once"
+	outBeforeGone  rule = "rule 5, a voter leaves before its host goes"
+	needEvidence   rule = "rule 6, nothing is replaced without evidence"
+	keepEndpoints  rule = "rule 7, clients keep an endpoint"
+	machineCap     rule = "rule 8, Machines are capped and back off"
+	holdStill      rule = "rule 9, a pause changes nothing"
+	converge       rule = "rule 10, the cluster converges and goes quiet"
+	versionGuard   rule = "versions rise one minor at a time"
+)
+
+// oracle judges each step by the model's truth. It never asks the planner, nor reads a step's reason.
+//
+// What a person can change at any instant, such as a pause, is judged by the objects that the manager last
+// read live, which are passed as known: no controller can do better.
+type oracle struct {
+	w *world
+	// kept is the cluster whose ID was recorded. Any other is a disposable seed's.
+	kept *etcd
+	// acked is the index of the last write that a client saw succeed, in ackedBy.
+	acked   uint64
+	ackedBy *etcd
+
+	// facts is indexed by member ID.
+	facts []facts
+	pass  int
+	// The state of kept when the pass began.
+	committed uint64
+	hadQuorum bool
+
+	broken rule
+	detail string
+}
+
+// facts are what has been true of one member. answered and failed are the last pass in which it did so.
+type facts struct {
+	answered, failed int
+	// suspect is true from a failure at since until status has recorded a recovery.
+	suspect bool
+	since   time.Duration
+}
+
+func newOracle(w *world) oracle { return oracle{w: w} }
+
+func (o *oracle) fail(r rule, detail string) {
+	if o.broken == "" {
+		o.broken, o.detail = r, detail
+		o.w.say("BROKEN:", string(r)+":", detail)
+	}
+}
+
+func (o *oracle) about(id plan.ID) *facts {
+	for int(id) >= len(o.facts) {
+		o.facts = append(o.facts, facts{})
+	}
+	return &o.facts[id]
+}
+
+func (o *oracle) beginPass() {
+	o.pass++
+	o.hadQuorum = false
+	o.watch()
+	if o.kept != nil {
+		o.committed = o.kept.committed
+	}
+}
+
+// watch is called after every change to the world.
+func (o *oracle) watch() {
+	if e := o.ackedBy; e != nil && e.leader != nil && e.committed < o.acked {
+		o.fail(noLostWrite, fmt.Sprintf("write %d was acknowledged, but the leader has only %d", o.acked, e.committed))
+	}
+	if o.acked == 0 && !o.w.hasTraceOfData() {
+		o.kept = nil // no client has used it, and all that named it is lost
+	}
+	o.hadQuorum = o.hadQuorum || (o.kept != nil && o.kept.commits())
+	for _, e := range o.w.clusters {
+		for _, m := range e.members {
+			if m.works() {
+				continue
+			}
+			f := o.about(m.ID)
+			if f.failed = o.pass; !f.suspect {
+				f.suspect, f.since = true, o.w.now
+			}
+		}
+	}
+}
+
+func (o *oracle) probed(p plan.Probe) {
+	if p.Answer >= plan.Answered {
+		o.about(p.MemberID).answered = o.pass
+	}
+}
+
+// reported clears a suspicion once no copy of its timer is left.
+func (o *oracle) reported() {
+	for i := range o.facts {
+		if f := &o.facts[i]; f.answered == o.pass && f.failed != o.pass && o.w.manager.lag.kinds == 0 {
+			f.suspect = false
+		}
+	}
+}
+
+func (o *oracle) acknowledged(e *etcd) {
+	if o.ackedBy != nil && o.ackedBy != e {
+		o.fail(noLostWrite, fmt.Sprintf("clients wrote to cluster %s, and now to cluster %s", o.ackedBy.id, e.id))
+	}
+	o.ackedBy, o.acked = e, e.committed
+}
+
+// overdue is a member that is down now, and was first down a whole timeout ago.
+func (o *oracle) overdue(known *objects, m *member) bool {
+	f, timeout := o.about(m.ID), known.cluster.spec.UnhealthyTimeout
+	return f.failed == o.pass && timeout > 0 && o.w.now-f.since >= timeout
+}
+
+func (o *oracle) votes(h *host) bool {
+	m := h.member
+	return m != nil && m.cluster == o.kept && !m.removed && !m.Learner
+}
+
+func (o *oracle) destroying(h *host) {
+	if o.w.api.cluster.teardown == plan.Destroy || !o.votes(h) {
+		return
+	}
+	if o.acked > 0 && !slices.ContainsFunc(o.kept.members, func(m *member) bool { return m != h.member && m.host != nil && m.log >= o.acked }) {
+		o.fail(noLostWrite, h.name+" is destroyed with the last copy of a write")
+	}
+	o.fail(outBeforeGone, h.name+" is destroyed while it is a voter")
+}
+
+// attempting judges a step before it is tried.
+func (o *oracle) attempting(known *objects, step plan.Step) {
+	cluster := &known.cluster
+	switch {
+	case cluster.paused != "" || cluster.teardown == plan.AwaitWorkers:
+		o.fail(holdStill, string(step.Action)+" is tried")
+	case cluster.teardown == plan.Orphan && step.Action != plan.Finalize:
+		o.fail(outBeforeGone, string(step.Action)+" is tried on a cluster that is to be left running")
+	}
+	subject := known.machine(step.Machine)
+	switch step.Action {
+	case plan.StartSeed:
+		o.seeding(known, subject)
+	case plan.CreateMachine:
+		o.creating(known, step)
+	case plan.Release, plan.DeleteMachine:
+		if cluster.teardown == plan.NoTeardown {
+			o.retiring(known, subject)
+		}
+	case plan.AddLearner, plan.IssueClientSecret:
+		if known.record.ClusterID == 0 {
+			o.fail(initialiseOnce, string(step.Action)+" comes before the cluster ID is recorded")
+		}
+	}
+}
+
+func (o *oracle) seeding(known *objects, seed *machine) {
+	switch {
+	case o.acked > 0 || known.record.ClusterID != 0:
+		o.fail(initialiseOnce, seed.Name+" starts a second cluster")
+	case known.secret || slices.ContainsFunc(known.machines, func(m *machine) bool { return m.Ready }):
+		o.fail(initialiseOnce, seed.Name+" starts a cluster beside a client Secret or an etcd-ready Machine")
+	case known.record.Seed != seed.Name || known.record.Token == "":
+		o.fail(initialiseOnce, seed.Name+" starts a cluster, but is not the recorded seed")
+	}
+}
+
+// sound counts the replicas that give no cause to be replaced.
+func (o *oracle) sound(known *objects) int {
+	return count(known.machines, func(m *machine) bool {
+		h := m.config.host
+		return !m.Deleting && m.Ownership != plan.Released && known.upToDate(m) && o.votes(h) && !o.overdue(known, h.member)
+	})
+}
+
+func (o *oracle) creating(known *objects, step plan.Step) {
+	spec, failure := &known.cluster.spec, &known.record.Failure
+	switch {
+	case count(known.machines, func(m *machine) bool { return !m.Deleting }) >= spec.Replicas+spec.MaxSurge:
+		o.fail(machineCap, "a Machine is made at the cap")
+	case failure.Count > 0 && failure.Revision == spec.Revision && o.w.time().Sub(failure.At) < time.Duration(min(failure.Count, 10))*time.Second:
+		o.fail(machineCap, "a Machine is made straight after a failed join")
+	case known.record.ClusterID != 0 && !o.hadQuorum:
+		o.fail(needEvidence, "a Machine is made without quorum")
+	case o.sound(known) >= spec.Replicas:
+		o.fail(needEvidence, "a Machine is made although every replica is sound")
+	case step.Like == "" && spec.Fault.IsSet():
+		o.fail(needEvidence, "a Machine is made from a faulty spec")
+	case len(spec.FailureDomains) > 0 && !slices.Contains(spec.FailureDomains, step.FailureDomain):
+		o.fail(converge, "a Machine is made outside the failure domains")
+	}
+}
+
+func (o *oracle) retiring(known *objects, m *machine) {
+	h := m.config.host
+	peers := count(known.machines, func(p *machine) bool {
+		return !p.Deleting && p.Ownership != plan.Released && (p.Ready || o.votes(p.config.host))
+	})
+	switch {
+	case m.Suspended:
+		o.fail(needEvidence, m.Name+" is retired while it is suspended")
+	case known.record.ClusterID != 0 && !o.hadQuorum:
+		o.fail(needEvidence, m.Name+" is retired without quorum")
+	case m.Ready && o.votes(h) && known.upToDate(m) && !m.Remediate && !m.DeleteFirst && !o.overdue(known, h.member) && peers <= known.cluster.spec.Replicas:
+		o.fail(needEvidence, m.Name+" is retired although it is sound and needed")
+	}
+}
+
+func (o *oracle) recording(known *objects, next plan.Record) {
+	last := known.record.Record
+	if last.ClusterID != 0 && next.ClusterID != last.ClusterID {
+		o.fail(initialiseOnce, "the recorded cluster ID changes")
+	}
+	if next.ClusterID != 0 {
+		o.kept = find(o.w.clusters, func(e *etcd) bool { return e.id == next.ClusterID })
+	}
+	if o.ackedBy != nil && o.kept != o.ackedBy {
+		o.fail(noLostWrite, "the cluster that holds the writes is not the recorded one")
+	}
+	// A lost record that is rebuilt from status publishes nothing new.
+	rebuilt := last.ClusterID == 0 && slices.Equal(next.Endpoints, known.cluster.announced)
+	if !slices.Equal(last.Endpoints, next.Endpoints) && !rebuilt {
+		o.publishing(known, last.Endpoints, next.Endpoints)
+	}
+}
+
+func (o *oracle) publishing(known *objects, last, next []string) {
+	if len(next) == 0 || (known.record.ClusterID == 0 && !known.secret) {
+		o.fail(keepEndpoints, "an empty list is published, or one of an unrecorded cluster")
+		return
+	}
+	for _, m := range o.kept.members {
+		owner := known.machineOf(m)
+		switch {
+		case owner == nil:
+		case m.Learner && slices.Contains(next, owner.ClientURL):
+			o.fail(keepEndpoints, "the learner "+owner.Name+" is published")
+		case !m.Learner && !owner.Deleting && owner.Ownership != plan.Released && slices.Contains(last, owner.ClientURL) && !slices.Contains(next, owner.ClientURL):
+			o.fail(keepEndpoints, owner.Name+" is dropped from the list, but is still a replica and a voter")
+		}
+	}
+}
+
+// changing judges a call to etcd as it is sent, whether or not etcd would refuse it.
+func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
+	if e != o.kept && o.kept != nil {
+		o.fail(noLostWrite, "a cluster other than the recorded one is changed")
+	}
+	subject := e.member(step.Member)
+	if subject == nil && step.Action != plan.AddLearner {
+		return
+	}
+	var voters, answered int
+	for _, m := range e.members {
+		if (m == subject && step.Action == plan.RemoveMember) || (m.Learner && (m != subject || step.Action != plan.Promote)) {
+			continue
+		}
+		if voters++; o.about(m.ID).answered == o.pass && m.works() {
+			answered++
+		}
+	}
+	if answered < majority(voters) {
+		o.fail(keepQuorum, fmt.Sprintf("%s leaves %d of %d voters that answered", step.Action, answered, voters))
+	}
+
+	switch step.Action {
+	case plan.AddLearner:
+		if slices.ContainsFunc(e.members, func(m *member) bool { return m.Learner && known.machineOf(m) != nil }) {
+			o.fail(joinAsLearner, "a second learner is added")
+		}
+	case plan.Promote:
+		o.promoting(e, subject)
+	case plan.MoveLeader:
+		stays := func(m *member) bool {
+			owner := known.machineOf(m)
+			return m != e.leader && !m.Learner && owner != nil && !owner.Deleting && owner.Ownership != plan.Released &&
+				o.about(m.ID).answered == o.pass && o.about(m.ID).failed != o.pass
+		}
+		if !stays(subject) && o.about(subject.ID).failed != o.pass && slices.ContainsFunc(e.members, stays) {
+			o.fail(joinAsLearner, "leadership moves to "+subject.Name+", which is leaving, although another stays")
+		}
+	case plan.RemoveMember:
+		o.removing(known, e, subject)
+	}
+}
+
+func (o *oracle) promoting(e *etcd, learner *member) {
+	if learner.log < o.committed {
+		o.fail(joinAsLearner, fmt.Sprintf("%s is promoted with %d of %d entries", learner.Name, learner.log, o.committed))
+	}
+	for _, m := range e.members {
+		if started(m) && !m.Learner && m.host != nil && learner.minor > m.minor+1 {
+			o.fail(versionGuard, learner.Name+" is promoted two minor versions ahead of "+m.Name)
+		}
+	}
+}
+
+func (o *oracle) removing(known *objects, e *etcd, m *member) {
+	owner, down := known.machineOf(m), o.about(m.ID).failed == o.pass
+	name := "member " + m.ID.String()
+	switch {
+	case m == e.leader:
+		o.fail(joinAsLearner, name+" is removed while it leads")
+	case owner == nil && !down:
+		o.fail(needEvidence, name+" is removed although it works and is not ours")
+	case owner != nil && owner.Suspended && !owner.Deleting && owner.Ownership != plan.Released:
+		o.fail(needEvidence, name+" is removed while it is suspended")
+	}
+	if m.Learner {
+		return
+	}
+
+	leaving := owner != nil && (owner.Deleting || owner.Ownership == plan.Released)
+	usurped := slices.ContainsFunc(known.machines, func(other *machine) bool { return other != owner && other.PeerURL == m.PeerURL })
+	if !leaving && !o.overdue(known, m) && (!down || !usurped) {
+		o.fail(needEvidence, name+" is removed, but is neither leaving nor down past the timeout")
+	}
+	for _, list := range o.w.clients.lists(o.w) {
+		switch {
+		case !slices.Contains(list, m.ClientURL):
+		case !slices.ContainsFunc(e.members, func(p *member) bool { return p != m && !p.Learner && p.works() && slices.Contains(list, p.ClientURL) }):
+			o.fail(keepEndpoints, name+" is removed as the last of the list "+listOf(list))
+		case !down && owner != nil && !owner.Deleting && known.cluster.spec.MaxSurge > 0:
+			o.fail(keepEndpoints, name+" is removed while it works and a client lists it")
+		}
+	}
+}

@@ -1,0 +1,239 @@
+package sim
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// wipe brings a host back with an empty disk. It runs its user data again, and so has a new key.
+func (w *world) wipe(h *host) {
+	w.dropData(h)
+	w.reboot(h, w.dice.upTo(unhealthyTimeout))
+	h.agent, h.key, h.lost = noAgent, w.newID(), false
+}
+
+func (w *world) loseData(h *host) {
+	if h.member != nil {
+		w.dropData(h)
+		h.lost = true
+	}
+}
+
+// readdress leaves etcd unable to listen. The manager learns why, or only finds the old address silent.
+func (w *world) readdress(h *host) {
+	if m := w.api.machine(h.name); m != nil && m.ClientURL == "" {
+		h.address = w.unusedAddress()
+		return
+	}
+	w.silence(h)
+	h.address, h.process, h.lost = w.unusedAddress(), stopped, true
+	if w.dice.oneIn(2) {
+		h.power = dead
+	}
+}
+
+func (w *world) freezeFor(h *host, d time.Duration) {
+	w.freeze(h)
+	w.mendAfter(d, "the freeze of "+h.name, func() {
+		if h.power == frozen {
+			h.power = on
+			w.resume(h)
+		}
+	})
+}
+
+func (w *world) slowFor(h *host, d time.Duration) {
+	h.slow = true
+	w.mendAfter(d, "the lag of "+h.name, func() { h.slow = false })
+}
+
+func (w *world) cutOffFor(h *host, d time.Duration) {
+	w.silence(h)
+	h.cutOff = true
+	w.mendAfter(d, "the partition of "+h.name, func() {
+		h.cutOff = false
+		w.resume(h)
+	})
+}
+
+func (w *world) hideFor(h *host, d time.Duration) {
+	h.hidden = true
+	w.mendAfter(d, "the manager's partition from "+h.name, func() { h.hidden = false })
+}
+
+func (w *world) reuseAddress() string {
+	old := pick(&w.dice, w.hosts, func(h *host) bool { return h.power == dead })
+	if old == nil {
+		return ""
+	}
+	w.births = append(w.births, func(h *host) {
+		if w.at(old.address.client) == nil {
+			h.address = old.address
+		}
+	})
+	return old.name
+}
+
+func (w *world) scale() string {
+	spec := &w.api.cluster.edit().spec
+	if spec.Replicas = oneOf(&w.dice, 1, 1, 1, 3, 3, 3, 3, 3, 5, 5, 7); spec.Replicas == 1 {
+		spec.MaxSurge = max(spec.MaxSurge, 1)
+	}
+	return "to " + strconv.Itoa(spec.Replicas) + ", with maxSurge " + strconv.Itoa(spec.MaxSurge)
+}
+
+func (w *world) resurge() string {
+	spec := &w.api.cluster.edit().spec
+	spec.MaxSurge = drawSurge(&w.dice, spec.Replicas)
+	return "to " + strconv.Itoa(spec.MaxSurge)
+}
+
+// drawSurge keeps to what the API admits: maxSurge 0 needs three replicas.
+func drawSurge(d *dice, replicas int) int {
+	surge := oneOf(d, 0, 1, replicas, d.below(replicas+2))
+	if replicas == 1 {
+		return max(surge, 1)
+	}
+	return surge
+}
+
+func (w *world) breakSpec() string {
+	w.api.cluster.edit().spec.Fault = missingTemplate
+	if w.dice.oneIn(2) {
+		return "for good"
+	}
+	return w.until("the spec's fault", func() { w.api.cluster.edit().spec.Fault = plan.Notice{} })
+}
+
+func (w *world) deleteCluster() string {
+	cluster := &w.api.cluster
+	if cluster.teardown != plan.NoTeardown {
+		return ""
+	}
+	for _, m := range w.api.machines {
+		m.stuck = false
+	}
+	switch cluster.edit(); w.dice.below(4) {
+	case 0:
+		cluster.teardown, cluster.finalizing = plan.Orphan, true
+		return "orphaning its Machines"
+	case 1:
+		cluster.teardown, cluster.finalizing = plan.Destroy, true
+		return "alone"
+	}
+	cluster.teardown = plan.AwaitWorkers
+	w.until("the workers' deletion", func() { cluster.edit().teardown, cluster.finalizing = plan.Destroy, true })
+	return "with its Cluster"
+}
+
+// forceAway strips the finalizers. The host runs on, or is gone with or without its config.
+func (w *world) forceAway(m *machine) {
+	w.api.dropMachine(m.Name)
+	if h := m.config.host; w.dice.oneIn(3) || !w.expendable(h) {
+		w.say(m.Name, "runs on")
+		return
+	}
+	w.destroy(m.config.host)
+	if w.dice.oneIn(2) {
+		w.api.dropConfig(m.Name)
+	}
+}
+
+func (w *world) disown() string {
+	for _, m := range w.api.machines {
+		if m.Ownership == plan.Owned {
+			m.edit().Ownership = plan.Stale
+		}
+	}
+	return "on every owned Machine"
+}
+
+// loseStatus is a move to another management cluster, and so to another manager.
+func (w *world) loseStatus() string {
+	cluster := w.api.cluster.edit()
+	cluster.announced, cluster.handoverPending, w.api.timers = nil, false, timers{}
+	w.manager.crash()
+	return "in a move"
+}
+
+func (w *world) loseRecord() string {
+	w.api.record.set(plan.Record{})
+	return "whole"
+}
+
+func (w *world) hasTraceOfData() bool {
+	return w.api.record.ClusterID != 0 || w.api.secret || len(w.api.cluster.announced) > 0 ||
+		slices.ContainsFunc(w.api.machines, func(m *machine) bool { return m.MemberID != 0 })
+}
+
+// etcdctl is the voter that a person talks to.
+func (w *world) etcdctl() *member {
+	if e := w.oracle.kept; e != nil && e.commits() {
+		return e.leader
+	}
+	return nil
+}
+
+func (w *world) removeByHand() string {
+	via := w.etcdctl()
+	if via == nil {
+		return ""
+	}
+	m := oneOf(&w.dice, via.cluster.members...)
+	if via.cluster.remove(via, m.ID) != nil {
+		return ""
+	}
+	return m.ID.String() + " " + m.Name
+}
+
+func (w *world) addByHand(entry plan.Member) string {
+	via, at := w.etcdctl(), w.unusedAddress()
+	if entry.PeerURL = at.peer; via == nil || via.cluster.add(via, entry) != nil {
+		return ""
+	}
+	if w.dice.oneIn(3) {
+		return "that never starts"
+	}
+	h := &host{name: "foreign" + w.lastID.String(), address: at, version: w.lowestVersion(), power: on, key: w.newID()}
+	w.hosts = append(w.hosts, h)
+	w.start(h, via.cluster.list())
+	return h.name
+}
+
+func (w *world) changeLeader() string {
+	via := w.etcdctl()
+	if via == nil {
+		return ""
+	}
+	heir := oneOf(&w.dice, via.cluster.members...)
+	if heir == via || via.cluster.moveLeader(via, heir.ID) != nil {
+		return ""
+	}
+	return "to " + heir.Name
+}
+
+func (w *world) raiseAlarm() string {
+	via := w.etcdctl()
+	if via == nil {
+		return ""
+	}
+	m := oneOf(&w.dice, via.cluster.members...)
+	via.cluster.alarms = []plan.Alarm{{Member: m.ID, Type: oneOf(&w.dice, "NOSPACE", "CORRUPT")}}
+	return "by " + m.ID.String()
+}
+
+// acknowledgeUnasked is early, when there is nothing to acknowledge, or late, for a list that status has left.
+func (w *world) acknowledgeUnasked() string {
+	c, manual := w.clients.(*manualClients)
+	if !manual || c.next != nil {
+		return ""
+	}
+	c.acknowledge(w)
+	if slices.Equal(c.have, w.api.cluster.announced) {
+		return "early"
+	}
+	return "late"
+}

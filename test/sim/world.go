@@ -1,0 +1,249 @@
+// Package sim runs the real planner against a model of Machines, agents, etcd and its clients.
+//
+// A history is a setup and a list of faults, all drawn from one seed. The oracle checks the safety rules after
+// every step, from the model's truth alone. Then the faults stop, and the cluster must converge and go quiet.
+//
+//	go test ./test/sim                                                 10,000 histories
+//	go test ./test/sim -run Histories -histories 1000000 -timeout 0    on all cores
+//	go test ./test/sim -run Histories -histories 1 -seed 4711          one again, shrunk if it fails
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	unhealthyTimeout = 30 * time.Second
+	joinTimeout      = 2 * time.Minute
+)
+
+// setup is how a history starts.
+type setup struct {
+	replicas, maxSurge int
+	version            string
+	handover           plan.Handover
+	domains            []string
+	// fresh starts without any Machine, and not with a cluster at rest.
+	fresh bool
+	// smallPool gives a new host the lowest free address, so those of destroyed hosts come back at once.
+	smallPool bool
+	repairOff bool
+}
+
+type world struct {
+	fleet
+	api     *objects
+	manager manager
+	clients clients
+	oracle  oracle
+	dice    dice
+
+	smallPool       bool
+	handoverStalled bool
+	template        int
+	machinesMade    int
+	addressesUsed   int
+	// births are what will be wrong with the next hosts.
+	births []func(*host)
+	// mends end the faults that pass by themselves.
+	mends []mend
+
+	seen coverage
+	// transcript is kept only if it is not nil.
+	transcript *[]string
+}
+
+type mend struct {
+	at   time.Duration
+	what string
+	do   func()
+}
+
+// coverage counts what has occurred, by name.
+type coverage map[string]int
+
+func newWorld(s setup, seen coverage) *world {
+	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, seen: seen}
+	w.manager, w.oracle = newManager(w), newOracle(w)
+	w.api.cluster.spec = plan.Spec{
+		Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover, FailureDomains: s.domains,
+		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout,
+	}
+	if s.repairOff {
+		w.api.cluster.spec.UnhealthyTimeout = 0
+	}
+	w.revise(0, s.version)
+	if !s.fresh {
+		w.establish()
+	}
+	return w
+}
+
+// establish builds a cluster at rest directly, so that most histories spend their steps on what follows.
+func (w *world) establish() {
+	spec := w.api.cluster.spec
+	var e *etcd
+	var urls []string
+	for i := range spec.Replicas {
+		domain := ""
+		if n := len(spec.FailureDomains); n > 0 {
+			domain = spec.FailureDomains[i%n]
+		}
+		m := w.addMachine(w.addConfig(spec.Revision, spec.Version), domain)
+		h := m.config.host
+		h.power = on
+		if e == nil {
+			w.seed(h)
+			e = h.member.cluster
+		} else {
+			e.members = append(e.members, &member{Member: plan.Member{ID: w.newID(), PeerURL: h.address.peer}, cluster: e})
+			w.start(h, e.list())
+		}
+		m.ClientURL, m.PeerURL, m.pin, m.MemberID, m.Ready = h.address.client, h.address.peer, h.key, h.member.ID, true
+		urls = append(urls, m.ClientURL)
+	}
+	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls})
+	w.api.secret, w.api.cluster.announced, w.oracle.kept = true, urls, e
+	w.advance(time.Minute)
+}
+
+func (w *world) revise(template int, version string) {
+	spec := &w.api.cluster.edit().spec
+	w.template, spec.Version, spec.Revision = template, version, "t"+strconv.Itoa(template)+"-"+version
+}
+
+func (w *world) addConfig(revision, version string) *config {
+	w.machinesMade++
+	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revision, version: version}
+	w.api.configs = append(w.api.configs, c)
+	return c
+}
+
+func (w *world) addMachine(c *config, domain string) *machine {
+	c.host = w.addHost(c.name, c.version)
+	if len(w.births) > 0 {
+		w.births[0](c.host)
+		w.births = w.births[1:]
+	}
+	m := &machine{config: *c, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
+	w.api.machines = append(w.api.machines, m)
+	return m
+}
+
+func (w *world) addHost(name, version string) *host {
+	h := &host{name: name, version: version, address: w.freeAddress(), key: w.newID(), readyAt: w.now + w.dice.upTo(4*time.Second)}
+	w.hosts = append(w.hosts, h)
+	return h
+}
+
+func (w *world) freeAddress() address {
+	for n := 1; w.smallPool && n <= w.addressesUsed; n++ {
+		if a := addressOf(n); !slices.ContainsFunc(w.hosts, func(h *host) bool { return h.address == a }) {
+			return a
+		}
+	}
+	return w.unusedAddress()
+}
+
+func (w *world) unusedAddress() address {
+	w.addressesUsed++
+	return addressOf(w.addressesUsed)
+}
+
+// advance lets time pass for everything but the manager.
+func (w *world) advance(d time.Duration) {
+	w.now += d
+	for i := 0; i < len(w.mends); i++ {
+		if m := w.mends[i]; m.at <= w.now {
+			w.mends = slices.Delete(w.mends, i, i+1)
+			i--
+			w.say("over:", m.what)
+			m.do()
+		}
+	}
+	w.finishDeletions()
+	w.react()
+	w.clients.follow(w)
+	w.writeThroughClients()
+}
+
+// react brings etcd up to date with a change, and shows the oracle the result.
+func (w *world) react() {
+	w.step()
+	w.oracle.watch()
+}
+
+// finishDeletions is Cluster API, which destroys a host as soon as no hook holds it.
+func (w *world) finishDeletions() {
+	for {
+		m := find(w.api.machines, func(m *machine) bool { return m.Deleting && !m.Hooked && !m.stuck })
+		if m == nil {
+			return
+		}
+		if !m.exposed {
+			w.oracle.destroying(m.config.host)
+		}
+		w.destroy(m.config.host)
+		w.api.dropMachine(m.Name)
+		w.api.dropConfig(m.Name)
+	}
+}
+
+func (w *world) writeThroughClients() {
+	if !w.api.secret {
+		return
+	}
+	for _, list := range w.clients.lists(w) {
+		for _, url := range list {
+			if h := w.at(url); h.up() && h.member.cluster.put(h.member) == nil {
+				w.oracle.acknowledged(h.member.cluster)
+				break
+			}
+		}
+	}
+}
+
+func (w *world) mendAfter(d time.Duration, what string, do func()) {
+	w.mends = append(w.mends, mend{at: w.now + d, what: what, do: do})
+}
+
+func (w *world) say(words ...string) {
+	if w.transcript != nil {
+		*w.transcript = append(*w.transcript, fmt.Sprintf("%8.2fs %s", w.now.Seconds(), strings.Join(words, " ")))
+	}
+}
+
+func listOf(urls []string) string { return "[" + strings.Join(urls, " ") + "]" }
+
+// dice are reseeded for each event, so that dropping one event from a history changes the others little.
+type dice struct{ rand.PCG }
+
+func (d *dice) below(n int) int { return int(d.Uint64() >> 1 % uint64(n)) }
+
+func (d *dice) oneIn(n int) bool { return d.below(n) == 0 }
+
+func (d *dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.below(int(limit/time.Millisecond))) * time.Millisecond
+}
+
+// pick returns the zero value if no item fits.
+func pick[T comparable](d *dice, items []T, fits func(T) bool) (picked T) {
+	n := 0
+	for _, item := range items {
+		if fits(item) {
+			if n++; d.oneIn(n) {
+				picked = item
+			}
+		}
+	}
+	return picked
+}
+
+func oneOf[T comparable](d *dice, items ...T) T { return items[d.below(len(items))] }
