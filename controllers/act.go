@@ -91,6 +91,10 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradeCompleteAnnotation) })
 	case plan.IssueClientSecret:
 		return p.issueClientSecret(ctx)
+	case plan.OfferEndpoints:
+		return p.offerEndpoints(ctx, step)
+	case plan.WakeControlPlane:
+		return p.controlPlane.Wake(ctx, p.Client, p.secrets.clientHash())
 	case plan.Finalize:
 		return p.finalize(ctx)
 	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady:
@@ -101,6 +105,7 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 
 // mark makes the change of a step that is one patch of a Machine.
 func (p *pass) mark(m *clusterv1.Machine, step plan.Step) {
+	p.takeOver(m)
 	switch step.Action {
 	case plan.Adopt:
 		// Cluster API makes the Cluster an owner of a Machine without a controller, and would delete it too early.

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -60,8 +59,8 @@ func (p *pass) checkReach(ctx context.Context, step plan.Step) error {
 	var hosts []string
 	for _, w := range step.Witnesses {
 		first, _, _ := strings.Cut(w.PeerURL, ",")
-		if u, err := url.Parse(first); err == nil && u.Host == peerHost(u.Hostname()) && time.Since(link.reached[u.Hostname()]) > reachLife {
-			hosts = append(hosts, u.Hostname())
+		if host := hostOf(first); first == peerURL(host) && time.Since(link.reached[host]) > reachLife {
+			hosts = append(hosts, host)
 		}
 	}
 	if len(hosts) == 0 {
@@ -77,5 +76,3 @@ func (p *pass) checkReach(ctx context.Context, step plan.Step) error {
 	}
 	return nil
 }
-
-func peerHost(address string) string { return strings.TrimPrefix(peerURL(address), "https://") }

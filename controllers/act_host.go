@@ -74,7 +74,11 @@ func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
 // start signs the host's keys, for a name and an address of our choosing, and has the agent start etcd.
 func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
 	target, ca := p.target(m), p.memory.links.ca
-	certificates, err := ca.SignMember(m.Name, []string{target.Address}, pki.MemberKeys(p.agentStatus(m).Keys),
+	hosts := []string{target.Address}
+	for _, endpoint := range aliasesOf(m) {
+		hosts = append(hosts, hostOf(endpoint))
+	}
+	certificates, err := ca.SignMember(m.Name, hosts, pki.MemberKeys(p.agentStatus(m).Keys),
 		pki.Validity{From: time.Now(), For: certificateLife})
 	if err != nil {
 		return err
@@ -98,6 +102,8 @@ func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) 
 		name := cmp.Or(peer.Name, peer.ID.String())
 		if peer.ID == step.Member {
 			name = m.Name
+		} else if other := p.machineOf(peer.ID); other == nil || inherited(other) {
+			request.PeerCommonNames = nil // we did not sign this peer's certificate, and do not know its name
 		}
 		for url := range strings.SplitSeq(peer.PeerURL, ",") {
 			request.Peers = append(request.Peers, agent.Peer{Name: name, URL: url})

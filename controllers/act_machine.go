@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/pkg/errors"
@@ -27,33 +28,43 @@ import (
 type blueprint struct {
 	template corev1.ObjectReference
 	config   bootstrapv1.EtcdadmConfigSpec
-	metadata etcdv1.MachineMetadata
+	// stableEndpoints are sorted.
+	stableEndpoints []string
 }
 
-func (p *pass) blueprint(like string) (blueprint, error) {
-	spec := &p.etcd.Spec
-	b := blueprint{template: spec.InfrastructureTemplate, config: spec.EtcdadmConfigSpec}
-	if checkMetadata(spec.MachineTemplate.Metadata) == nil {
-		b.metadata = spec.MachineTemplate.Metadata
-	}
-	if like == "" {
-		return b, nil
-	}
-	model := p.machine(like)
+func (o *objects) blueprint() blueprint {
+	spec := &o.etcd.Spec
+	return blueprint{template: spec.InfrastructureTemplate, config: spec.EtcdadmConfigSpec, stableEndpoints: slices.Sorted(slices.Values(spec.Network.StableEndpoints))}
+}
+
+// blueprintOf is what a running member was made from.
+func (p *pass) blueprintOf(ctx context.Context, model *clusterv1.Machine) (blueprint, error) {
 	template, known := parseTemplate(model.Annotations[etcdv1.TemplateAnnotation])
-	if !known || p.configOf(model) == nil {
-		return b, errors.Errorf("it is not known what %s was made from", like)
+	config, err := get[bootstrapv1.EtcdadmConfig](ctx, p.APIReader, model.Namespace, model.Spec.Bootstrap.ConfigRef.Name)
+	if !known || config == nil {
+		return blueprint{}, cmp.Or(err, errors.Errorf("it is not known what %s was made from", model.Name))
 	}
-	b.template, b.config = template, p.configOf(model).Spec
-	return b, nil
+	return blueprint{template: template, config: config.Spec, stableEndpoints: aliasesOf(model)}, nil
+}
+
+// aliasesFor adds the stable endpoints that a client may still use, because they will lead to the new member too.
+func (p *pass) aliasesFor(b blueprint) []string {
+	aliases, inUse := slices.Clone(b.stableEndpoints), append(slices.Concat(p.record.Earlier...), p.record.Endpoints...)
+	for _, m := range p.machines {
+		aliases = append(aliases, slices.DeleteFunc(aliasesOf(m), func(alias string) bool { return !slices.Contains(inUse, alias) })...)
+	}
+	slices.Sort(aliases)
+	return slices.Compact(aliases)
 }
 
 // createMachine makes three objects of one name. The config comes first and names the template, so after a crash
 // it is found as a leftover, and leads to the rest.
-func (p *pass) createMachine(ctx context.Context, step plan.Step) error {
-	b, err := p.blueprint(step.Like)
-	if err != nil {
-		return err
+func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
+	b, metadata := p.blueprint(), p.machineMetadata()
+	if step.Like != "" {
+		if b, err = p.blueprintOf(ctx, p.machine(step.Like)); err != nil {
+			return err
+		}
 	}
 	template, err := p.getForeign(ctx, b.template.GroupVersionKind(), p.etcd.Namespace, b.template.Name)
 	if err != nil {
@@ -66,13 +77,13 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) error {
 		Namespace: p.etcd.Namespace, Name: cmp.Or(step.Machine, newMachineName(p.etcd.Name)),
 		Labels: p.labels(), OwnerReferences: []metav1.OwnerReference{owner},
 		Annotations: map[string]string{
-			etcdv1.RevisionAnnotation: revision(b.template, b.config),
+			etcdv1.RevisionAnnotation: revision(b),
 			etcdv1.TemplateAnnotation: formatTemplate(b.template),
 		},
 	}
 	infra, err := external.GenerateTemplate(&external.GenerateTemplateInput{
 		Template: template, TemplateRef: &b.template, Namespace: shared.Namespace, Name: shared.Name, ClusterName: p.clusterName,
-		OwnerRef: &owner, Labels: merged(b.metadata.Labels, shared.Labels), Annotations: b.metadata.Annotations,
+		OwnerRef: &owner, Labels: merged(metadata.Labels, shared.Labels), Annotations: metadata.Annotations,
 	})
 	if err != nil {
 		return err
@@ -88,8 +99,19 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) error {
 	}
 	machine := p.newMachine(shared, infra.GroupVersionKind())
 	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, p.kubernetesVersion(ctx)
-	applyMetadata(machine, b.metadata)
+	applyMetadata(machine, metadata)
+	if aliases := p.aliasesFor(b); len(aliases) > 0 {
+		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
+	}
 	return p.Client.Create(ctx, machine)
+}
+
+// machineMetadata is empty while the spec's is invalid, so that a repair can go on.
+func (o *objects) machineMetadata() etcdv1.MachineMetadata {
+	if checkMetadata(o.etcd.Spec.MachineTemplate.Metadata) != nil {
+		return etcdv1.MachineMetadata{}
+	}
+	return o.etcd.Spec.MachineTemplate.Metadata
 }
 
 func (p *pass) newMachine(shared metav1.ObjectMeta, infra schema.GroupVersionKind) *clusterv1.Machine {

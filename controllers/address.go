@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,7 @@ var addressTypes = []clusterv1.MachineAddressType{
 // never without a Node.
 func (r *Reconciler) addressesOf(ctx context.Context, m *clusterv1.Machine) clusterv1.MachineAddresses {
 	ref := m.Spec.InfrastructureRef
-	if len(m.Status.Addresses) > 0 || !m.DeletionTimestamp.IsZero() || pinOf(m) != "" {
+	if len(m.Status.Addresses) > 0 || !m.DeletionTimestamp.IsZero() || pinOf(m) != "" || inherited(m) {
 		return m.Status.Addresses
 	}
 	infra, err := r.getForeign(ctx, schema.GroupVersionKind{Group: ref.APIGroup, Kind: ref.Kind}, m.Namespace, ref.Name)
@@ -106,11 +107,17 @@ func canonical(address string) string {
 }
 
 func (o *objects) recordedAddress(m *clusterv1.Machine) string {
+	if inherited(m) && !annotated(m, etcdv1.AddressAnnotation) {
+		return o.inheritedAddress(m)
+	}
 	return canonical(m.Annotations[etcdv1.AddressAnnotation])
 }
 
-// target is where a Machine's agent is expected. Its Address is empty until the Machine has one.
+// target is where a Machine's agent is expected. Its Address is empty if there is none to expect.
 func (o *objects) target(m *clusterv1.Machine) agent.Target {
+	if inherited(m) {
+		return agent.Target{}
+	}
 	if pin := pinOf(m); pin != "" {
 		return agent.Target{Address: o.recordedAddress(m), Name: m.Name, Pin: pin}
 	}
@@ -144,4 +151,20 @@ func hostURL(address string, port int) string {
 		return ""
 	}
 	return "https://" + net.JoinHostPort(address, strconv.Itoa(port))
+}
+
+// hostOf returns "" unless the URL has a usable host and port.
+func hostOf(endpoint string) string {
+	u, err := url.Parse(endpoint)
+	if err != nil {
+		return ""
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); err != nil || port == 0 {
+		return ""
+	}
+	return canonical(u.Hostname())
+}
+
+func splitList(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == ',' })
 }

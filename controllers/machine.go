@@ -27,6 +27,18 @@ func annotated(object client.Object, key string) bool {
 
 func isReady(m *clusterv1.Machine) bool { return m.Labels[etcdv1.EtcdReadyLabel] == "true" }
 
+func aliasesOf(m *clusterv1.Machine) []string {
+	return splitList(m.Annotations[etcdv1.StableEndpointsAnnotation])
+}
+
+// leavingSince is zero for a Machine that stays.
+func leavingSince(m *clusterv1.Machine) time.Time {
+	if annotated(m, etcdv1.ReleasedAnnotation) {
+		return annotatedTime(m, etcdv1.ReleasedAnnotation)
+	}
+	return timeOf(m.DeletionTimestamp)
+}
+
 func pinOf(m *clusterv1.Machine) string { return m.Annotations[etcdv1.AgentPinAnnotation] }
 
 func memberIDOf(m *clusterv1.Machine) plan.ID {

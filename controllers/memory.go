@@ -124,7 +124,7 @@ func (m *memory) pace(step plan.Step, report plan.Report) time.Duration {
 	pause := restingPoll
 	if step.Action != plan.Done {
 		slowest := restingPoll
-		if report.Quorum && report.ReadyReplicas < report.Replicas || step.Reason == plan.ReasonWaitingForHost {
+		if report.Quorum && report.ReadyReplicas < report.Replicas || step.Reason == plan.ReasonWaitingForHost || step.Reason == plan.ReasonWaitingForControlPlane {
 			slowest = troubledPoll
 		}
 		pause = min(max(now.Sub(m.progressed)/50, fastestPoll), slowest)

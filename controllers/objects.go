@@ -18,6 +18,7 @@ import (
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -29,8 +30,10 @@ type objects struct {
 	etcd        *etcdv1.EtcdadmCluster
 	clusterName string
 	cluster     *clusterv1.Cluster
-	record      record
-	secrets     secrets
+	// controlPlane is set for an Automatic hand-over.
+	controlPlane *controlplane.ControlPlane
+	record       record
+	secrets      secrets
 
 	// machines are sorted oldest first, and leave out those of other controllers.
 	machines []*clusterv1.Machine
@@ -47,7 +50,7 @@ type objects struct {
 // load reads from the cache unless that is known to be behind. It leaves objects nil if the cluster is not ours.
 func (p *pass) load(ctx context.Context, key client.ObjectKey) (err error) {
 	if !p.memory.distrustCache.Load() {
-		p.objects, err = p.read(ctx, p.Client, key)
+		p.objects, err = p.read(ctx, p.Client, key, &objects{})
 		if err != nil || p.objects == nil || (p.etcd.UID == p.memory.uid && p.record.version() == p.memory.recordVersion) {
 			return err
 		}
@@ -56,9 +59,7 @@ func (p *pass) load(ctx context.Context, key client.ObjectKey) (err error) {
 }
 
 func (p *pass) loadLive(ctx context.Context, key client.ObjectKey) (err error) {
-	now := time.Now()
-	if p.objects, err = p.read(ctx, p.APIReader, key); p.objects != nil {
-		p.readAt = now
+	if p.objects, err = p.read(ctx, p.APIReader, key, &objects{readAt: time.Now()}); p.objects != nil {
 		p.memory.bind(p.etcd.UID)
 		p.memory.distrustCache.Store(false)
 		p.memory.recordVersion = p.record.version()
@@ -87,8 +88,7 @@ func (p *pass) reread(ctx context.Context) error {
 	return nil
 }
 
-func (r *Reconciler) read(ctx context.Context, from client.Reader, key client.ObjectKey) (*objects, error) {
-	o := &objects{}
+func (r *Reconciler) read(ctx context.Context, from client.Reader, key client.ObjectKey, o *objects) (*objects, error) {
 	var err error
 	if o.etcd, err = get[etcdv1.EtcdadmCluster](ctx, from, key.Namespace, key.Name); o.etcd == nil {
 		return nil, err
@@ -125,8 +125,10 @@ func (r *Reconciler) readCluster(ctx context.Context, from client.Reader, o *obj
 			return err
 		}
 	}
-	o.secrets, err = r.readSecrets(ctx, o.etcd.Namespace, o.clusterName)
-	return err
+	if o.secrets, err = r.readSecrets(ctx, o.etcd.Namespace, o.clusterName); err != nil {
+		return err
+	}
+	return r.readControlPlane(ctx, from, o)
 }
 
 // readMachines lists configs before Machines, so that a config is never newer than the list that lacks its Machine.

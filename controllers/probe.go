@@ -63,7 +63,10 @@ func (p *pass) memberURLs() []string {
 			urls = append(urls, clientURL(address))
 		}
 	}
-	return append(urls, p.record.Endpoints...)
+	if len(urls) == 0 {
+		return slices.Clone(p.record.Endpoints)
+	}
+	return urls
 }
 
 func (f facts) leader(clusterID plan.ID) (string, etcd.Probe) {

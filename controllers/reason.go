@@ -17,6 +17,7 @@ const (
 
 	reasonInUse       plan.Reason = "InUse"
 	reasonReadyToMove plan.Reason = "ReadyToMove"
+	reasonTakenOver   plan.Reason = "TakenOver"
 	reasonValid       plan.Reason = "Valid"
 	reasonNotReady    plan.Reason = "NotReady"
 	reasonProvisioned plan.Reason = "Provisioned"

@@ -24,6 +24,9 @@ type Reconciler struct {
 	Network          Network
 	WatchFilterValue string
 
+	// startWatch is nil without a manager.
+	startWatch func() error
+
 	mu       sync.Mutex
 	memories map[client.ObjectKey]*memory
 }

@@ -111,6 +111,8 @@ func (p *pass) describeHost(c conditionSet, m *clusterv1.Machine, seen plan.Mach
 		c.set(etcdv1.ProvisionedCondition, metav1.ConditionFalse, notice(plan.ReasonWaitingForHost, host.Detail))
 	}
 	switch {
+	case inherited(m):
+		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonTakenOver, "The host has no agent. The next rollout replaces it with one that has."))
 	case host.Stage >= plan.HostInstalled && host.Stage <= plan.HostLost:
 		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, p.hostWarning(m)))
 	case meta.IsStatusConditionTrue(*c.conditions, etcdv1.InstalledCondition):

@@ -69,8 +69,8 @@ func (o *objects) rival() string {
 // settleSecrets makes the CAs of a new cluster, and loads them.
 func (p *pass) settleSecrets(ctx context.Context) (err error) {
 	s := &p.secrets
-	if !p.hasHistory() && s.client != nil {
-		return nil // left from an earlier cluster; the planner says so
+	if !p.hasHistory() && len(p.machines) == 0 && (s.client != nil || p.viewControlPlane().Fault.IsSet()) {
+		return nil // the planner says why nothing is started
 	}
 	if s.fault = p.foreignTrust(); s.fault.IsSet() {
 		return nil

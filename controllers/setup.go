@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"maps"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
+	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -22,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -36,6 +40,8 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machines/status,verbs=patch
 // +kubebuilder:rbac:groups=infrastructure.cluster.x-k8s.io;vmware.infrastructure.cluster.x-k8s.io,resources=*,verbs=get;create;patch;delete
 // +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=*,verbs=get
+// +kubebuilder:rbac:groups=controlplane.cluster.x-k8s.io,resources=kubeadmcontrolplanes,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=kubeadmconfigs,verbs=list
 // +kubebuilder:rbac:groups="",resources=secrets;configmaps,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups="",resources=services,verbs=get;list;watch;create
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch;create;patch
@@ -47,7 +53,10 @@ import (
 // NewScheme returns the kinds that the reconcilers use.
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme} {
+	for _, add := range []func(*runtime.Scheme) error{
+		corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, controlplanev1.AddToScheme, kubeadmv1.AddToScheme,
+		bootstrapv1.AddToScheme, etcdv1.AddToScheme,
+	} {
 		utilruntime.Must(add(scheme))
 	}
 	return scheme
@@ -81,9 +90,12 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		}
 		return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: o.GetNamespace(), Name: name}}}
 	})
-	return ctrl.NewControllerManagedBy(mgr).
+	byCluster := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
+		return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetName())
+	})
+	c, err := ctrl.NewControllerManagedBy(mgr).
 		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(onUpdate(clusterChanged))).
+		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(onUpdate(clusterChanged))).
 		Watches(&clusterv1.Machine{}, byLabel, builder.WithPredicates(onUpdate(machineChanged))).
 		Watches(&etcdv1.EtcdMember{}, byLabel, builder.WithPredicates(onUpdate(intentChanged))).
 		Watches(&corev1.Secret{}, byLabel).
@@ -95,7 +107,22 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 			// The default back-off reaches 1000 s, in which nothing would be probed or repaired.
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](fastestPoll, 5*time.Second),
 		}).
-		Complete(r)
+		Build(r)
+	r.startWatch = sync.OnceValue(func() error {
+		return c.Watch(source.Kind[client.Object](mgr.GetCache(), &controlplanev1.KubeadmControlPlane{},
+			handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
+				return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetLabels()[clusterv1.ClusterNameLabel])
+			})))
+	})
+	return err
+}
+
+// watchControlPlanes is called once a KubeadmControlPlane has been seen, because its provider need not be installed.
+func (r *Reconciler) watchControlPlanes() error {
+	if r.startWatch == nil {
+		return nil
+	}
+	return r.startWatch()
 }
 
 func onUpdate(changed func(before, after client.Object) bool) predicate.Predicate {
@@ -122,14 +149,14 @@ func machineChanged(before, after client.Object) bool {
 	return intentChanged(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses)
 }
 
-func (r *Reconciler) etcdClustersOf(ctx context.Context, cluster client.Object) []ctrl.Request {
+func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster string) []ctrl.Request {
 	var list etcdv1.EtcdadmClusterList
-	if err := r.Client.List(ctx, &list, client.InNamespace(cluster.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil // the next poll sees the change
 	}
 	var requests []ctrl.Request
 	for i := range list.Items {
-		if clusterNameOf(&list.Items[i]) == cluster.GetName() {
+		if clusterNameOf(&list.Items[i]) == cluster {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
 		}
 	}

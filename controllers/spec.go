@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -10,7 +9,6 @@ import (
 	"strconv"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -24,6 +22,7 @@ import (
 const (
 	defaultUnhealthySeconds = 150
 	defaultJoinSeconds      = 1200
+	defaultDrainSeconds     = 60
 	// retryInterval is what one of the healthcheck-retries stands for.
 	retryInterval = 30 * time.Second
 )
@@ -37,7 +36,9 @@ func (p *pass) spec() plan.Spec {
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
-		Revision:         revision(spec.InfrastructureTemplate, spec.EtcdadmConfigSpec),
+		Revision:         revision(p.blueprint()),
+		StableEndpoints:  p.blueprint().stableEndpoints,
+		Drain:            time.Duration(ptr.Deref(spec.Network.DrainSeconds, defaultDrainSeconds)) * time.Second,
 		FailureDomains:   failureDomains(p.cluster),
 		UnhealthyTimeout: unhealthyTimeout,
 		JoinTimeout:      time.Duration(ptr.Deref(spec.Remediation.JoinTimeoutSeconds, defaultJoinSeconds)) * time.Second,
@@ -53,16 +54,22 @@ func (p *pass) specFault() plan.Notice {
 	if err := checkMetadata(p.etcd.Spec.MachineTemplate.Metadata); err != nil {
 		return notice(reasonInvalidSpec, err.Error())
 	}
+	for _, endpoint := range p.etcd.Spec.Network.StableEndpoints {
+		if hostOf(endpoint) == "" {
+			return notice(reasonInvalidSpec, fmt.Sprintf("spec.network.stableEndpoints: %s cannot go into a certificate. Use https://host:port with a DNS name or an IP address.", endpoint))
+		}
+	}
 	return p.memory.template.fault
 }
 
 // revision hashes what a Machine cannot change in place. Its input is a stored format: if the hash of an
 // existing spec changed, upgrading the provider would replace every Machine.
-func revision(template corev1.ObjectReference, config bootstrapv1.EtcdadmConfigSpec) string {
+func revision(b blueprint) string {
 	text, err := json.Marshal(struct {
 		Template string                        `json:"template"`
 		Config   bootstrapv1.EtcdadmConfigSpec `json:"config"`
-	}{template.GroupVersionKind().GroupKind().String() + "/" + template.Name, config.Normalized()})
+		Stable   []string                      `json:"stableEndpoints,omitempty"`
+	}{b.template.GroupVersionKind().GroupKind().String() + "/" + b.template.Name, b.config.Normalized(), b.stableEndpoints})
 	utilruntime.Must(err)
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])
@@ -81,17 +88,6 @@ func unhealthyTimeout(etcd *etcdv1.EtcdadmCluster) (time.Duration, plan.Notice) 
 			etcdv1.HealthCheckRetriesAnnotation, text, timeout))
 	}
 	return time.Duration(retries) * retryInterval, plan.Notice{}
-}
-
-func (o *objects) handover() plan.Handover {
-	fallback := etcdv1.NoHandover
-	if o.hasControlPlane() {
-		fallback = etcdv1.ManualHandover
-	}
-	if cmp.Or(o.etcd.Spec.ControlPlane.Handover, fallback) == etcdv1.NoHandover {
-		return plan.None
-	}
-	return plan.Manual
 }
 
 // failureDomains are those fit for a control plane or, if there are none such, all.

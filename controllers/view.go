@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pkg/errors"
@@ -29,7 +28,8 @@ func (p *pass) buildView() plan.View {
 		InfrastructurePending: p.infrastructurePending(),
 		Record:                p.record.Record,
 		ClientSecret:          p.secrets.client != nil,
-		Announced:             strings.FieldsFunc(p.etcd.Status.Endpoints, func(r rune) bool { return r == ',' }),
+		Announced:             splitList(p.etcd.Status.Endpoints),
+		ControlPlane:          p.viewControlPlane(),
 		HandoverPending:       meta.IsStatusConditionTrue(p.etcd.Status.Conditions, etcdv1.HandoverPendingCondition),
 		Leftovers:             p.leftovers(),
 		Probes:                make(map[string]plan.Probe, len(p.facts.members)),
@@ -61,6 +61,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 		Suspended:   annotated(m, etcdv1.SuspendedAnnotation),
 		Ready:       isReady(m),
 		ClientURL:   clientURL(address), PeerURL: peerURL(address),
+		Aliases: aliasesOf(m), OtherPeerURLs: otherPeerURLs(m), Leaving: leavingSince(m),
 		MemberID: memberIDOf(m), AddedAt: addedAt(m),
 		Host: p.viewHost(m),
 	}
@@ -99,6 +100,8 @@ func (p *pass) viewHost(m *clusterv1.Machine) plan.Host {
 	target, moved := p.target(m), p.movedTarget(m)
 	answer := p.facts.hosts[target]
 	switch {
+	case inherited(m):
+		return plan.Host{Detail: "It was taken over, and has no agent"}
 	case target.Address == "":
 		return plan.Host{Detail: p.whyNoAddress(m)}
 	case target.Pin == "" && (answer.status != nil || errors.Is(answer.err, agent.ErrNotDelivered)):

@@ -132,6 +132,23 @@ type Network struct {
 	// +kubebuilder:validation:items:MaxLength=49
 	// +kubebuilder:validation:XValidation:rule="self.all(c, isCIDR(c))",message="write each network as a CIDR, such as 192.0.2.0/24"
 	AddressCIDRs []string `json:"addressCIDRs,omitempty"`
+
+	// stableEndpoints are URLs that lead to the members through DNS or a load balancer that passes TLS through.
+	// Their hosts are put in the members' certificates, and they are published instead of the members' addresses,
+	// so that replacing members rolls no control plane. Changing them replaces the Machines.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=16
+	// +kubebuilder:validation:items:MaxLength=268
+	// +kubebuilder:validation:XValidation:rule="self.all(e, e.matches('^https://([a-z0-9]([-a-z0-9.]*[a-z0-9])?|[[][0-9a-f:.]+[]]):[0-9]{1,5}$'))",message="write each as https://host:port, in lower case and with no path"
+	StableEndpoints []string `json:"stableEndpoints,omitempty"`
+
+	// drainSeconds is how long a member stays, under stableEndpoints, after it has left the Service,
+	// for DNS or the load balancer to follow. It defaults to 60.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	DrainSeconds *int32 `json:"drainSeconds,omitempty"`
 }
 
 // RolloutStrategy is a way to bring members up to date.
@@ -177,11 +194,13 @@ type Remediation struct {
 
 // Handover is a way to learn that no client needs an old member any more.
 //
-// +kubebuilder:validation:Enum=Manual;None
+// +kubebuilder:validation:Enum=Automatic;Manual;None
 type Handover string
 
 // The hand-overs.
 const (
+	// AutomaticHandover writes the endpoints into a KubeadmControlPlane, and keeps old members until it has rolled.
+	AutomaticHandover Handover = "Automatic"
 	// ManualHandover keeps old members until the upgrade-complete annotation acknowledges the new endpoints.
 	ManualHandover Handover = "Manual"
 	// NoHandover removes old members as soon as the new endpoints are published.
@@ -190,9 +209,15 @@ const (
 
 // ControlPlane says how etcd's clients learn of new endpoints.
 type ControlPlane struct {
-	// handover defaults to Manual for a Cluster with a control plane, and to None without.
+	// handover defaults to Automatic for a KubeadmControlPlane, to Manual for any other, and to None without one.
 	// +optional
 	Handover Handover `json:"handover,omitempty"`
+
+	// topologyVariable is the variable that an Automatic hand-over writes in a Cluster with a ClusterClass:
+	// a list of strings that the class patches into etcd.external.endpoints. It defaults to etcdEndpoints.
+	// +optional
+	// +kubebuilder:validation:MaxLength=256
+	TopologyVariable string `json:"topologyVariable,omitempty"`
 }
 
 // EtcdadmClusterStatus is what the controller last saw.

@@ -49,6 +49,10 @@ const (
 	TemplateAnnotation = "etcdcluster.cluster.x-k8s.io/template"
 	// CreatedAtAnnotation is when the Machine was first made, in RFC 3339, which rollout.after is compared with.
 	CreatedAtAnnotation = "etcdcluster.cluster.x-k8s.io/created-at"
+	// StableEndpointsAnnotation lists, comma-separated, the stable endpoints that the member's certificate is valid for.
+	StableEndpointsAnnotation = "etcdcluster.cluster.x-k8s.io/stable-endpoints"
+	// TakenOverAnnotation marks a Machine that etcdadm-controller made. Its host has no agent.
+	TakenOverAnnotation = "etcdcluster.cluster.x-k8s.io/taken-over"
 	// TemplateKeysAnnotation lists the labels and annotations that came from machineTemplate.metadata.
 	TemplateKeysAnnotation = "etcdcluster.cluster.x-k8s.io/template-keys"
 )

@@ -42,6 +42,12 @@ rules:
   verbs:
   - patch
 - apiGroups:
+  - bootstrap.cluster.x-k8s.io
+  resources:
+  - kubeadmconfigs
+  verbs:
+  - list
+- apiGroups:
   - cluster.x-k8s.io
   resources:
   - clusters
@@ -74,6 +80,15 @@ rules:
   - '*'
   verbs:
   - get
+- apiGroups:
+  - controlplane.cluster.x-k8s.io
+  resources:
+  - kubeadmcontrolplanes
+  verbs:
+  - get
+  - list
+  - patch
+  - watch
 - apiGroups:
   - discovery.k8s.io
   resources:

@@ -127,7 +127,7 @@ type StartRequest struct {
 	ClientURL    string    `json:"clientURL"`
 	// Peers is the whole membership, this member included.
 	Peers []Peer `json:"peers"`
-	// PeerCommonNames are the only certificate names that the peer port accepts.
+	// PeerCommonNames are the only certificate names that the peer port accepts. If empty, it accepts all of the CA's.
 	PeerCommonNames []string     `json:"peerCommonNames"`
 	Certificates    Certificates `json:"certificates"`
 }

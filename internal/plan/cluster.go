@@ -131,7 +131,7 @@ func (c *cluster) matchMembers() {
 	for _, belongs := range evidence {
 		for i := range members {
 			for _, s := range c.seats {
-				if !taken[i] && s.member == nil && belongs(&members[i], &s.Machine) {
+				if !taken[i] && s.member == nil && belongs(c, &members[i], &s.Machine) {
 					s.member, taken[i] = &members[i], true
 				}
 			}
@@ -147,11 +147,18 @@ func (c *cluster) matchMembers() {
 	}
 }
 
-var evidence = []func(*Member, *Machine) bool{
-	func(member *Member, m *Machine) bool { return member.ID == m.MemberID },
-	func(member *Member, m *Machine) bool { return m.MemberID == 0 && member.Name == m.Name },
+var evidence = []func(*cluster, *Member, *Machine) bool{
+	func(_ *cluster, member *Member, m *Machine) bool { return member.ID == m.MemberID },
+	func(_ *cluster, member *Member, m *Machine) bool { return m.MemberID == 0 && member.Name == m.Name },
+	// A member that was taken over is named after its host, which need not be the Machine's name.
+	func(c *cluster, member *Member, m *Machine) bool {
+		return m.MemberID == 0 && len(m.OtherPeerURLs) > 0 && c.Probes[m.ClientURL].MemberID == member.ID
+	},
+	func(_ *cluster, member *Member, m *Machine) bool {
+		return m.MemberID == 0 && slices.Contains(m.OtherPeerURLs, member.PeerURL)
+	},
 	// A nameless learner at a newcomer's peer URL is our own add, whose reply was lost.
-	func(member *Member, m *Machine) bool {
+	func(_ *cluster, member *Member, m *Machine) bool {
 		return m.MemberID == 0 && !m.Ready && !m.Deleting && member.Learner && member.Name == "" && member.PeerURL == m.PeerURL
 	},
 }

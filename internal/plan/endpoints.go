@@ -23,13 +23,16 @@ func (c *cluster) lists() [][]string {
 
 func (c *cluster) published(s *seat) bool { return slices.Contains(c.Record.Endpoints, s.ClientURL) }
 
+// clients adds the lists that the control plane was seen to have, which somebody else may have written.
+func (c *cluster) clients() [][]string { return append(c.lists(), c.ControlPlane.Lists...) }
+
 func (c *cluster) listed(s *seat) bool {
-	return slices.ContainsFunc(c.lists(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
+	return slices.ContainsFunc(c.clients(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
 }
 
 // lastOnAList is true if some client lists this voter and no other healthy one.
 func (c *cluster) lastOnAList(s *seat) bool {
-	return s.voter() && slices.ContainsFunc(c.lists(), func(list []string) bool {
+	return s.voter() && slices.ContainsFunc(c.clients(), func(list []string) bool {
 		return slices.Contains(list, s.ClientURL) && c.first(func(o *seat) bool {
 			return o != s && o.voter() && o.healthy() && slices.Contains(list, o.ClientURL)
 		}) == nil
@@ -37,7 +40,21 @@ func (c *cluster) lastOnAList(s *seat) bool {
 }
 
 // servingURLs is the list that the membership calls for. Health plays no part, so it cannot flap.
-func (c *cluster) servingURLs() []string { return c.urls((*seat).serving) }
+func (c *cluster) servingURLs() []string {
+	if len(c.Spec.StableEndpoints) > 0 {
+		// While the stable endpoints change, the old ones stand until every member has the new.
+		for _, list := range [][]string{c.Spec.StableEndpoints, c.Record.Endpoints} {
+			if len(list) > 0 && c.first(func(s *seat) bool { return s.serving() && !s.answersTo(list) }) == nil {
+				return list
+			}
+		}
+	}
+	return c.urls((*seat).serving)
+}
+
+func (s *seat) answersTo(list []string) bool {
+	return !slices.ContainsFunc(list, func(url string) bool { return !slices.Contains(s.Aliases, url) })
+}
 
 func (c *cluster) urls(is func(*seat) bool) []string {
 	var urls []string
@@ -131,6 +148,8 @@ func (c *cluster) listsPassed() int {
 	switch {
 	case c.Spec.Handover == None:
 		return len(c.Record.Earlier)
+	case c.Spec.Handover == Automatic:
+		return rank(c.ControlPlane.Converged && c.offered()) * len(c.Record.Earlier)
 	case !c.Ack.Set:
 		return 0
 	}
@@ -138,10 +157,28 @@ func (c *cluster) listsPassed() int {
 	if !strings.HasPrefix(hash, listHashPrefix) {
 		hash = ListHash(c.Announced)
 	}
-	return max(0, slices.IndexFunc(c.lists(), func(list []string) bool { return ListHash(list) == hash }))
+	passed := max(0, slices.IndexFunc(c.lists(), func(list []string) bool { return ListHash(list) == hash }))
+	// A client can still take up the list that status shows.
+	if shown := slices.IndexFunc(c.lists(), func(list []string) bool { return slices.Equal(list, c.Announced) }); shown >= 0 {
+		return min(passed, shown)
+	}
+	return passed
+}
+
+// announcement holds status still while an acknowledgement is there, which would pass for one of the new list.
+// An empty status is filled even then, unless there is an earlier list that the acknowledgement may be for.
+func (c *cluster) announcement() []string {
+	if len(c.Record.Endpoints) == 0 || (c.Ack.Set && len(c.Announced)+len(c.Record.Earlier) > 0) {
+		return c.Announced
+	}
+	return c.Record.Endpoints
 }
 
 func (c *cluster) handoverRemedy() string {
+	if cp := c.ControlPlane; c.Spec.Handover == Automatic && len(c.Record.Earlier) > 0 {
+		return fmt.Sprintf("%d of %d control-plane Machines have the endpoints %s; all must have them, and serve. If that stalls, read the control plane's conditions.",
+			rank(c.offered())*cp.Moved, cp.Machines, strings.Join(c.Record.Endpoints, ","))
+	}
 	if len(c.Record.Earlier) == 0 {
 		return "Bring back another member of the published endpoints."
 	}
@@ -168,7 +205,9 @@ func awaitHandover(c *cluster) []Step {
 
 // issueClientSecret comes after the first publication: a control plane starts as soon as the Secret exists.
 func issueClientSecret(c *cluster) []Step {
-	if c.ClientSecret || len(c.Record.Endpoints) == 0 {
+	// Until its controller has seen the endpoints, it could still make a Machine with the placeholder.
+	gated := c.Spec.Handover == Automatic && (!c.offered() || !c.ControlPlane.Seen)
+	if c.ClientSecret || len(c.Record.Endpoints) == 0 || gated {
 		return nil
 	}
 	return []Step{{Action: IssueClientSecret, Notice: because(ReasonPublishing, "Issuing the API server's client certificate.")}}

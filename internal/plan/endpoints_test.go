@@ -23,6 +23,7 @@ func TestWhichListsAnAcknowledgementLeaves(t *testing.T) {
 		{"an empty one is a bare one", "", "c", [][]string{}},
 		{"a bare one does not count for a list that status does not show yet", "true", "b", [][]string{urlsOf("b")}},
 		{"a hash counts for its list", ListHash(urlsOf("c")), "c", [][]string{}},
+		{"a hash does not pass the list in status", ListHash(urlsOf("c")), "b", [][]string{urlsOf("b")}},
 		{"a late hash counts for no later list", ListHash(urlsOf("b")), "c", [][]string{urlsOf("b")}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -32,6 +33,27 @@ func TestWhichListsAnAcknowledgementLeaves(t *testing.T) {
 				t.Errorf("got %s with %v, want %v", step.Action, step.Record.Earlier, tt.want)
 			}
 		})
+	}
+}
+
+func TestStatusShowsNoNewListBesideAnAcknowledgement(t *testing.T) {
+	for _, tt := range []struct {
+		name string
+		bend func(*fixture)
+		want string
+	}{
+		{"there is none", func(f *fixture) { f.Ack = Ack{} }, "c"},
+		{"it is for the list in status", func(*fixture) {}, "b"},
+		{"it is for a status that was lost", func(f *fixture) { f.Announced = nil }, ""},
+		{"it can be for no other list", func(f *fixture) { f.Announced, f.Record.Earlier = nil, nil }, "c"},
+		{"the record is lost", func(f *fixture) { f.Ack, f.Record = Ack{}, Record{} }, "b"},
+	} {
+		f := handingOver()
+		f.Ack, f.Announced = Ack{Set: true}, urlsOf("b")
+		tt.bend(f)
+		if got := Assess(f.view()).Endpoints; !reflect.DeepEqual(got, urlsOf(tt.want)) {
+			t.Errorf("%s: got %v, want %v", tt.name, got, urlsOf(tt.want))
+		}
 	}
 }
 

@@ -141,6 +141,8 @@ func (c *cluster) leave(s *seat) []Step {
 		return []Step{wait(ReasonWaitingForReplacement, fmt.Sprintf("Keeping %s until %d other members are healthy; %d are.", s.Name, floor, others))}
 	}
 	switch {
+	case c.draining(s):
+		return []Step{wait(ReasonDraining, fmt.Sprintf("Keeping %s for %s, so that the stable endpoints can follow the Service.", s.Name, c.Spec.Drain))}
 	case !c.listed(s):
 		return []Step{c.remove(s, "no client lists it any more")}
 	case c.lastOnAList(s) && c.published(s) && c.first((*seat).joining) != nil:

@@ -38,6 +38,7 @@ var rules = []rule{
 	prepareHosts,
 	acknowledgeHandover,
 	publishEndpoints,
+	driveControlPlane,
 	issueClientSecret,
 	reclaimReleasedMachines,
 	releaseSurplus,
@@ -88,10 +89,14 @@ func (c *cluster) rules() []rule {
 		return []rule{tearDown}
 	case c.Obstacle.IsSet():
 		return []rule{reportObstacle}
+	case c.disposable() && c.ControlPlane.Fault.IsSet() && len(c.Machines) == 0:
+		return []rule{driveControlPlane}
 	case c.disposable():
 		return newClusterRules
 	case c.Record.ClusterID == 0:
 		return []rule{adoptMachines, recoverIdentity}
+	case c.lowest.known() && c.lowest.minor < oldestMinor:
+		return []rule{adoptMachines, reportOldCluster}
 	case !c.quorum:
 		return noQuorumRules
 	case c.unsettled:

@@ -14,6 +14,7 @@ const (
 	ReasonJoinFailed      Reason = "JoinFailed"
 	ReasonReleasing       Reason = "Releasing"
 	ReasonPublishing      Reason = "Publishing"
+	ReasonHandingOver     Reason = "HandingOver"
 	ReasonHandedOver      Reason = "HandedOver"
 	ReasonMovingLeader    Reason = "MovingLeader"
 	ReasonRemovingMember  Reason = "RemovingMember"
@@ -30,6 +31,8 @@ const (
 	ReasonWaitingForHost           Reason = "WaitingForHost"
 	ReasonInstallFailed            Reason = "InstallFailed"
 	ReasonWaitingForEtcd           Reason = "WaitingForEtcd"
+	ReasonWaitingForControlPlane   Reason = "WaitingForControlPlane"
+	ReasonDraining                 Reason = "Draining"
 	ReasonWaitingForHandover       Reason = "WaitingForHandover"
 	ReasonWaitingForReplacement    Reason = "WaitingForReplacement"
 	ReasonBackingOff               Reason = "BackingOff"
@@ -40,13 +43,15 @@ const (
 
 // Reasons for being blocked.
 const (
-	ReasonUnsupportedVersion Reason = "UnsupportedVersion"
-	ReasonUnsafeUpgrade      Reason = "UnsafeUpgrade"
-	ReasonAlreadyInitialized Reason = "AlreadyInitialized"
-	ReasonNoQuorum           Reason = "NoQuorum"
-	ReasonAlarm              Reason = "Alarm"
-	ReasonLastEndpoint       Reason = "LastEndpoint"
-	ReasonStrayMember        Reason = "StrayMember"
+	ReasonUnsupportedVersion   Reason = "UnsupportedVersion"
+	ReasonUnsafeUpgrade        Reason = "UnsafeUpgrade"
+	ReasonAlreadyInitialized   Reason = "AlreadyInitialized"
+	ReasonNoQuorum             Reason = "NoQuorum"
+	ReasonAlarm                Reason = "Alarm"
+	ReasonLastEndpoint         Reason = "LastEndpoint"
+	ReasonControlPlaneUnusable Reason = "ControlPlaneUnusable"
+	ReasonEndpointsReverted    Reason = "EndpointsReverted"
+	ReasonStrayMember          Reason = "StrayMember"
 )
 
 // Reasons that describe a state.

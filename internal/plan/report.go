@@ -18,6 +18,8 @@ type Report struct {
 	Fault Notice
 	// Handover is set while a client may have an earlier list of endpoints.
 	Handover Notice
+	// Endpoints is the list for status, and so the next View's Announced. Write it by compare-and-swap.
+	Endpoints []string
 	// Version is the lowest that a voter runs, or empty.
 	Version string
 
@@ -46,8 +48,11 @@ type MemberReport struct {
 // Assess describes the cluster by the same judgement that Next acts on.
 func Assess(v View) Report {
 	c := survey(&v)
-	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover()}
+	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover(), Endpoints: c.announcement()}
 	r.Available, r.Availability = c.availability()
+	if !r.Fault.IsSet() {
+		r.Fault = v.ControlPlane.Fault
+	}
 	if c.lowest.known() {
 		r.Version = c.lowest.String()
 	}

@@ -32,6 +32,10 @@ const (
 	Unhook            Action = "Unhook"
 	ClearAck          Action = "ClearAck"
 	IssueClientSecret Action = "IssueClientSecret"
+	// OfferEndpoints writes the published list into the control plane, and then Step.Record.
+	OfferEndpoints Action = "OfferEndpoints"
+	// WakeControlPlane tells the control plane that the client Secret exists.
+	WakeControlPlane Action = "WakeControlPlane"
 	// Finalize lets the EtcdadmCluster go.
 	Finalize Action = "Finalize"
 )

@@ -83,3 +83,8 @@ func checkVersion(wanted string, lowest version) Notice {
 	}
 	return Notice{}
 }
+
+// reportOldCluster is for a cluster that was taken over too early. Before 3.5 a member list proves no quorum.
+func reportOldCluster(c *cluster) []Step {
+	return []Step{blocked(ReasonUnsupportedVersion, fmt.Sprintf("A member runs etcd %s, so the cluster is only probed. Upgrade it to 3.%d with the controller that made it.", c.lowest, oldestMinor))}
+}

@@ -49,6 +49,9 @@ type View struct {
 	HandoverPending bool
 	Ack             Ack
 
+	// ControlPlane is set for an Automatic hand-over.
+	ControlPlane ControlPlane
+
 	// Machines are sorted oldest first.
 	Machines  []Machine
 	Leftovers []Leftover
@@ -77,6 +80,10 @@ type Spec struct {
 	UnhealthyTimeout time.Duration
 	JoinTimeout      time.Duration
 	Handover         Handover
+	// StableEndpoints, sorted, are published instead of the members' own URLs.
+	StableEndpoints []string
+	// Drain is how long whatever is behind the stable endpoints takes to follow a change of the members.
+	Drain time.Duration
 	// Fault is set when no Machine can be made from the spec. Repair then copies a running member.
 	Fault Notice
 }
@@ -88,7 +95,28 @@ type Handover int
 const (
 	Manual Handover = iota
 	None
+	Automatic
 )
+
+// ControlPlane is what is known of a control plane that we give its endpoints.
+type ControlPlane struct {
+	Exists bool
+	// Fault says why it cannot be driven.
+	Fault Notice
+	// Field names where the endpoints are written, and Asked is what that holds, sorted.
+	Field string
+	Asked []string
+	// Seen is true once its controller works from Asked.
+	Seen bool
+	// Woken is true once it has been told of the client Secret.
+	Woken bool
+	// Lists are those that its Machines have, or that a new one would get.
+	Lists [][]string
+	// Moved of its Machines have Asked.
+	Machines, Moved int
+	// Converged is true if all of them do, and all serve.
+	Converged bool
+}
 
 // Teardown tells whether the whole cluster is to go.
 type Teardown int
@@ -116,6 +144,14 @@ type Record struct {
 	// Earlier are the lists published before it that a client may still have, oldest first.
 	Earlier [][]string `json:"earlier,omitempty"`
 	Failure Failure    `json:"failure,omitzero"`
+	Offer   Offer      `json:"offer,omitzero"`
+}
+
+// Offer counts how often one list had to be written into the control plane.
+type Offer struct {
+	List  string    `json:"list"`
+	Count int       `json:"count"`
+	At    time.Time `json:"at"`
 }
 
 // Failure counts the hosts of one revision that failed to join since the cluster was last whole.
@@ -165,6 +201,12 @@ type Machine struct {
 	// ClientURL and PeerURL are empty until the host's address is recorded, with its agent's pin.
 	ClientURL string
 	PeerURL   string
+	// Aliases are the stable endpoints that its certificate is valid for.
+	Aliases []string
+	// OtherPeerURLs are set for a Machine that was taken over, whose member may use any of its addresses.
+	OtherPeerURLs []string
+	// Leaving is when it was released or its deletion began.
+	Leaving time.Time
 	// MemberID is recorded, at AddedAt, before a learner starts. It stays after the member has left.
 	MemberID ID
 	AddedAt  time.Time

@@ -92,11 +92,18 @@ spec:
                 description: controlPlane says how etcd's clients learn of new endpoints.
                 properties:
                   handover:
-                    description: handover defaults to Manual for a Cluster with a
-                      control plane, and to None without.
+                    description: handover defaults to Automatic for a KubeadmControlPlane,
+                      to Manual for any other, and to None without one.
                     enum:
+                    - Automatic
                     - Manual
                     - None
+                    type: string
+                  topologyVariable:
+                    description: |-
+                      topologyVariable is the variable that an Automatic hand-over writes in a Cluster with a ClusterClass:
+                      a list of strings that the class patches into etcd.external.endpoints. It defaults to etcdEndpoints.
+                    maxLength: 256
                     type: string
                 type: object
               etcdadmConfigSpec:
@@ -709,6 +716,29 @@ spec:
                     - ExternalDNS
                     - Hostname
                     type: string
+                  drainSeconds:
+                    description: |-
+                      drainSeconds is how long a member stays, under stableEndpoints, after it has left the Service,
+                      for DNS or the load balancer to follow. It defaults to 60.
+                    format: int32
+                    minimum: 0
+                    type: integer
+                  stableEndpoints:
+                    description: |-
+                      stableEndpoints are URLs that lead to the members through DNS or a load balancer that passes TLS through.
+                      Their hosts are put in the members' certificates, and they are published instead of the members' addresses,
+                      so that replacing members rolls no control plane. Changing them replaces the Machines.
+                    items:
+                      maxLength: 268
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: write each as https://host:port, in lower case and
+                        with no path
+                      rule: self.all(e, e.matches('^https://([a-z0-9]([-a-z0-9.]*[a-z0-9])?|[[][0-9a-f:.]+[]]):[0-9]{1,5}$'))
                 type: object
                 x-kubernetes-validations:
                 - message: set addressType or addressCIDRs, not both

@@ -137,7 +137,7 @@ func (c configuration) validateCertificates() (time.Time, error) {
 		if err != nil {
 			return time.Time{}, errors.Errorf("the %s certificate is not for this host's key", check.name)
 		}
-		if check.key == &c.keys.peer && !slices.Contains(c.request.PeerCommonNames, pair.Leaf.Subject.CommonName) {
+		if names := c.request.PeerCommonNames; check.key == &c.keys.peer && len(names) > 0 && !slices.Contains(names, pair.Leaf.Subject.CommonName) {
 			return time.Time{}, errors.Errorf("the %s certificate's name is not one that peers accept", check.name)
 		}
 		ends = append(ends, pair.Leaf.NotAfter)

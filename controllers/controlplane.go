@@ -1,0 +1,70 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const defaultTopologyVariable = "etcdEndpoints"
+
+func (o *objects) handover() plan.Handover {
+	switch asked := o.etcd.Spec.ControlPlane.Handover; {
+	case asked == etcdv1.AutomaticHandover, asked == "" && o.hasControlPlane() && controlplane.Drivable(o.cluster):
+		return plan.Automatic
+	case asked == etcdv1.NoHandover, asked == "" && !o.hasControlPlane():
+		return plan.None
+	}
+	return plan.Manual
+}
+
+// readControlPlane looks at the control plane's Machines, which are not cached, only when they can matter:
+// before an action, and while they may have another list than the published one.
+func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o *objects) (err error) {
+	if o.cluster == nil || o.deleting() || o.handover() != plan.Automatic {
+		return nil
+	}
+	variable := cmp.Or(o.etcd.Spec.ControlPlane.TopologyVariable, defaultTopologyVariable)
+	if o.controlPlane, err = controlplane.Read(ctx, from, o.cluster, variable); err != nil || !o.controlPlane.Exists() {
+		return err
+	}
+	if err := r.watchControlPlanes(); err != nil {
+		return err
+	}
+	settled := len(o.record.Earlier) == 0 && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints)
+	if len(o.record.Endpoints) == 0 || (settled && o.readAt.IsZero()) {
+		return nil
+	}
+	return o.controlPlane.ReadMachines(ctx, r.APIReader)
+}
+
+func (o *objects) viewControlPlane() plan.ControlPlane {
+	if o.controlPlane == nil {
+		return plan.ControlPlane{}
+	}
+	return o.controlPlane.State(o.secrets.clientHash())
+}
+
+func (s secrets) clientHash() string {
+	if s.client == nil {
+		return ""
+	}
+	sum := sha256.Sum256(s.client.Data[corev1.TLSCertKey])
+	return hex.EncodeToString(sum[:8])
+}
+
+func (p *pass) offerEndpoints(ctx context.Context, step plan.Step) error {
+	if err := p.controlPlane.SetEndpoints(ctx, p.Client, step.Record.Endpoints); err != nil {
+		return err
+	}
+	return p.writeRecord(ctx, step.Record)
+}

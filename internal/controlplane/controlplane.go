@@ -1,0 +1,205 @@
+// Package controlplane tells which etcd endpoints a KubeadmControlPlane and its Machines use, and gives it new ones.
+package controlplane
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/utils/ptr"
+	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	kind = "KubeadmControlPlane"
+	// wakeAnnotation changes with the client certificate. KubeadmControlPlane does not watch Secrets,
+	// and would otherwise find one only after a back-off of up to 1000 s.
+	wakeAnnotation = "etcdcluster.cluster.x-k8s.io/client-certificate"
+)
+
+// Drivable is true if the Cluster's control plane is a KubeadmControlPlane, or is still to come from its class.
+func Drivable(cluster *clusterv1.Cluster) bool {
+	ref := cluster.Spec.ControlPlaneRef
+	if !ref.IsDefined() {
+		return cluster.Spec.Topology.IsDefined()
+	}
+	return ref.Kind == kind && ref.APIGroup == controlplanev1.GroupVersion.Group
+}
+
+// ControlPlane is a Cluster's KubeadmControlPlane at one moment.
+type ControlPlane struct {
+	cluster *clusterv1.Cluster
+	// variable carries the endpoints if the Cluster has a class, whose controller reverts any other way.
+	variable string
+	// object is nil until it exists.
+	object *controlplanev1.KubeadmControlPlane
+
+	// machines is nil unless ReadMachines was called.
+	machines *machines
+}
+
+type machines struct {
+	// lists has one entry for each Machine. It is nil where the Machine's config cannot be read.
+	lists   [][]string
+	serving int
+}
+
+// Read finds the control plane. It is no error if there is none yet.
+func Read(ctx context.Context, from client.Reader, cluster *clusterv1.Cluster, variable string) (*ControlPlane, error) {
+	c := &ControlPlane{cluster: cluster, variable: variable}
+	if ref := cluster.Spec.ControlPlaneRef; ref.IsDefined() && Drivable(cluster) {
+		object := &controlplanev1.KubeadmControlPlane{}
+		err := from.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, object)
+		if err == nil {
+			c.object = object
+		} else if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return nil, errors.WithMessage(err, "reading the control plane")
+		}
+	}
+	return c, nil
+}
+
+// Exists is true once the KubeadmControlPlane does.
+func (c *ControlPlane) Exists() bool { return c.object != nil }
+
+// ReadMachines finds the list that each control-plane Machine started with, those being deleted included.
+func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) error {
+	if c.object == nil {
+		return nil
+	}
+	selector := []client.ListOption{
+		client.InNamespace(c.cluster.Namespace),
+		client.MatchingLabels{clusterv1.ClusterNameLabel: c.cluster.Name, clusterv1.MachineControlPlaneLabel: ""},
+	}
+	var all clusterv1.MachineList
+	if err := from.List(ctx, &all, selector...); err != nil {
+		return errors.WithMessage(err, "listing the control plane's Machines")
+	}
+	var configs kubeadmv1.KubeadmConfigList
+	if err := from.List(ctx, &configs, selector...); err != nil {
+		return errors.WithMessage(err, "listing the control plane's KubeadmConfigs")
+	}
+
+	c.machines = &machines{}
+	for _, m := range all.Items {
+		var list []string
+		i := slices.IndexFunc(configs.Items, func(config kubeadmv1.KubeadmConfig) bool { return config.Name == m.Spec.Bootstrap.ConfigRef.Name })
+		if i >= 0 {
+			list = endpointsOf(&configs.Items[i].Spec)
+		}
+		c.machines.lists = append(c.machines.lists, list)
+		// In an in-place update the config changes before the host does.
+		if m.Status.NodeRef.IsDefined() && !meta.IsStatusConditionTrue(m.Status.Conditions, clusterv1.MachineUpdatingCondition) &&
+			meta.IsStatusConditionTrue(m.Status.Conditions, controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition) {
+			c.machines.serving++
+		}
+	}
+	return nil
+}
+
+// endpointsOf sorts, so that a list in another order causes no rollout.
+func endpointsOf(spec *kubeadmv1.KubeadmConfigSpec) []string {
+	return slices.Sorted(slices.Values(spec.ClusterConfiguration.Etcd.External.Endpoints))
+}
+
+// State is what the planner needs to know. The certificate identifies the API server's client certificate.
+func (c *ControlPlane) State(certificate string) plan.ControlPlane {
+	state := plan.ControlPlane{Exists: c.object != nil, Field: c.field()}
+	state.Asked, state.Fault = c.asked()
+	if c.object == nil {
+		return state
+	}
+	state.Woken = c.object.Annotations[wakeAnnotation] == certificate
+	configured := endpointsOf(&c.object.Spec.KubeadmConfigSpec)
+	// status.observedGeneration stands still while the client Secret is missing; this condition does not.
+	seen := meta.FindStatusCondition(c.object.Status.Conditions, controlplanev1.KubeadmControlPlaneCertificatesAvailableCondition)
+	state.Seen = slices.Equal(configured, state.Asked) && seen != nil && seen.ObservedGeneration >= c.object.Generation
+	state.Lists = [][]string{configured}
+	if c.machines == nil {
+		return state
+	}
+
+	state.Machines = len(c.machines.lists)
+	for _, list := range c.machines.lists {
+		state.Lists = append(state.Lists, list)
+		if slices.Equal(list, state.Asked) {
+			state.Moved++
+		}
+	}
+	replicas := int(ptr.Deref(c.object.Spec.Replicas, 1))
+	whole := c.object.Status.ObservedGeneration >= c.object.Generation && state.Machines == replicas && c.machines.serving == replicas
+	state.Converged = state.Seen && state.Moved == state.Machines && (whole || state.Machines == 0)
+	return state
+}
+
+func (c *ControlPlane) field() string {
+	if c.cluster.Spec.Topology.IsDefined() {
+		return fmt.Sprintf("the topology variable %s of the Cluster %s", c.variable, c.cluster.Name)
+	}
+	return fmt.Sprintf("etcd.external.endpoints of the %s %s", kind, c.cluster.Spec.ControlPlaneRef.Name)
+}
+
+// asked reads the field that SetEndpoints writes.
+func (c *ControlPlane) asked() ([]string, plan.Notice) {
+	unusable := func(message string) ([]string, plan.Notice) {
+		return nil, plan.Notice{Reason: plan.ReasonControlPlaneUnusable, Message: message}
+	}
+	ref := c.cluster.Spec.ControlPlaneRef
+	switch {
+	case ref.IsDefined() && !Drivable(c.cluster):
+		return unusable(fmt.Sprintf("spec.controlPlane.handover: Automatic drives only a %s, and the Cluster has a %s. Use Manual.", kind, ref.Kind))
+	case c.object != nil && !c.object.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.IsDefined():
+		return unusable(fmt.Sprintf("The %s %s runs its own etcd, and Cluster API cannot change that. Create it anew with "+
+			"spec.kubeadmConfigSpec.clusterConfiguration.etcd.external and the endpoint https://etcd.invalid:2379, or delete this EtcdadmCluster.", kind, ref.Name))
+	case c.cluster.Spec.Topology.IsDefined():
+		var list []string
+		if i := c.variableIndex(); i < 0 || json.Unmarshal(c.cluster.Spec.Topology.Variables[i].Value.Raw, &list) != nil {
+			return unusable(fmt.Sprintf("spec.controlPlane.topologyVariable: the Cluster has no topology variable %s that is a list of strings. "+
+				"Add it, with a patch in the ClusterClass that sets etcd.external.endpoints from it, or name the variable that does.", c.variable))
+		}
+		slices.Sort(list)
+		return list, plan.Notice{}
+	case c.object == nil:
+		return nil, plan.Notice{}
+	}
+	return endpointsOf(&c.object.Spec.KubeadmConfigSpec), plan.Notice{}
+}
+
+func (c *ControlPlane) variableIndex() int {
+	return slices.IndexFunc(c.cluster.Spec.Topology.Variables, func(v clusterv1.ClusterVariable) bool { return v.Name == c.variable })
+}
+
+// SetEndpoints makes Cluster API replace every control-plane Machine with one that has these endpoints.
+func (c *ControlPlane) SetEndpoints(ctx context.Context, to client.Writer, endpoints []string) error {
+	if !c.cluster.Spec.Topology.IsDefined() {
+		before := c.object.DeepCopy()
+		c.object.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.Endpoints = endpoints
+		return to.Patch(ctx, c.object, client.MergeFrom(before))
+	}
+	value, err := json.Marshal(endpoints)
+	if err != nil {
+		return err
+	}
+	// The patch replaces the whole list of variables, so nobody else may have changed it.
+	before := c.cluster.DeepCopy()
+	c.cluster.Spec.Topology.Variables[c.variableIndex()].Value.Raw = value
+	return to.Patch(ctx, c.cluster, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// Wake makes the KubeadmControlPlane's controller look for the client Secret now.
+func (c *ControlPlane) Wake(ctx context.Context, to client.Writer, certificate string) error {
+	before := c.object.DeepCopy()
+	if c.object.Annotations == nil {
+		c.object.Annotations = map[string]string{}
+	}
+	c.object.Annotations[wakeAnnotation] = certificate
+	return to.Patch(ctx, c.object, client.MergeFrom(before))
+}
