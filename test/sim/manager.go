@@ -198,11 +198,7 @@ func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Re
 	}
 	m.oracle.reported()
 
-	announced := cluster.announced
-	if len(record.Endpoints) > 0 && (!cluster.ack.Set || len(announced) == 0) {
-		announced = record.Endpoints
-	}
-	live := &m.api.cluster
+	announced, live := r.Endpoints, &m.api.cluster
 	current := cluster.resourceVersion == live.resourceVersion && record.resourceVersion == m.api.record.resourceVersion
 	if current && (!slices.Equal(announced, live.announced) || r.Handover.IsSet() != live.handoverPending) {
 		live.edit().announced, live.handoverPending = announced, r.Handover.IsSet()
