@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -40,7 +41,8 @@ func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o
 	if err := r.watchControlPlanes(); err != nil {
 		return err
 	}
-	settled := len(o.record.Earlier) == 0 && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints)
+	settled := len(o.record.Earlier) == 0 && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints) &&
+		!meta.IsStatusConditionTrue(o.etcd.Status.Conditions, etcdv1.HandoverPendingCondition)
 	if len(o.record.Endpoints) == 0 || (settled && o.readAt.IsZero()) {
 		return nil
 	}

@@ -25,7 +25,7 @@ import (
 func (p *pass) reportCanWait(report plan.Report) bool {
 	status := &p.etcd.Status
 	return time.Since(p.memory.reported) < time.Second && status.ObservedGeneration == p.etcd.Generation &&
-		status.Ready == report.Ready && slices.Equal(p.view.Announced, p.view.Record.Endpoints)
+		status.Ready == report.Ready && slices.Equal(p.view.Announced, report.Endpoints)
 }
 
 // report is the one exit that writes status. It writes only what has changed. The members come first,
@@ -91,11 +91,9 @@ func (p *pass) reportOnCluster(ctx context.Context, status *etcdv1.EtcdadmCluste
 
 func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.Report) {
 	record := p.view.Record
-	if len(record.Endpoints) > 0 && (!p.view.Ack.Set || status.Endpoints == "") {
-		status.Endpoints = strings.Join(record.Endpoints, ",")
-	}
+	status.Endpoints = strings.Join(report.Endpoints, ",")
 	status.ObservedGeneration = p.etcd.Generation
-	status.Ready = report.Ready && status.Endpoints == strings.Join(record.Endpoints, ",")
+	status.Ready = report.Ready && slices.Equal(report.Endpoints, record.Endpoints)
 	status.Initialized = status.Initialized || record.ClusterID != 0
 	status.CreationComplete = status.CreationComplete || (status.Endpoints != "" && p.view.ClientSecret)
 	status.Selector = labels.Set{clusterv1.ClusterNameLabel: p.clusterName, etcdv1.EtcdClusterLabel: p.etcd.Name}.String()

@@ -174,8 +174,15 @@ func (c *cluster) announcement() []string {
 	return c.Record.Endpoints
 }
 
+// clientsLag is true if a client may have another list than the published one.
+func (c *cluster) clientsLag() bool {
+	return len(c.Record.Earlier) > 0 || (c.ControlPlane.Machines > 0 && slices.ContainsFunc(c.ControlPlane.Lists, func(list []string) bool {
+		return len(list) > 0 && !slices.Equal(list, c.Record.Endpoints)
+	}))
+}
+
 func (c *cluster) handoverRemedy() string {
-	if cp := c.ControlPlane; c.Spec.Handover == Automatic && len(c.Record.Earlier) > 0 {
+	if cp := c.ControlPlane; c.Spec.Handover == Automatic && c.clientsLag() {
 		return fmt.Sprintf("%d of %d control-plane Machines have the endpoints %s; all must have them, and serve. If that stalls, read the control plane's conditions.",
 			rank(c.offered())*cp.Moved, cp.Machines, strings.Join(c.Record.Endpoints, ","))
 	}
@@ -190,7 +197,7 @@ func (c *cluster) pendingHandover() Notice {
 	switch {
 	case c.Record.ClusterID == 0 && c.HandoverPending:
 		return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints, and the record of them is lost.")
-	case len(c.Record.Earlier) == 0:
+	case !c.clientsLag():
 		return Notice{}
 	}
 	return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints. "+c.handoverRemedy())
