@@ -31,6 +31,13 @@ func (m *manager) act(known *objects, step plan.Step) error {
 		err = m.startEtcd(known.machine(step.Machine), step)
 	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember:
 		err = m.changeEtcd(known, step)
+	case plan.OfferEndpoints:
+		err = m.writeAll(
+			func() error {
+				m.api.controlPlane.asked = step.Record.Endpoints
+				return nil
+			},
+			func() error { return m.store(known, step) })
 	default:
 		err = m.write(func() error { return m.store(known, step) })
 	}
@@ -82,7 +89,9 @@ func (m *manager) write(do func() error) error {
 func (m *manager) store(known *objects, step plan.Step) error {
 	api := m.api
 	switch step.Action {
-	case plan.WriteRecord:
+	case plan.WakeControlPlane:
+		api.controlPlane.woken = true
+	case plan.WriteRecord, plan.OfferEndpoints:
 		if known.record.resourceVersion != api.record.resourceVersion {
 			return errConflict
 		}

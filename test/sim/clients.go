@@ -16,8 +16,11 @@ type clients interface {
 }
 
 func clientsFor(handover plan.Handover) clients {
-	if handover == plan.None {
+	switch handover {
+	case plan.None:
 		return instantClients{}
+	case plan.Automatic:
+		return &rollingClients{}
 	}
 	return &manualClients{}
 }

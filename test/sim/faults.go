@@ -82,6 +82,7 @@ var faults = []fault{
 		w.mendAfter(4*w.spell(), "the stall", func() { w.handoverStalled = false })
 		return "for a while"
 	}},
+	{name: "the control plane's endpoints are reverted", weight: 2, strike: (*world).revertEndpoints},
 	{name: "an acknowledgement comes unasked", weight: 3, strike: (*world).acknowledgeUnasked},
 
 	{name: "caches lag", weight: 4, strike: func(w *world) string {

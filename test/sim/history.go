@@ -36,7 +36,7 @@ func draw(seed uint64) history {
 	d.Seed(seed, seed*0x9e3779b97f4a7c15)
 	h := history{seed: seed, setup: setup{
 		replicas: oneOf(&d, 1, 1, 3, 3, 3, 3, 3, 5), version: oneOf(&d, versions[:len(versions)-1]...),
-		handover: oneOf(&d, plan.Manual, plan.Manual, plan.None), domains: domainSets[d.below(len(domainSets))],
+		handover: oneOf(&d, plan.Manual, plan.Manual, plan.Automatic, plan.Automatic, plan.None), domains: domainSets[d.below(len(domainSets))],
 		fresh: d.oneIn(5), smallPool: d.oneIn(3), repairOff: d.oneIn(30),
 	}}
 	h.setup.maxSurge = drawSurge(&d, h.setup.replicas)

@@ -77,13 +77,14 @@ func requireCoverage(t *testing.T, seen coverage) {
 	for _, action := range []plan.Action{
 		plan.WriteRecord, plan.CreateMachine, plan.DiscardLeftover, plan.Adopt, plan.Hook, plan.RecordMember, plan.LabelReady,
 		plan.Release, plan.DeleteMachine, plan.Unhook, plan.ClearAck, plan.IssueClientSecret, plan.Finalize,
+		plan.OfferEndpoints, plan.WakeControlPlane,
 		plan.Prepare, plan.StartSeed, plan.StartLearner, plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember,
 	} {
 		wanted = append(wanted, string(action))
 	}
 	for _, reason := range []plan.Reason{
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
-		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, missingTemplate.Reason,
+		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, plan.ReasonEndpointsReverted, missingTemplate.Reason,
 	} {
 		wanted = append(wanted, "Blocked: "+string(reason))
 	}

@@ -171,6 +171,9 @@ func (m *manager) view(known *objects) plan.View {
 		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
 		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Setbacks: m.setbacks,
 	}
+	if cluster.spec.Handover == plan.Automatic {
+		v.ControlPlane = known.controlPlane.view()
+	}
 	m.viewed = m.viewed[:0]
 	for _, machine := range known.machines {
 		seen := machine.Machine

@@ -12,6 +12,8 @@ type objects struct {
 	cluster clusterObject
 	record  recordObject
 	secret  bool
+	// controlPlane is used by the Automatic hand-over alone.
+	controlPlane controlPlaneObject
 	// machines are sorted oldest first.
 	machines []*machine
 	configs  []*config
@@ -134,7 +136,7 @@ func (l lag) over(live *objects) *objects {
 	}
 	o := *live
 	if l.kinds&lagCluster != 0 {
-		o.cluster = l.at.cluster
+		o.cluster, o.controlPlane = l.at.cluster, l.at.controlPlane
 	}
 	if l.kinds&lagRecord != 0 {
 		o.record, o.secret = l.at.record, l.at.secret

@@ -112,6 +112,9 @@ func (w *world) unblock(step plan.Step) bool {
 		// Clients have acknowledged every list by now, so only a member that may not be repaired can hold one up.
 		confirmed = cluster.spec.UnhealthyTimeout == 0 && slices.ContainsFunc(e.members, func(m *member) bool { return !m.works() })
 		remedy = func() { cluster.edit().spec.UnhealthyTimeout = unhealthyTimeout }
+	case plan.ReasonEndpointsReverted:
+		asked := &w.api.controlPlane.asked
+		confirmed, remedy = !slices.Equal(*asked, w.api.record.Endpoints), func() { *asked = w.api.record.Endpoints }
 	case plan.ReasonStrayMember:
 		stray := find(e.members, func(m *member) bool { return m.Learner && w.api.machineOf(m) == nil })
 		confirmed, remedy = stray != nil, func() { confirmed = e.remove(e.leader, stray.ID) == nil }

@@ -79,6 +79,7 @@ func newWorld(s setup, seen coverage) *world {
 	if s.repairOff {
 		w.api.cluster.spec.UnhealthyTimeout = 0
 	}
+	w.api.controlPlane.asked, w.api.controlPlane.seen = placeholder, placeholder
 	w.revise(0, s.version)
 	if !s.fresh {
 		w.establish()
@@ -111,6 +112,7 @@ func (w *world) establish() {
 	}
 	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls})
 	w.api.secret, w.api.cluster.announced, w.oracle.kept = true, urls, e
+	w.api.controlPlane = controlPlaneObject{asked: urls, seen: urls, woken: true, machines: [][]string{urls}}
 	w.advance(time.Minute)
 }
 
