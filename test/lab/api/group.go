@@ -17,7 +17,8 @@ var GroupVersion = schema.GroupVersion{Group: "infrastructure.cluster.x-k8s.io",
 // AddToScheme registers the lab's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
-		&LabCluster{}, &LabClusterList{}, &LabMachine{}, &LabMachineList{}, &LabMachineTemplate{}, &LabMachineTemplateList{})
+		&LabCluster{}, &LabClusterList{}, &LabClusterTemplate{}, &LabClusterTemplateList{},
+		&LabMachine{}, &LabMachineList{}, &LabMachineTemplate{}, &LabMachineTemplateList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }
