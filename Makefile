@@ -29,8 +29,13 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 	@before=$$($(GENERATED)) && $(MAKE) -s generate && test "$$before" = "$$($(GENERATED))" || \
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
 
-test: build $(LAB_TOOLS) ## Run all tests; those on container hosts need root
+test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all tests; those on container hosts need root
 	go test -p 1 -timeout 30m ./...
+
+soak: build $(LAB_TOOLS) ## Simulate 1,000,000 histories, crash at each write, and inject faults for 30 minutes; needs root
+	go test ./test/sim -run TestHistories -v -histories 1000000 -timeout 0
+	go test ./test/e2e -run Sweep -v -sweep -timeout 0
+	go run ./test/soak $(ARGS)
 
 bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors
 	go run ./test/bench $(ARGS)

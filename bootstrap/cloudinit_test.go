@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"bytes"
 	"encoding/json"
+	"os"
 	"os/exec"
 	"reflect"
 	"strings"
@@ -16,6 +17,9 @@ func throughCloudInit(t *testing.T, userData []byte) cloudConfig {
 	t.Helper()
 	const python = "/usr/bin/python3"
 	if exec.Command(python, "-c", "import cloudinit, jinja2, jsonschema").Run() != nil {
+		if os.Getenv("CI") == "true" {
+			t.Fatal("cloud-init's Python package must be on PYTHONPATH in CI")
+		}
 		t.Skip("cloud-init's Python package is not on PYTHONPATH; docs/bootstrap.md says how to unpack it")
 	}
 	var stderr bytes.Buffer

@@ -63,6 +63,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 		p.memory.holdBack(step.Attempt(), plan.Setback{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
 	}
 	p.memory.progressed = time.Now()
+	p.memory.distrustCache.Store(true) // the next pass is likely to act too
 	log.Info(step.Message)
 	p.announce(step)
 	return true

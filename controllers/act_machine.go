@@ -90,7 +90,8 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 	}
 
 	if step.Machine == "" {
-		if err := p.Client.Create(ctx, &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.config}); err != nil {
+		config := &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.config}
+		if err := p.wrote(config, p.Client.Create(ctx, config)); err != nil {
 			return errors.WithMessage(err, "creating its EtcdadmConfig")
 		}
 	}
@@ -103,7 +104,7 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 	if aliases := p.aliasesFor(b); len(aliases) > 0 {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}
-	return p.Client.Create(ctx, machine)
+	return p.wrote(machine, p.Client.Create(ctx, machine))
 }
 
 // machineMetadata is empty while the spec's is invalid, so that a repair can go on.

@@ -29,6 +29,7 @@ type memory struct {
 	unfinished bool
 	// recordVersion is the Record's last known resourceVersion. A cache that differs is behind.
 	recordVersion string
+	freshness     freshness
 	template      templateCheck
 
 	setbacks map[plan.Attempt]*setback

@@ -59,7 +59,7 @@ func (p *pass) load(ctx context.Context, key client.ObjectKey) (err error) {
 }
 
 func (p *pass) loadLive(ctx context.Context, key client.ObjectKey) (err error) {
-	if p.objects, err = p.read(ctx, p.APIReader, key, &objects{readAt: time.Now()}); p.objects != nil {
+	if p.objects, err = p.read(ctx, freshReader{p.APIReader, &p.memory.freshness}, key, &objects{readAt: time.Now()}); p.objects != nil {
 		p.memory.bind(p.etcd.UID)
 		p.memory.distrustCache.Store(false)
 		p.memory.recordVersion = p.record.version()

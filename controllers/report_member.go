@@ -56,7 +56,7 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 		if !seen.Hooked && seen.Deleting {
 			return member, nil
 		}
-		if err := p.Client.Create(ctx, member); err != nil {
+		if err := p.wrote(member, p.Client.Create(ctx, member)); err != nil {
 			return nil, err
 		}
 		p.members[m.Name] = member
@@ -72,7 +72,7 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 	if equality.Semantic.DeepEqual(before, &member.Status) {
 		return member, nil
 	}
-	if err := p.Client.Status().Update(ctx, member); err != nil {
+	if err := p.wrote(member, p.Client.Status().Update(ctx, member)); err != nil {
 		return nil, err
 	}
 	if warning, last := p.hostWarning(m), meta.FindStatusCondition(before.Conditions, etcdv1.InstalledCondition); warning != "" && (last == nil || last.Message != warning) {

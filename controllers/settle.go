@@ -61,7 +61,13 @@ func (p *pass) edit(ctx context.Context, object client.Object, change func()) er
 		return nil
 	}
 	p.memory.distrustCache.Store(true)
-	return p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return p.wrote(object, p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}
+
+// wrote must see every write to a kind that is listed, so that later lists have it. It passes the error on.
+func (p *pass) wrote(object client.Object, err error) error {
+	p.memory.freshness.wrote(object, err)
+	return err
 }
 
 // editStatus is edit for the status of Cluster API's objects, which have other writers.
@@ -70,11 +76,12 @@ func (p *pass) editStatus(ctx context.Context, object client.Object, change func
 	if change(); equality.Semantic.DeepEqual(before, object) {
 		return nil
 	}
-	return p.Client.Status().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	return p.wrote(object, p.Client.Status().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 }
 
 // discard deletes this very object, and not a later one of its name.
 func (p *pass) discard(ctx context.Context, object client.Object) error {
+	p.memory.freshness.forget()
 	return client.IgnoreNotFound(p.Client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}))
 }
 

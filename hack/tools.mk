@@ -27,3 +27,4 @@ $(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint
 
 ETCD_TOOLS := $(foreach v,$(ETCD_MINORS),$(foreach p,etcd etcdctl etcdutl,$(TOOLS)/etcd-$(v)/$(p)))
 LAB_TOOLS := $(ETCD_TOOLS) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager kubectl capi-core)
+CONTROL_PLANE_TOOLS := $(TOOLS)/capi-control-plane $(TOOLS)/capi-bootstrap

@@ -73,12 +73,21 @@ func (t *trial) roll(ctx context.Context) error {
 	if err := t.establish(ctx); err != nil {
 		return err
 	}
+	change := func() error { return t.cluster.SetTemplate(ctx, labv1.LabMachineSpec{HostKind: t.kind}) }
+	s, err := t.time(ctx, change, t.whole)
+	if err != nil {
+		return err
+	}
+	t.results.addSpan(t.kind, operation{name: "roll 3, empty", containerLimit: 20 * time.Second}, s)
+
 	writer, err := t.cluster.StartLoad(ctx)
 	if err != nil {
 		return err
 	}
-	s, err := t.time(ctx, func() error { return t.cluster.SetTemplate(ctx, labv1.LabMachineSpec{HostKind: t.kind}) }, t.whole)
-	if err != nil {
+	if err := t.age(ctx); err != nil {
+		return err
+	}
+	if s, err = t.time(ctx, change, t.whole); err != nil {
 		return err
 	}
 	// A gap that the last removal causes ends only with a later write.
@@ -89,7 +98,7 @@ func (t *trial) roll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.results.addSpan(t.kind, operation{name: "roll 3", containerLimit: 20 * time.Second}, s)
+	t.results.addSpan(t.kind, operation{name: "roll 3, in use", containerLimit: 20 * time.Second, note: "a learner that is sent a snapshot often idles 7 s in etcd"}, s)
 	t.results.add(t.kind, figure{name: "roll: longest gap between writes", unit: seconds}, report.LongestGap.Seconds())
 	t.results.add(t.kind, figure{name: "roll: writes that failed or timed out", unit: count}, float64(report.Failed))
 	return nil
