@@ -68,9 +68,10 @@ func findCondition(conditions []metav1.Condition, kind string, generation int64)
 	return *found, nil
 }
 
-func (c cluster) await(kind string, want OmegaMatcher) {
+func (c cluster) await(kind string, want OmegaMatcher) (found metav1.Condition) {
 	c.t.Helper()
-	c.Eventually(c.condition(kind)).Should(want, kind)
+	c.Eventually(func() (_ metav1.Condition, err error) { found, err = c.condition(kind)(); return found, err }).Should(want, kind)
+	return found
 }
 
 func (c cluster) awaitMember(name, kind string, want OmegaMatcher) {
@@ -103,11 +104,14 @@ func (c cluster) awaitWhole() (names []string) {
 	c.t.Helper()
 	c.Eventually(func(g Gomega) {
 		etcd := c.etcd()
-		g.Expect(findCondition(etcd.Status.Conditions, etcdv1.ProgressingCondition, etcd.Generation)).To(hasReason(plan.ReasonReady))
+		step, err := findCondition(etcd.Status.Conditions, etcdv1.ProgressingCondition, etcd.Generation)
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(step).To(hasReason(plan.ReasonReady), "%s", step.Message)
 		g.Expect(etcd.Status.Ready).To(BeTrue(), "status.ready")
 
 		machines, err := c.Machines(c.ctx)
-		g.Expect(machines, err).To(HaveLen(int(*etcd.Spec.Replicas)))
+		g.Expect(err).NotTo(HaveOccurred())
+		g.Expect(machines).To(HaveLen(int(*etcd.Spec.Replicas)))
 		names = nil
 		for _, m := range machines {
 			names = append(names, m.Name)
@@ -127,9 +131,11 @@ func (c cluster) awaitWhole() (names []string) {
 // expectVoters compares etcd's own list with the EtcdMembers and the published endpoints.
 func (c cluster) expectVoters(g Gomega, names []string, endpoints string) {
 	members, err := c.Members(c.ctx)
-	g.Expect(members, err).To(HaveLen(len(names)))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(members).To(HaveLen(len(names)))
 	shown, err := c.EtcdMembers(c.ctx)
-	g.Expect(shown, err).To(HaveLen(len(names)))
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(shown).To(HaveLen(len(names)))
 	var urls []string
 	for i, member := range members {
 		g.Expect(member.Name).To(Equal(names[i]))
@@ -163,6 +169,7 @@ func (c cluster) awaitNothingLeft(usersSecrets ...string) {
 		g.Expect(c.names(&etcdv1.EtcdadmClusterList{})).To(BeEmpty(), "EtcdadmClusters")
 		g.Expect(c.machineParts()).To(HaveEach(BeEmpty()))
 		g.Expect(c.names(&corev1.SecretList{})).To(ConsistOf(usersSecrets), "Secrets")
+		g.Expect(c.names(&corev1.ServiceList{})).To(BeEmpty(), "Services")
 		g.Expect(c.names(&corev1.ConfigMapList{})).NotTo(ContainElement(controllers.RecordName(c.EtcdName)))
 	}).Should(Succeed())
 }

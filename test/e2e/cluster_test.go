@@ -231,25 +231,6 @@ func (c cluster) etcdClient(endpoints ...string) *clientv3.Client {
 	return etcd
 }
 
-// startLoad starts a writer. The function that it returns checks that etcd still takes writes, and has lost none.
-func (c cluster) startLoad() (expectNoWriteLost func()) {
-	c.t.Helper()
-	ctx, cancel := context.WithCancel(c.ctx)
-	c.t.Cleanup(cancel)
-	// The writer must outlive the deadline for its first write.
-	deadline := time.AfterFunc(patience, cancel)
-	writer, err := c.StartLoad(ctx)
-	deadline.Stop()
-	c.must(err)
-	return func() {
-		c.t.Helper()
-		c.must(writer.WaitForWrites(c.bounded(), 5))
-		report, err := writer.Finish(c.bounded())
-		c.must(err)
-		c.t.Logf("%d writes acknowledged and none lost, longest gap %s", report.Acknowledged, report.LongestGap.Round(time.Millisecond))
-	}
-}
-
 func without(names []string, unwanted ...string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(unwanted, name) })
 }

@@ -10,6 +10,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	"github.com/pkg/errors"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
@@ -73,24 +74,31 @@ func TestThePredecessorsManifestsBoot(t *testing.T) {
 	}
 }
 
-// Each host sends from an address that it does not report, as one with several interfaces may.
-func TestHostsJoinFromAnotherSourceAddressAndRejoinAfterAReboot(t *testing.T) {
+// Each host also sends from an address that it does not report, as one with several interfaces may.
+func TestHostsThatRebootOrMove(t *testing.T) {
 	t.Parallel()
 	require(t, lab.ContainersAvailable())
-	c := runningCluster(t, lab.ClusterOptions{Replicas: 3, Host: labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource}})
-	c.lengthenTimeout()
-	expectNoWriteLost, names, h := c.startLoad(), c.machineNames(), c.leader()
-	url := read[etcdv1.EtcdMember](c, h.Name()).Status.ClientURL
+	c := threeMembers(t, labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource})
+	expectNoWriteLost := c.startLoad()
 
-	heal := c.cutOffManager(h)
-	c.must(h.PowerOff())
-	c.Eventually(c.put).WithArguments(c.etcdClient(), "while away").Should(Succeed())
-	c.must(h.PowerOn())
-	c.Expect(c.etcdClient(url).Get(c.bounded(), "while away")).To(HaveField("Count", int64(1)))
-
-	heal()
-	c.Expect(c.awaitWhole()).To(Equal(names))
-	c.Eventually(h.Processes).WithArguments("etcd-agent").Should(HaveLen(1))
+	c.step("one that reboots rejoins without the manager", func(c cluster) {
+		names, h := c.machineNames(), c.leader()
+		url := read[etcdv1.EtcdMember](c, h.Name()).Status.ClientURL
+		heal := c.cutOffManager(h)
+		c.must(h.PowerOff())
+		c.Eventually(c.put).WithArguments(c.etcdClient(), "while away").Should(Succeed())
+		c.must(h.PowerOn())
+		rebooted := c.etcdClient(url)
+		c.Eventually(func() (*clientv3.GetResponse, error) { return rebooted.Get(c.bounded(), "while away") }).Should(HaveField("Count", int64(1)))
+		c.Eventually(h.Processes).WithArguments("etcd-agent").Should(HaveLen(1))
+		heal()
+		c.Expect(c.awaitWhole()).To(Equal(names))
+	})
+	c.step("one that gets a new address is replaced", func(c cluster) {
+		h := c.follower()
+		c.must(h.ChangeAddress())
+		c.expectReportedThenReplaced(h, "address has changed", h.Address().String())
+	})
 	expectNoWriteLost()
 }
 

@@ -25,24 +25,24 @@ func TestBadInputIsExplainedAndHarmsNothing(t *testing.T) {
 	names := c.awaitWhole()
 	expectNoWriteLost, machines := c.startLoad(), c.watchMachines()
 	good, endpoints := c.etcd().Spec, c.status().Endpoints
-	try := func(c cluster, mistake func(*etcdv1.EtcdadmClusterSpec), kind string, want OmegaMatcher) {
-		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec = *good.DeepCopy(); mistake(spec) })
-		c.await(kind, want)
-		c.await(clusterv1.AvailableCondition, isTrue())
-		c.Expect(c.status()).To(And(HaveField("Ready", false), HaveField("Endpoints", endpoints)))
-		c.Eventually(c.memberNames).Should(Equal(names))
+	// Each try starts from the good spec, so one that fails spoils no other.
+	try := func(m mistake, kind string, verdict OmegaMatcher) {
+		t.Run(m.name, func(t *testing.T) {
+			c := c.in(t)
+			c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec = *good.DeepCopy(); m.edit(spec) })
+			c.Expect(c.await(kind, And(verdict, HaveField("Message", saying(m.fault)))).Message).To(saying(m.advice...))
+			c.await(clusterv1.AvailableCondition, isTrue())
+			c.Expect(c.status()).To(And(HaveField("Ready", false), HaveField("Endpoints", endpoints)))
+			c.Eventually(c.memberNames).Should(Equal(names))
+		})
 	}
 
 	for _, m := range mistakesForTheController() {
-		c.step(m.name, func(c cluster) {
-			try(c, m.edit, etcdv1.SpecValidCondition, isFalse(m.words...))
-			c.Expect(machines().Made).To(BeZero())
-		})
+		try(m, etcdv1.SpecValidCondition, isFalse())
 	}
+	c.Expect(machines().Made).To(BeZero())
 	for _, m := range c.mistakesForTheAgent() {
-		c.step(m.name, func(c cluster) {
-			try(c, m.edit, etcdv1.ProgressingCondition, hasReason(plan.ReasonInstallFailed, m.words...))
-		})
+		try(m, etcdv1.ProgressingCondition, hasReason(plan.ReasonInstallFailed))
 	}
 	c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec = good })
 	c.Expect(c.awaitWhole()).To(Equal(names))
@@ -57,11 +57,12 @@ func TestBadInputIsExplainedAndHarmsNothing(t *testing.T) {
 	expectNoWriteLost()
 }
 
-// A mistake passes admission. Its words name the field, the fault and the remedy.
+// A mistake passes admission. Its message must hold the fault, and the advice: the field and the remedy.
 type mistake struct {
-	name  string
-	edit  func(*etcdv1.EtcdadmClusterSpec)
-	words []string
+	name   string
+	edit   func(*etcdv1.EtcdadmClusterSpec)
+	fault  string
+	advice []string
 }
 
 func askForVersion(version string) func(*etcdv1.EtcdadmClusterSpec) {
@@ -72,21 +73,21 @@ func mistakesForTheController() []mistake {
 	return []mistake{{
 		"a missing template",
 		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Name = "absent" },
-		[]string{"spec.infrastructureTemplate", "absent does not exist", "Create it"},
+		"absent does not exist", []string{"spec.infrastructureTemplate", "Create it"},
 	}, {
 		"a template in another namespace",
 		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Namespace = "elsewhere" },
-		[]string{"spec.infrastructureTemplate", "elsewhere", "Copy it"},
+		"elsewhere", []string{"spec.infrastructureTemplate", "Copy it"},
 	}, {
 		"a template of an unknown kind",
 		func(spec *etcdv1.EtcdadmClusterSpec) { spec.InfrastructureTemplate.Kind = "AbsentMachineTemplate" },
-		[]string{"spec.infrastructureTemplate", "AbsentMachineTemplate", "Install its provider"},
+		"AbsentMachineTemplate", []string{"spec.infrastructureTemplate", "Install its provider"},
 	}, {
 		"a version that is too old", askForVersion("3.4.14"),
-		[]string{versionField, "3.4.14 is not supported", "Use a release from 3.5 to 3.7"},
+		"3.4.14 is not supported", []string{versionField, "Use a release from 3.5 to 3.7"},
 	}, {
 		"a version that is too new", askForVersion("4.0.0"),
-		[]string{versionField, "4.0.0 is not supported", "Use a release from 3.5 to 3.7"},
+		"4.0.0 is not supported", []string{versionField, "Use a release from 3.5 to 3.7"},
 	}}
 }
 
@@ -100,27 +101,27 @@ func (c cluster) mistakesForTheAgent() []mistake {
 	const correctURL = "Correct cloudInitConfig.etcdReleaseURL"
 	return []mistake{{
 		"a version that was never released", askForVersion("3.6.999"),
-		[]string{"v3.6.999", "404", "Correct", "cloudInitConfig.version"},
+		"v3.6.999", []string{"404", "Correct", "cloudInitConfig.version"},
 	}, {
 		"a flag that etcd does not know",
 		func(spec *etcdv1.EtcdadmClusterSpec) {
 			spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"no-such-flag": "1"}
 		},
-		[]string{"no-such-flag", "Correct extraArgs"},
+		"no-such-flag", []string{"Correct extraArgs"},
 	}, {
 		"a URL that gives 404", download(shared.ReleaseURL("") + "/absent.tar.gz"),
-		[]string{"/absent.tar.gz", "404", correctURL},
+		"/absent.tar.gz: 404", []string{correctURL},
 	}, {
 		"a wrong checksum",
 		func(spec *etcdv1.EtcdadmClusterSpec) {
 			spec.EtcdadmConfigSpec.CloudInitConfig.EtcdReleaseSHA256 = strings.Repeat("0", 64)
 		},
-		[]string{c.release(release.V36).SHA256, "Correct cloudInitConfig.etcdReleaseSHA256"},
+		c.release(release.V36).SHA256, []string{"Correct cloudInitConfig.etcdReleaseSHA256"},
 	}, {
 		"an archive with a path outside its folder", download(c.serve("outside.tar.gz", c.archive("../etcd", 1, []byte("x")))),
-		[]string{"../etcd", "outside its folder", correctURL},
+		`"../etcd" points outside`, []string{correctURL},
 	}, {
 		"an archive of absurd size", download(c.serve("huge.tar.gz", c.archive("etcd/etcd", 1<<40, nil))),
-		[]string{"unpacks to more than", correctURL},
+		"unpacks to more than", []string{correctURL},
 	}}
 }

@@ -215,12 +215,13 @@ func TestAClusterAtRestIsQuietAndSmall(t *testing.T) {
 	manager := c.startManager("--namespace=" + c.Namespace)
 	c.create(c.manifest.Objects()...)
 	names := c.awaitWhole()
-	expectNoWriteLost := c.startLoad()
+	expectNoWriteLost := c.startFullLoad()
 
 	// A probe that times out on a busy machine is rightly reported, so the quiet may begin late.
 	c.Eventually(func(g Gomega) {
 		writes, err := shared.Writes(c.Namespace)
-		g.Expect(writes, err).NotTo(BeEmpty())
+		c.must(err)
+		g.Expect(writes).NotTo(BeEmpty())
 		last := writes[len(writes)-1]
 		g.Expect(time.Since(last.Time)).To(BeNumerically(">", 2*restingPoll+restingPoll/2), "the time since %s", last)
 	}).WithPolling(3 * time.Second).Should(Succeed())

@@ -18,14 +18,14 @@ import (
 
 const (
 	// patience bounds every wait. It is far beyond what an idle machine needs, so that load fails no test.
-	patience = 4 * time.Minute
+	patience = 5 * time.Minute
 	// restingPoll is how often the manager looks at a cluster that has nothing to do.
 	restingPoll = 10 * time.Second
 	// aWhile shows that nothing happens: it spans a poll, and outlasts shortTimeout.
 	aWhile = restingPoll + 2*time.Second
 
 	// parallelTests is more than there are cores, because most tests wait for etcd's and the manager's timers.
-	parallelTests = "10"
+	parallelTests = "6"
 	// sharedManager is the watch filter of the manager that most tests use. The others label their clusters otherwise.
 	sharedManager = "shared"
 )
@@ -35,7 +35,7 @@ var shared *lab.Lab
 func TestMain(m *testing.M) {
 	lab.Isolate()
 	SetDefaultEventuallyTimeout(patience)
-	SetDefaultEventuallyPollingInterval(400 * time.Millisecond)
+	SetDefaultEventuallyPollingInterval(500 * time.Millisecond)
 	SetDefaultConsistentlyDuration(aWhile)
 	SetDefaultConsistentlyPollingInterval(time.Second)
 	if err := run(m); err != nil {

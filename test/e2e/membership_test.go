@@ -95,6 +95,7 @@ func TestMembershipChangedBehindTheControllersBack(t *testing.T) {
 	c.step("a new host gets the address of a member whose Machine was forced away", func(c cluster) {
 		h := c.follower()
 		c.forceAway(h.Name())
+		c.delete(&labv1.LabMachine{ObjectMeta: c.meta(h.Name())})
 		c.awaitReplaced(h.Name())
 		c.Expect(c.Hosts(c.ctx)).To(ContainElement(HaveField("Address()", h.Address())))
 	})
@@ -109,17 +110,16 @@ func TestMembershipChangedBehindTheControllersBack(t *testing.T) {
 		c.awaitReplaced(h.Name())
 	})
 
-	stray := c.follower().Name()
+	stray := c.follower()
 	c.step("a live member without a Machine is reported and counted, not removed", func(c cluster) {
-		update(c, stray, func(m *labv1.LabMachine) { m.Spec.Deletion = labv1.DeletionHangs })
-		c.forceAway(stray)
+		c.forceAway(stray.Name())
 		c.await(clusterv1.AvailableCondition, isTrue("4 of 4 voters"))
 		c.await(etcdv1.MembersHealthyCondition, hasReason(plan.ReasonStrayMember, "has no Machine"))
 		c.shortenTimeout()
-		c.Consistently(c.status).Should(HaveField("StrayMembers", ConsistOf(HaveField("Name", stray))))
+		c.Consistently(c.status).Should(HaveField("StrayMembers", ConsistOf(HaveField("Name", stray.Name()))))
 	})
-	c.step("it is removed once it is dead", func(c cluster) {
-		update(c, stray, func(m *labv1.LabMachine) { m.Spec.Deletion = "" })
+	c.step("once it is dead it is removed, with what is left of its Machine", func(c cluster) {
+		c.must(stray.PowerOff())
 		c.awaitWhole()
 		c.Eventually(c.status).Should(HaveField("StrayMembers", BeEmpty()))
 	})

@@ -26,8 +26,8 @@ func TestNothingIsDestroyedOnDoubt(t *testing.T) {
 		require(c.t, lab.PartitionsAvailable())
 		h := c.follower()
 		heal := c.cutOffManager(h)
-		c.shortenTimeout()
 		c.awaitMember(h.Name(), etcdv1.HealthyCondition, is(metav1.ConditionUnknown))
+		c.shortenTimeout()
 		c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonUnreachable, h.Name(), "Check the network"))
 		c.expectUntouched(names)
 		c.lengthenTimeout()
@@ -102,9 +102,13 @@ func TestAHungHostHoldsUpNoOtherCluster(t *testing.T) {
 	hung, other := draft(t, "one-worker", lab.ClusterOptions{}), draft(t, "one-worker", lab.ClusterOptions{})
 	hung.startManager("--etcdadmcluster-concurrency=1")
 	hung.create(hung.manifest.Objects()...)
+	other.create(other.manifest.Objects()...)
+	name := other.awaitWhole()[0]
 	hung.must(hung.host(hung.awaitWhole()[0]).Freeze())
 	hung.await(clusterv1.AvailableCondition, Not(isTrue()))
 
-	other.create(other.manifest.Objects()...)
+	other.must(other.host(name).PowerOff())
+	other.await(clusterv1.AvailableCondition, Not(isTrue()))
+	other.powerOn(name)
 	other.awaitWhole()
 }

@@ -76,15 +76,10 @@ func (c cluster) expectReportedThenReplaced(h *host.Host, words ...string) {
 	c.Expect(read[clusterv1.Machine](c, added[0]).CreationTimestamp.Time).To(BeTemporally(">=", since.Add(shortTimeout)))
 }
 
-func TestAHostThatHasChangedIsReplaced(t *testing.T) {
+func TestAWipedHostIsReplaced(t *testing.T) {
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost := c.startLoad()
-	c.step("it has a new address", func(c cluster) {
-		h := c.follower()
-		c.must(h.ChangeAddress())
-		c.expectReportedThenReplaced(h, "address has changed", h.Address().String())
-	})
 	c.step("it has lost its data", func(c cluster) {
 		h := c.follower()
 		c.must(h.WipeData())

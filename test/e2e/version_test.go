@@ -23,7 +23,7 @@ func TestUpgradesThroughEveryMinorVersionUnderLoad(t *testing.T) {
 		t.Run(fmt.Sprint("replicas ", replicas), func(t *testing.T) {
 			t.Parallel()
 			c := runningCluster(t, lab.ClusterOptions{Replicas: replicas, Etcd: release.V35})
-			expectNoWriteLost, machines := c.startLoad(), c.watchMachines()
+			expectNoWriteLost, machines := c.startFullLoad(), c.watchMachines()
 			c.step("skipping 3.6 is refused", func(c cluster) {
 				c.expectRefusedUpgrade(release.V37, "skips a minor version", "Finish a rollout to 3.6")
 			})
