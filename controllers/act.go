@@ -34,6 +34,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 	ctx, cancel := context.WithTimeout(ctx, actTimeout)
 	defer cancel()
 
+	began := time.Now()
 	var outcomes map[plan.Attempt]error
 	if step.Action == plan.Prepare {
 		outcomes = p.prepareAll(ctx, step.Machines)
@@ -53,7 +54,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 			p.memory.holdBack(attempt, plan.Setback{Routine: true, Detail: "Another writer came first."}, p.memory.routinePause())
 		default:
 			log.Info(step.Message, "failed", err.Error())
-			p.memory.failed(attempt, err.Error())
+			p.memory.failed(attempt, err.Error(), time.Since(began))
 		}
 	}
 	if !worked {

@@ -31,6 +31,9 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 	case plan.AddLearner:
 		return via.AddLearner(ctx, peerURL(p.recordedAddress(p.machine(step.Machine))))
 	case plan.Promote:
+		if committed, learner := p.memory.links.chase(ctx, step.Via, clientURL(p.recordedAddress(p.machine(step.Machine)))); learner.Applied < committed {
+			return errors.WithMessage(etcd.ErrNotYet, "the learner has fallen behind")
+		}
 		return via.Promote(ctx, step.Member)
 	case plan.MoveLeader:
 		return via.MoveLeader(ctx, step.Member)

@@ -3,6 +3,8 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,11 +24,12 @@ import (
 const agentStartTimeout = 10 * time.Second
 
 func (p *pass) prepareAll(ctx context.Context, machines []string) map[plan.Attempt]error {
-	var attempts []plan.Attempt
+	// Each changes its own Machine, so none may look through the others.
+	hosts := map[plan.Attempt]*clusterv1.Machine{}
 	for _, name := range machines {
-		attempts = append(attempts, plan.Attempt{Action: plan.Prepare, Machine: name})
+		hosts[plan.Attempt{Action: plan.Prepare, Machine: name}] = p.machine(name)
 	}
-	return inParallel(attempts, func(a plan.Attempt) error { return p.prepare(ctx, p.machine(a.Machine)) })
+	return inParallel(slices.Collect(maps.Keys(hosts)), func(a plan.Attempt) error { return p.prepare(ctx, hosts[a]) })
 }
 
 func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {

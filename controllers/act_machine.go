@@ -89,6 +89,10 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 		return err
 	}
 
+	if step.Machine != "" && p.hasHost(ctx, infra) {
+		// The garbage collector has removed the sign that this leftover once had a Machine.
+		return p.discardLeftover(ctx, step.Machine)
+	}
 	if step.Machine == "" {
 		config := &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.config}
 		if err := p.wrote(config, p.Client.Create(ctx, config)); err != nil {
@@ -105,6 +109,16 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}
 	return p.wrote(machine, p.Client.Create(ctx, machine))
+}
+
+func (p *pass) hasHost(ctx context.Context, infra *unstructured.Unstructured) bool {
+	existing, err := p.getForeign(ctx, infra.GroupVersionKind(), infra.GetNamespace(), infra.GetName())
+	if err != nil {
+		return false
+	}
+	providerID, _, _ := unstructured.NestedString(existing.Object, "spec", "providerID")
+	addresses, _, _ := unstructured.NestedSlice(existing.Object, "status", "addresses")
+	return providerID != "" || len(addresses) > 0
 }
 
 // machineMetadata is empty while the spec's is invalid, so that a repair can go on.

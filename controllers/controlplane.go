@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -30,10 +31,13 @@ func (o *objects) handover() plan.Handover {
 
 // readControlPlane looks at the control plane's Machines, which are not cached, only when they can matter:
 // before an action, and while they may have another list than the published one.
+// An error must not stop the probes and the repair; the record's lists protect the clients meanwhile.
 func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o *objects) (err error) {
 	if o.cluster == nil || o.deleting() || o.handover() != plan.Automatic {
 		return nil
 	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
 	variable := cmp.Or(o.etcd.Spec.ControlPlane.TopologyVariable, defaultTopologyVariable)
 	if o.controlPlane, err = controlplane.Read(ctx, from, o.cluster, variable); err != nil || !o.controlPlane.Exists() {
 		return err
@@ -50,6 +54,9 @@ func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o
 }
 
 func (o *objects) viewControlPlane() plan.ControlPlane {
+	if o.controlPlaneErr != nil {
+		return plan.ControlPlane{Fault: notice(plan.ReasonControlPlaneUnusable, "The control plane cannot be read: "+o.controlPlaneErr.Error())}
+	}
 	if o.controlPlane == nil {
 		return plan.ControlPlane{}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
@@ -30,7 +31,7 @@ type links struct {
 	source  string
 	renewAt time.Time
 
-	ca          *pki.CA
+	ca, agentCA *pki.CA
 	etcdTLS     *tls.Config
 	credentials agent.Credentials
 
@@ -62,14 +63,11 @@ func (p *pass) connect() plan.Notice {
 	p.memory.links.close()
 	p.memory.links = nil
 
-	ca, etcdClient, fault := loadCA(s.ca, caName(p.clusterName), now)
+	ca, etcdClient, fault := loadCA(s.ca, caName(p.clusterName), p.record.fingerprint(caKey), now)
 	if fault.IsSet() {
 		return fault
 	}
-	if trusted := p.record.caFingerprint(); trusted != "" && trusted != ca.Fingerprint() {
-		return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s no longer holds the CA that the members trust. Put that one back.", s.ca.Name))
-	}
-	agentCA, agentClient, fault := loadCA(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), now)
+	agentCA, agentClient, fault := loadCA(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
 	if fault.IsSet() {
 		return fault
 	}
@@ -78,7 +76,7 @@ func (p *pass) connect() plan.Notice {
 		renewAt = ca.NotAfter()
 	}
 	p.memory.links = &links{
-		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca,
+		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca, agentCA: agentCA,
 		etcdTLS:     &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{etcdClient}, MinVersion: tls.VersionTLS12},
 		credentials: agent.Credentials{Roots: agentCA.Pool(), Certificate: agentClient},
 		members:     map[string]*memberLink{}, agents: map[agent.Target]*agentLink{},
@@ -89,13 +87,16 @@ func (p *pass) connect() plan.Notice {
 func (s secrets) source() string { return s.ca.ResourceVersion + "/" + s.agentCA.ResourceVersion }
 
 // loadCA also issues the controller's client certificate.
-func loadCA(secret *corev1.Secret, name string, now time.Time) (*pki.CA, tls.Certificate, plan.Notice) {
+func loadCA(secret *corev1.Secret, name, trusted string, now time.Time) (*pki.CA, tls.Certificate, plan.Notice) {
 	if secret == nil {
 		return nil, tls.Certificate{}, notice(reasonInvalidCA, fmt.Sprintf("The Secret %s is missing, and the hosts would not trust a new CA. Restore it from a backup.", name))
 	}
 	var pair pki.KeyPair
 	var certificate tls.Certificate
 	ca, err := pki.ParseCA(keyPair(secret), now)
+	if err == nil && trusted != "" && trusted != ca.Fingerprint() {
+		err = errors.New("it no longer holds the CA that the hosts trust. Put that one back")
+	}
 	if err == nil {
 		pair, err = ca.IssueControllerClient(pki.Validity{From: now, For: ownCertificateLife})
 	}

@@ -88,11 +88,12 @@ func (m *memory) holdBack(attempt plan.Attempt, cause plan.Setback, delay time.D
 	m.setbacks[attempt] = &setback{Setback: cause, delay: delay, until: time.Now().Add(delay)}
 }
 
-// failed doubles the delay with each failure in a row.
-func (m *memory) failed(attempt plan.Attempt, detail string) {
+// failed doubles the delay with each failure in a row. A step that fails slowly gets at most a third of the time,
+// because nothing is probed meanwhile.
+func (m *memory) failed(attempt plan.Attempt, detail string, took time.Duration) {
 	delay := 100 * time.Millisecond
 	if last := m.setbacks[attempt]; last != nil && !last.Routine {
-		delay = min(2*last.delay, restingPoll)
+		delay = max(min(2*last.delay, restingPoll), 2*took)
 	}
 	m.holdBack(attempt, plan.Setback{Detail: detail}, delay)
 }

@@ -20,6 +20,7 @@ type Network interface {
 type Member interface {
 	Probe(ctx context.Context) etcd.Probe
 	ActivePeers(ctx context.Context) (map[plan.ID]bool, error)
+	Touch(ctx context.Context) error
 	AddLearner(ctx context.Context, peerURL string) error
 	Promote(ctx context.Context, id plan.ID) error
 	MoveLeader(ctx context.Context, id plan.ID) error

@@ -31,9 +31,10 @@ type objects struct {
 	clusterName string
 	cluster     *clusterv1.Cluster
 	// controlPlane is set for an Automatic hand-over.
-	controlPlane *controlplane.ControlPlane
-	record       record
-	secrets      secrets
+	controlPlane    *controlplane.ControlPlane
+	controlPlaneErr error
+	record          record
+	secrets         secrets
 
 	// machines are sorted oldest first, and leave out those of other controllers.
 	machines []*clusterv1.Machine
@@ -128,7 +129,8 @@ func (r *Reconciler) readCluster(ctx context.Context, from client.Reader, o *obj
 	if o.secrets, err = r.readSecrets(ctx, o.etcd.Namespace, o.clusterName); err != nil {
 		return err
 	}
-	return r.readControlPlane(ctx, from, o)
+	o.controlPlaneErr = r.readControlPlane(ctx, from, o)
+	return nil
 }
 
 // readMachines lists configs before Machines, so that a config is never newer than the list that lacks its Machine.

@@ -3,10 +3,12 @@ package controllers
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -16,6 +18,7 @@ import (
 
 const (
 	agentTimeout = 2 * time.Second
+	chaseTime    = 250 * time.Millisecond
 	// learnerGrace is how long a new learner is left to start before the leader is asked about it.
 	learnerGrace = 5 * time.Second
 )
@@ -44,9 +47,19 @@ func (p *pass) probe(ctx context.Context) facts {
 
 	var hosts sync.WaitGroup
 	hosts.Go(func() { f.hosts = p.probeHosts(ctx) })
-	maps.Copy(f.members, l.probeMembers(ctx, p.memberURLs()))
-	if url, leader := f.leader(p.record.ClusterID); url != "" {
-		maps.Copy(f.members, l.probeMembers(ctx, p.followUps(f.members, leader)))
+	l.probeMembers(ctx, p.memberURLs(), f.members)
+	if url, _ := p.serving(f.members); url == "" {
+		l.probeMembers(ctx, p.record.Endpoints, f.members) // the members that serve may have lost their Machines
+	}
+	_, listing := p.serving(f.members)
+	l.probeMembers(ctx, p.strayURLs(listing), f.members)
+	if url, leader := p.serving(f.members); url != "" && leader.Leader == leader.MemberID {
+		for learnerURL, probe := range maps.Clone(f.members) {
+			if probe.Learner && p.machineOf(probe.MemberID) != nil {
+				leader.Committed, f.members[learnerURL] = l.chase(ctx, url, learnerURL)
+				f.members[url] = leader
+			}
+		}
 		if p.needsConfirmation(f.members, leader) {
 			f.leaderSees, _ = l.member(url).ActivePeers(ctx) // nil leaves the silent members unknown
 		}
@@ -55,7 +68,7 @@ func (p *pass) probe(ctx context.Context) facts {
 	return f
 }
 
-// memberURLs are where a member may run. The published endpoints find a cluster whose Machines are gone.
+// memberURLs are where a Machine's member may run.
 func (p *pass) memberURLs() []string {
 	var urls []string
 	for _, m := range p.machines {
@@ -63,46 +76,53 @@ func (p *pass) memberURLs() []string {
 			urls = append(urls, clientURL(address))
 		}
 	}
-	if len(urls) == 0 {
-		return slices.Clone(p.record.Endpoints)
-	}
 	return urls
 }
 
-func (f facts) leader(clusterID plan.ID) (string, etcd.Probe) {
-	for url, probe := range f.members {
-		if probe.Answer == plan.Serving && probe.Leader == probe.MemberID && probe.ClusterID == clusterID {
-			return url, probe
+// serving returns a member of our cluster that served a read: the leader, if that did.
+func (p *pass) serving(probes map[string]etcd.Probe) (url string, found etcd.Probe) {
+	for candidate, probe := range probes {
+		if probe.Answer == plan.Serving && probe.ClusterID == p.record.ClusterID && (url == "" || probe.Leader == probe.MemberID) {
+			url, found = candidate, probe
 		}
 	}
-	return "", etcd.Probe{}
+	return url, found
 }
 
-// followUps are the members that only the leader knew of, and the learners, whose progress counts only
-// if it was read after the leader's.
-func (p *pass) followUps(probes map[string]etcd.Probe, leader etcd.Probe) []string {
+func (p *pass) strayURLs(listing etcd.Probe) []string {
 	var urls []string
-	for url, probe := range probes {
-		if probe.Learner && probe.Applied < leader.Committed {
-			urls = append(urls, url)
-		}
-	}
-	for _, member := range leader.Members {
-		if _, probed := probes[member.ClientURL]; !probed && member.ClientURL != "" && p.machineOf(member.ID) == nil {
+	for _, member := range listing.Members {
+		if member.ClientURL != "" && p.machineOf(member.ID) == nil {
 			urls = append(urls, member.ClientURL)
 		}
 	}
 	return urls
 }
 
+// chase commits a new entry and gives the learner a moment to apply it. Without one, a learner that was cut off from
+// an idle cluster would look caught up for ever: it never campaigns, so it never even loses its leader.
+func (l *links) chase(ctx context.Context, voterURL, learnerURL string) (committed uint64, learner etcd.Probe) {
+	committed = math.MaxUint64
+	if voter := l.member(voterURL); voter.Touch(ctx) == nil {
+		if probe := voter.Probe(ctx); probe.Answer == plan.Serving {
+			committed = probe.Committed
+		}
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, chaseTime, true, func(context.Context) (bool, error) {
+		learner = l.member(learnerURL).Probe(ctx)
+		return learner.Applied >= committed || !learner.Learner, nil
+	})
+	return committed, learner
+}
+
 func (p *pass) needsConfirmation(probes map[string]etcd.Probe, leader etcd.Probe) bool {
-	answered := map[plan.ID]bool{}
+	well := map[plan.ID]bool{}
 	for _, probe := range probes {
-		answered[probe.MemberID] = true
+		well[probe.MemberID] = !probe.Learner || probe.Applied >= leader.Committed
 	}
 	return slices.ContainsFunc(leader.Members, func(member plan.Member) bool {
 		m := p.machineOf(member.ID)
-		return !answered[member.ID] && (!member.Learner || m == nil || time.Since(addedAt(m)) > learnerGrace)
+		return !well[member.ID] && (!member.Learner || m == nil || time.Since(addedAt(m)) > learnerGrace)
 	})
 }
 
@@ -113,15 +133,19 @@ func (p *pass) machineOf(id plan.ID) *clusterv1.Machine {
 	return nil
 }
 
-func (l *links) probeMembers(ctx context.Context, urls []string) map[string]etcd.Probe {
-	slices.Sort(urls)
-	return inParallel(slices.Compact(urls), func(url string) etcd.Probe {
+// probeMembers adds to probes the URLs that it lacks.
+func (l *links) probeMembers(ctx context.Context, urls []string, probes map[string]etcd.Probe) {
+	urls = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(urls))), func(url string) bool {
+		_, done := probes[url]
+		return done
+	})
+	maps.Copy(probes, inParallel(urls, func(url string) etcd.Probe {
 		link := l.member(url)
 		return link.look(ctx, func(ctx context.Context) (etcd.Probe, bool) {
 			probe := link.Probe(ctx)
 			return probe, probe.Answer == plan.Serving || probe.Learner
 		})
-	})
+	}))
 }
 
 func (p *pass) probeHosts(ctx context.Context) map[agent.Target]hostAnswer {
@@ -139,7 +163,8 @@ func (p *pass) probeHosts(ctx context.Context) map[agent.Target]hostAnswer {
 			answer := link.ask(ctx)
 			return answer, answer.err == nil
 		}
-		if target.Pin == "" {
+		// A host is given up on only after a probe that was waited for.
+		if timeout := joinTimeout(p.etcd); target.Pin == "" && (timeout == 0 || time.Since(p.machine(target.Name).CreationTimestamp.Time) < timeout-agentTimeout) {
 			return link.peek(ctx, probe)
 		}
 		return link.look(ctx, probe)

@@ -35,9 +35,10 @@ type Reconciler struct {
 type pass struct {
 	*Reconciler
 	*objects
-	memory *memory
-	facts  facts
-	view   plan.View
+	memory    *memory
+	facts     facts
+	view      plan.View
+	postponed []error
 }
 
 // Reconcile takes at most one step.

@@ -18,8 +18,9 @@ import (
 const (
 	formatKey = "format"
 	recordKey = "record"
-	// caKey is the fingerprint of the CA that the members trust.
-	caKey = "ca"
+	// caKey and agentCAKey are the fingerprints of the CAs that the hosts trust.
+	caKey      = "ca"
+	agentCAKey = "agentCA"
 
 	recordFormat = "1"
 )
@@ -61,11 +62,11 @@ func (r record) clusterName() string {
 	return r.object.Labels[clusterv1.ClusterNameLabel]
 }
 
-func (r record) caFingerprint() string {
+func (r record) fingerprint(key string) string {
 	if r.object == nil || r.ClusterID == 0 {
 		return ""
 	}
-	return r.object.Data[caKey]
+	return r.object.Data[key]
 }
 
 // writeRecord succeeds only if the record is still as it was read.
@@ -74,7 +75,7 @@ func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
 	if err != nil {
 		return err
 	}
-	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint()}
+	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint(), agentCAKey: p.memory.links.agentCA.Fingerprint()}
 
 	object := p.record.object.DeepCopy()
 	if object == nil {

@@ -37,7 +37,7 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 	conditions.dropUnusable()
 	p.describeStep(conditions, step)
 
-	var errs []error
+	errs := p.postponed
 	if p.view.Paused == "" {
 		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, status, conditions))
 		p.describeCluster(status, report)

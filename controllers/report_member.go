@@ -57,7 +57,7 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 			return member, nil
 		}
 		if err := p.wrote(member, p.Client.Create(ctx, member)); err != nil {
-			return nil, err
+			return nil, p.relabel(ctx, member, err)
 		}
 		p.members[m.Name] = member
 	}

@@ -87,19 +87,16 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 	}
 	for _, secret := range s.all() {
 		if annotated(secret, generatedAnnotation) {
-			err = p.own(ctx, secret)
+			p.postpone(p.own(ctx, secret))
 		} else if secret != s.trust || len(secret.Data[corev1.TLSPrivateKeyKey]) == 0 {
 			// An owner would delete the user's Secret with the cluster.
-			err = p.edit(ctx, secret, func() { addLabels(secret, merged(p.labels(), map[string]string{moveLabel: ""})) })
-		}
-		if err != nil {
-			return err
+			p.postpone(p.edit(ctx, secret, func() { addLabels(secret, merged(p.labels(), map[string]string{moveLabel: ""})) }))
 		}
 	}
-	if s.fault = p.connect(); s.fault.IsSet() || s.client == nil || (s.trust != nil && !annotated(s.trust, generatedAnnotation)) {
-		return nil
+	if s.fault = p.connect(); !s.fault.IsSet() && s.client != nil && (s.trust == nil || annotated(s.trust, generatedAnnotation)) {
+		p.postpone(p.publishTrust(ctx))
 	}
-	return p.publishTrust(ctx)
+	return nil
 }
 
 // foreignTrust refuses to start beside the CA of another etcd, such as a control plane's own.
@@ -131,7 +128,10 @@ func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair) 
 	if pair.Key != nil {
 		secret.Type, secret.Data[corev1.TLSPrivateKeyKey] = corev1.SecretTypeTLS, pair.Key
 	}
-	return secret, p.Client.Create(ctx, secret)
+	if err := p.Client.Create(ctx, secret); err != nil {
+		return nil, errors.WithMessagef(err, "creating the Secret %s", name)
+	}
+	return secret, nil
 }
 
 // publishTrust never overwrites a Secret that somebody else made.

@@ -98,7 +98,7 @@ func (p *pass) reportSlice(ctx context.Context, service string, family discovery
 		Ports: []discoveryv1.EndpointPort{{Name: new(clientPortName), Port: new(int32(agent.ClientPort))}},
 	}
 	slice.Labels[discoveryv1.LabelServiceName], slice.Labels[discoveryv1.LabelManagedBy] = service, etcdv1.GroupVersion.Group
-	return p.Client.Create(ctx, slice)
+	return p.relabel(ctx, slice, p.Client.Create(ctx, slice))
 }
 
 // dependent is the metadata of an object that the EtcdadmCluster controls.

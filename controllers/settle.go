@@ -1,11 +1,14 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
 
+	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
@@ -21,6 +24,7 @@ func (p *pass) settle(ctx context.Context) error {
 	if p.cluster == nil || p.rival() != "" {
 		return nil
 	}
+	held := controllerutil.ContainsFinalizer(p.etcd, etcdv1.Finalizer)
 	err := p.edit(ctx, p.etcd, func() {
 		controllerutil.AddFinalizer(p.etcd, etcdv1.Finalizer)
 		// clusterctl moves what has a chain of owners up to the Cluster.
@@ -31,17 +35,19 @@ func (p *pass) settle(ctx context.Context) error {
 			metav1.SetMetaDataLabel(&p.etcd.ObjectMeta, clusterv1.ClusterNameLabel, p.clusterName)
 		}
 	})
-	if err != nil {
+	if err != nil && (!held || lostRace(err)) {
 		return err
 	}
+	p.postpone(err)
 	if p.record.object != nil && !p.record.fault.IsSet() {
-		if err := p.own(ctx, p.record.object); err != nil {
-			return err
-		}
+		p.postpone(p.own(ctx, p.record.object))
 	}
 	p.checkTemplate(ctx)
 	return p.settleSecrets(ctx)
 }
+
+// postpone keeps an error for the end of the pass, so that a patch which is refused stops no probe and no repair.
+func (p *pass) postpone(err error) { p.postponed = append(p.postponed, err) }
 
 // own gives an object that we made its labels and its controller back.
 func (p *pass) own(ctx context.Context, object client.Object) error {
@@ -96,4 +102,18 @@ func merged(all ...map[string]string) map[string]string {
 		maps.Copy(result, m)
 	}
 	return result
+}
+
+// relabel passes on the error of a create. If the object exists but has lost our labels, and so is in no list,
+// it gets them back for the next pass.
+func (p *pass) relabel(ctx context.Context, object client.Object, createErr error) error {
+	labels := merged(object.GetLabels())
+	object.SetLabels(nil)
+	if apierrors.IsAlreadyExists(createErr) && p.APIReader.Get(ctx, client.ObjectKeyFromObject(object), object) == nil {
+		if owner := object.GetLabels()[etcdv1.EtcdClusterLabel]; owner != "" && owner != p.etcd.Name {
+			return errors.Errorf("%s belongs to the EtcdadmCluster %s", object.GetName(), owner)
+		}
+		return cmp.Or(p.edit(ctx, object, func() { addLabels(object, labels) }), createErr)
+	}
+	return createErr
 }

@@ -33,7 +33,7 @@ import (
 
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters/status;etcdadmclusters/finalizers;etcdmembers/status,verbs=update
-// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdmembers,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdmembers,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch;create;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;create;patch;delete

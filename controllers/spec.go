@@ -41,13 +41,16 @@ func (p *pass) spec() plan.Spec {
 		Drain:            time.Duration(ptr.Deref(spec.Network.DrainSeconds, defaultDrainSeconds)) * time.Second,
 		FailureDomains:   failureDomains(p.cluster),
 		UnhealthyTimeout: unhealthyTimeout,
-		JoinTimeout:      time.Duration(ptr.Deref(spec.Remediation.JoinTimeoutSeconds, defaultJoinSeconds)) * time.Second,
+		JoinTimeout:      joinTimeout(p.etcd),
 		Handover:         p.handover(),
 		Fault:            p.specFault(),
 	}
 }
 
 func (p *pass) specFault() plan.Notice {
+	if named := clusterNameOf(p.etcd); named != p.clusterName {
+		return notice(reasonInvalidSpec, fmt.Sprintf("spec.clusterName, or the cluster-name label, names %s, but the Machines belong to the Cluster %s and cannot move. Name that one.", named, p.clusterName))
+	}
 	if err := bootstrap.Check(p.etcd.Spec.EtcdadmConfigSpec); err != nil {
 		return notice(reasonInvalidSpec, "spec.etcdadmConfigSpec."+err.Error())
 	}
@@ -73,6 +76,10 @@ func revision(b blueprint) string {
 	utilruntime.Must(err)
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])
+}
+
+func joinTimeout(etcd *etcdv1.EtcdadmCluster) time.Duration {
+	return time.Duration(ptr.Deref(etcd.Spec.Remediation.JoinTimeoutSeconds, defaultJoinSeconds)) * time.Second
 }
 
 // unhealthyTimeout also says if the annotation that overrides it cannot be read.

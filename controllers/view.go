@@ -224,7 +224,8 @@ func (o *objects) hasControlPlane() bool {
 
 // inUse is true once a control plane can have started on this etcd, until its Cluster is deleted.
 func (o *objects) inUse() bool {
-	return o.hasControlPlane() && o.cluster.DeletionTimestamp.IsZero() && o.secrets.client != nil && o.hasHistory()
+	return o.hasControlPlane() && o.cluster.DeletionTimestamp.IsZero() &&
+		(o.etcd.Status.CreationComplete || (o.secrets.client != nil && o.hasHistory()))
 }
 
 // deletionRefused backs up the admission policy, which may not be installed, or may have seen an old status.

@@ -17,6 +17,8 @@ const (
 	// deliveryTimeout is as long as the receiver waits.
 	deliveryTimeout = 2 * time.Minute
 	greetingTimeout = 5 * time.Second
+	// stallTimeout ends a delivery that makes no progress, during which the cluster is not probed.
+	stallTimeout    = 10 * time.Second
 	maxReceiverLine = 256
 )
 
@@ -68,7 +70,11 @@ func converse(conn net.Conn, binaries []Binary) error {
 
 	// A receiver that expects another size stops reading early or waits for more. Ending the stream and reading its
 	// verdict whatever became of the write turns both into a refusal.
-	_, sendErr := io.Copy(conn, file)
+	_, sendErr := io.Copy(impatient{conn}, file)
+	if errors.Is(sendErr, os.ErrDeadlineExceeded) {
+		return Stable(sendErr)
+	}
+	_ = conn.SetReadDeadline(time.Now().Add(stallTimeout))
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.CloseWrite()
 	}
@@ -85,6 +91,14 @@ func converse(conn net.Conn, binaries []Binary) error {
 		return err
 	}
 	return ErrStranger
+}
+
+// impatient gives each write a deadline of its own.
+type impatient struct{ conn net.Conn }
+
+func (w impatient) Write(data []byte) (int, error) {
+	_ = w.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
+	return w.conn.Write(data)
 }
 
 func readLine(lines *bufio.Reader) (string, error) {

@@ -92,6 +92,14 @@ func (c *Client) MoveLeader(ctx context.Context, id plan.ID) error {
 	})
 }
 
+// Touch commits a raft entry that changes nothing: reading the alarms is one.
+func (c *Client) Touch(ctx context.Context) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+		return err
+	})
+}
+
 func (c *Client) call(ctx context.Context, rpc func(context.Context, *grpc.ClientConn) error) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -24,6 +24,8 @@ type cluster struct {
 	lowest version
 	// fault says why no Machine may be made from the spec.
 	fault Notice
+	// copying is true while new Machines copy a running member, and no member counts as out of date.
+	copying bool
 }
 
 // seat is a Machine, a member, or both.
@@ -91,6 +93,8 @@ func survey(v *View) *cluster {
 	if !c.fault.IsSet() {
 		c.fault = checkVersion(c.Spec.Version, c.lowest)
 	}
+	failed := c.Record.Failure.Count > 0 && c.Record.Failure.Revision == c.Spec.Revision
+	c.copying = c.fault.IsSet() || (failed && c.repairAtStake())
 	c.chooseWanted()
 	return c
 }
@@ -173,7 +177,7 @@ func (c *cluster) chooseWanted() {
 		case s.Suspended:
 			s.wanted = true
 			room--
-		case !s.UpToDate && !c.fault.IsSet():
+		case !s.UpToDate && !c.copying:
 		case s.voter() || (s.Ready && !c.departed(s)):
 			s.wanted = !s.expired
 			room -= rank(s.wanted)
@@ -189,6 +193,16 @@ func (c *cluster) chooseWanted() {
 
 func (c *cluster) progress(s *seat) int {
 	return 2*rank(s.learner() || s.Name == c.Record.Seed) + rank(s.Host.Stage == HostInstalled)
+}
+
+// floor is how many healthy members a planned change leaves.
+func (c *cluster) floor() int { return c.Spec.Replicas - rank(c.Spec.MaxSurge == 0) }
+
+// repairAtStake is true if the cluster is short of members, and no host has yet joined from the current spec.
+// A fault that shows only on a host, such as a wrong URL, must then not hold up the repair.
+func (c *cluster) repairAtStake() bool {
+	standing := c.count(func(s *seat) bool { return s.live() && s.voter() && !s.expired })
+	return c.Record.ClusterID != 0 && standing > 0 && standing < c.floor() && c.first(func(s *seat) bool { return s.voter() && s.UpToDate }) == nil
 }
 
 // departed is a Machine whose member has provably left.

@@ -55,6 +55,9 @@ func (c *cluster) diagnose(s *seat) (Health, Notice) {
 	switch {
 	case p.Answer == Serving:
 		return Healthy, because(ReasonHealthy, "It serves linearizable reads.")
+	// A learner never campaigns, so it names its last leader however long it has been cut off.
+	case p.Answer == Answered && s.learner() && c.LeaderSees != nil && !c.LeaderSees[s.member.ID]:
+		return Unhealthy, because(ReasonUnhealthy, "It answers, but the leader has no connection to it.")
 	case p.Answer == Answered && s.learner() && p.Leader != 0:
 		return Healthy, because(ReasonHealthy, "It follows the leader, as a learner.")
 	case c.departed(s):

@@ -139,7 +139,7 @@ func (c *cluster) failedToJoin(s *seat) bool {
 	timeout := c.Spec.JoinTimeout
 	overdue := func(since time.Time) bool { return timeout > 0 && c.Now.Sub(since) >= timeout }
 	switch {
-	case s.Host.Stage == HostLost:
+	case s.Host.Stage == HostLost, s.Host.Stage == HostInstallFailed && s.UpToDate && c.repairAtStake():
 		return true
 	case s.learner():
 		return s.dead() || (s.MemberID != 0 && overdue(s.AddedAt) && !c.caughtUp(s))

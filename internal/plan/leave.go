@@ -132,7 +132,7 @@ func removeLeavingVoters(c *cluster) []Step {
 
 func (c *cluster) leave(s *seat) []Step {
 	// A member that works does not leave the cluster weaker than was asked for.
-	floor := c.Spec.Replicas - rank(c.Spec.MaxSurge == 0)
+	floor := c.floor()
 	others := c.count(func(o *seat) bool { return o != s && !o.stray && o.voter() && o.healthy() })
 	if s.health != Unhealthy && others < floor {
 		if c.first((*seat).joining) != nil {

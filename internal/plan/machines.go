@@ -44,7 +44,7 @@ func createMachines(c *cluster) []Step {
 
 	step := Step{Action: CreateMachine, FailureDomain: c.emptiestDomain()}
 	step.Notice = because(ReasonCreatingMachine, fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
-	if c.fault.IsSet() {
+	if c.copying {
 		models := c.all(func(s *seat) bool { return s.voter() && s.live() })
 		if len(models) == 0 {
 			return nil
@@ -76,7 +76,7 @@ func (c *cluster) hostsMember(l Leftover) bool {
 }
 
 func (c *cluster) reusable(l Leftover) bool {
-	return !l.Used && l.Revision == c.Spec.Revision && !c.hostsMember(l) && !c.fault.IsSet()
+	return !l.Used && l.Revision == c.Spec.Revision && !c.hostsMember(l) && !c.copying
 }
 
 // discardLeftovers removes the pieces of Machines that were never finished, or were forced away.

@@ -281,7 +281,8 @@ type Probe struct {
 	MemberID  ID
 	Leader    ID
 	Version   string
-	// Committed and Applied are raft indexes. A learner's are read after the leader's.
+	// Committed and Applied are raft indexes. A learner's are read after the leader's, and those after
+	// an entry that was committed for the purpose, so that an idle learner cannot be caught up by standing still.
 	Committed uint64
 	Applied   uint64
 	Alarms    []Alarm

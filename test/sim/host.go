@@ -258,7 +258,8 @@ func (f *fleet) probe(url string) plan.Probe {
 		Answer: plan.Answered, ClusterID: e.id, MemberID: m.ID, Version: h.version,
 		Committed: m.log, Applied: m.log, Alarms: e.alarms,
 	}
-	if e.follows(m) {
+	// A learner never campaigns, so it goes on naming a leader that it has lost.
+	if e.follows(m) || (m.Learner && e.leader != nil) {
 		p.Leader = e.leader.ID
 	}
 	if !m.Learner && m.works() {

@@ -133,10 +133,31 @@ func (m *manager) observe(known *objects) {
 	for _, member := range listed {
 		probe(member.ClientURL)
 	}
+	behind := m.chase(listed)
 	m.leaderSees = nil
-	if slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
+	if behind || slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
 		m.askLeader(listed)
 	}
+}
+
+// chase commits an entry, reads the leader and the learner again, and reports whether the learner lacks the entry.
+func (m *manager) chase(listed []plan.Member) bool {
+	learner := find(listed, func(member plan.Member) bool {
+		return member.Learner && m.probes[member.ClientURL].MemberID == member.ID
+	})
+	leader := find(listed, func(member plan.Member) bool {
+		p := m.probes[member.ClientURL]
+		return p.Answer == plan.Serving && p.Leader == member.ID
+	})
+	if learner.ID == 0 || leader.ID == 0 {
+		return false
+	}
+	if h := m.at(leader.ClientURL); h.reachable() && h.up() && h.member.works() {
+		h.member.cluster.commit()
+		m.react()
+	}
+	m.probes[leader.ClientURL], m.probes[learner.ClientURL] = m.probe(leader.ClientURL), m.probe(learner.ClientURL)
+	return m.probes[learner.ClientURL].Applied < m.probes[leader.ClientURL].Committed
 }
 
 // hostOf is whoever answers for a Machine: once its address is recorded, that may be another host.

@@ -250,3 +250,19 @@ func TestAnAlarmOutlivesItsMember(t *testing.T) {
 		t.Errorf("the report hides it: %+v", r)
 	}
 }
+
+func TestASpecThatFailsOnEveryNewHostDoesNotHoldUpARepair(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.roll()
+	for range 3 {
+		s.nextHost(func(h *host) { h.flaw = cannotInstall })
+	}
+	s.runFor(10 * time.Second)
+	s.expect("create, create, create")
+	s.kill(s.host("m2"))
+	s.runThrough(plan.Promote)
+	if copied := s.api.machines[len(s.api.machines)-1]; copied.config.revision != s.api.machines[0].config.revision || s.now > time.Minute+joinTimeout {
+		t.Errorf("%s, of revision %s, joined at %s", copied.Name, copied.config.revision, s.now)
+	}
+	s.finish()
+}

@@ -100,8 +100,10 @@ func (a attempt) obtain(ctx context.Context) (installed, error) {
 	switch {
 	case !errors.As(err, &unavailable):
 		return result, err
-	case a.ReleaseURL != "":
+	case strings.Contains(a.ReleaseURL, ".tar.gz"):
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL.", unavailable)
+	case a.ReleaseURL != "":
+		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL or cloudInitConfig.version.", unavailable)
 	}
 
 	if version := a.fromImage(ctx, present); version != "" {
