@@ -131,7 +131,7 @@ func (n *node) startAPIServer(ctx context.Context, system host.System, ca author
 		"--service-account-issuer=https://lab.invalid", "--service-account-key-file="+pki("sa.pub"), "--service-account-signing-key-file="+pki("sa.key"),
 		// Each kind costs connections to etcd, so only those are served that the API server or Cluster API needs.
 		"--runtime-config=api/all=false,api/v1=true,apps/v1=true,rbac.authorization.k8s.io/v1=true,coordination.k8s.io/v1=true,"+
-			"networking.k8s.io/v1=true,discovery.k8s.io/v1=true,apiextensions.k8s.io/v1=true,apiregistration.k8s.io/v1=true",
+			"storage.k8s.io/v1=true,networking.k8s.io/v1=true,discovery.k8s.io/v1=true,apiextensions.k8s.io/v1=true,apiregistration.k8s.io/v1=true",
 		// These plugins need other kinds, or a controller manager.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition,Priority,DefaultStorageClass,PersistentVolumeClaimResize,RuntimeClass,"+
 			"MutatingAdmissionWebhook,ValidatingAdmissionWebhook,MutatingAdmissionPolicy,ValidatingAdmissionPolicy",
