@@ -32,6 +32,9 @@ type memory struct {
 	freshness     freshness
 	template      templateCheck
 
+	// serviceSince is since when the Service has followed the members. Forgetting it only lengthens a drain.
+	serviceSince time.Time
+
 	setbacks map[plan.Attempt]*setback
 	// progressed is when an action last worked or the reason for waiting last changed.
 	progressed time.Time

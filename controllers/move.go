@@ -41,7 +41,8 @@ func (p *pass) reportMove(ctx context.Context, status *etcdv1.EtcdadmClusterStat
 	for _, m := range p.machines {
 		errs = append(errs, p.editStatus(ctx, m, func() {
 			switch {
-			case open && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
+			// Some providers delete the user data once there is a Node, so a host must have joined.
+			case open && isReady(m) && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
 				m.Status.NodeRef.Name = placeholderNode(m)
 			case (!open || !m.DeletionTimestamp.IsZero()) && m.Status.NodeRef.Name == placeholderNode(m):
 				m.Status.NodeRef.Name = ""

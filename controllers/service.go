@@ -1,10 +1,12 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -17,7 +19,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-const clientPortName = "etcd-client"
+const (
+	clientPortName = "etcd-client"
+	// dnsTargetAnnotation repeats the addresses for external-dns, which skips endpoints that are not Pods.
+	dnsTargetAnnotation = "external-dns.alpha.kubernetes.io/target"
+)
 
 // serviceName is the EtcdadmCluster's name, where a Service may have that.
 func serviceName(etcdClusterName string) string {
@@ -31,41 +37,70 @@ func serviceName(etcdClusterName string) string {
 // reportService keeps a headless Service of the members that clients should use, for DNS or a load balancer
 // to follow. If no member is known to be healthy it stays as it is: the fault may be the manager's own.
 func (p *pass) reportService(ctx context.Context, report plan.Report) error {
-	members := p.membersToOffer(report)
-	if len(members) == 0 || len(p.record.Endpoints) == 0 {
+	addresses := p.addressesToOffer(report)
+	if len(addresses) == 0 || len(p.record.Endpoints) == 0 {
 		return nil
 	}
+	// The API server takes no loopback addresses.
+	addresses = slices.DeleteFunc(addresses, func(ip netip.Addr) bool { return !ip.IsValid() || ip.IsLoopback() })
+	slices.SortFunc(addresses, netip.Addr.Compare)
+
 	name := serviceName(p.etcd.Name)
-	service, err := getLabelled[corev1.Service](ctx, p.Reconciler, p.etcd.Namespace, name)
-	switch {
-	case err != nil:
-		return err
-	case service == nil:
-		err = p.Client.Create(ctx, &corev1.Service{ObjectMeta: p.dependent(name), Spec: corev1.ServiceSpec{
-			ClusterIP: corev1.ClusterIPNone,
-			Ports:     []corev1.ServicePort{{Name: clientPortName, Port: agent.ClientPort, TargetPort: intstr.FromInt32(agent.ClientPort)}},
-		}})
-	case service.Labels[etcdv1.EtcdClusterLabel] != p.etcd.Name:
-		return nil // somebody else's
-	}
+	ours, err := p.keepService(ctx, name, addresses)
 	for _, family := range []discoveryv1.AddressType{discoveryv1.AddressTypeIPv4, discoveryv1.AddressTypeIPv6} {
-		if err == nil {
-			err = p.reportSlice(ctx, name, family, members)
+		if ours && err == nil {
+			err = p.keepSlice(ctx, name, family, addresses)
 		}
+	}
+	switch {
+	case !ours || err != nil:
+		p.memory.serviceSince = time.Time{}
+	case p.memory.serviceSince.IsZero():
+		p.memory.serviceSince = time.Now()
 	}
 	return err
 }
 
-// membersToOffer are the healthy voters that stay or, while there is none, those that are leaving.
-func (p *pass) membersToOffer(report plan.Report) []plan.Machine {
-	var staying, leaving []plan.Machine
+// keepService also takes a Service that a user has declared, unless it selects Pods or is another cluster's.
+func (p *pass) keepService(ctx context.Context, name string, addresses []netip.Addr) (ours bool, err error) {
+	var targets []string
+	for _, ip := range addresses {
+		targets = append(targets, ip.String())
+	}
+	service, err := getLabelled[corev1.Service](ctx, p.Reconciler, p.etcd.Namespace, name)
+	switch {
+	case err != nil:
+		return false, err
+	case service == nil:
+		service = &corev1.Service{ObjectMeta: p.dependent(name), Spec: corev1.ServiceSpec{
+			ClusterIP: corev1.ClusterIPNone,
+			Ports:     []corev1.ServicePort{{Name: clientPortName, Port: agent.ClientPort, TargetPort: intstr.FromInt32(agent.ClientPort)}},
+		}}
+		service.Annotations = map[string]string{dnsTargetAnnotation: strings.Join(targets, ",")}
+		return true, p.Client.Create(ctx, service)
+	case len(service.Spec.Selector) > 0, cmp.Or(service.Labels[etcdv1.EtcdClusterLabel], p.etcd.Name) != p.etcd.Name:
+		return false, nil
+	}
+	return true, p.edit(ctx, service, func() {
+		addLabels(service, p.labels())
+		if service.Spec.ClusterIP == corev1.ClusterIPNone {
+			metav1.SetMetaDataAnnotation(&service.ObjectMeta, dnsTargetAnnotation, strings.Join(targets, ","))
+		}
+	})
+}
+
+// addressesToOffer are those of the healthy voters that stay or, while there is none, of those that are leaving.
+// A member that is addressed by name yields an invalid one.
+func (p *pass) addressesToOffer(report plan.Report) []netip.Addr {
+	var staying, leaving []netip.Addr
 	for i, m := range p.view.Machines {
+		ip, _ := netip.ParseAddr(hostOf(m.ClientURL))
 		switch state := report.Members[i]; {
 		case state.Member == nil || state.Member.Learner || state.Health != plan.Healthy:
 		case m.Deleting || m.Ownership == plan.Released:
-			leaving = append(leaving, m)
+			leaving = append(leaving, ip)
 		default:
-			staying = append(staying, m)
+			staying = append(staying, ip)
 		}
 	}
 	if len(staying) == 0 {
@@ -74,16 +109,13 @@ func (p *pass) membersToOffer(report plan.Report) []plan.Machine {
 	return staying
 }
 
-func (p *pass) reportSlice(ctx context.Context, service string, family discoveryv1.AddressType, members []plan.Machine) error {
+func (p *pass) keepSlice(ctx context.Context, service string, family discoveryv1.AddressType, addresses []netip.Addr) error {
 	var endpoints []discoveryv1.Endpoint
-	for _, m := range members {
-		// The API server takes neither names nor loopback addresses.
-		ip, err := netip.ParseAddr(p.recordedAddress(p.machine(m.Name)))
-		if err == nil && !ip.IsLoopback() && ip.Is4() == (family == discoveryv1.AddressTypeIPv4) {
+	for _, ip := range addresses {
+		if ip.Is4() == (family == discoveryv1.AddressTypeIPv4) {
 			endpoints = append(endpoints, discoveryv1.Endpoint{Addresses: []string{ip.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}})
 		}
 	}
-	slices.SortFunc(endpoints, func(a, b discoveryv1.Endpoint) int { return strings.Compare(a.Addresses[0], b.Addresses[0]) })
 
 	name := service + "-" + strings.ToLower(string(family))
 	slice, err := get[discoveryv1.EndpointSlice](ctx, p.Client, p.etcd.Namespace, name)

@@ -29,6 +29,7 @@ func (p *pass) buildView() plan.View {
 		Record:                p.record.Record,
 		ClientSecret:          p.secrets.client != nil,
 		Announced:             splitList(p.etcd.Status.Endpoints),
+		ServiceSince:          p.memory.serviceSince,
 		ControlPlane:          p.viewControlPlane(),
 		HandoverPending:       meta.IsStatusConditionTrue(p.etcd.Status.Conditions, etcdv1.HandoverPendingCondition),
 		Leftovers:             p.leftovers(),
@@ -181,7 +182,8 @@ func (o *objects) obstacle() plan.Notice {
 	case o.rival() != "":
 		return notice(reasonClusterTaken, fmt.Sprintf("spec.clusterName: the Cluster %s already has the EtcdadmCluster %s, and can have only one. Delete this one.", o.clusterName, o.rival()))
 	case o.deletionRefused():
-		return notice(reasonDeletionRefused, fmt.Sprintf("The control plane of %s keeps its state here, so nothing is deleted. Delete the Cluster, or set the annotation %s=true.",
+		return notice(reasonDeletionRefused, fmt.Sprintf("The control plane of %s keeps its state here, so nothing is deleted. "+
+			"To keep etcd, delete this object again with --cascade=orphan and apply it anew. To destroy etcd, delete the Cluster or set the annotation %s=true.",
 			o.clusterName, etcdv1.AllowDeletionAnnotation))
 	case o.record.fault.IsSet():
 		return o.record.fault

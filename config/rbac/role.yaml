@@ -24,6 +24,7 @@ rules:
   - create
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - bootstrap.cluster.x-k8s.io

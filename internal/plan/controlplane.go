@@ -64,11 +64,7 @@ func (c *cluster) draining(s *seat) bool {
 	if c.Spec.Drain == 0 || s.health == Unhealthy || !slices.ContainsFunc(c.clients(), func(list []string) bool { return len(list) > 0 && s.answersTo(list) }) {
 		return false
 	}
-	since := s.Leaving
-	for _, o := range c.all((*seat).serving) {
-		if o.AddedAt.After(since) {
-			since = o.AddedAt
-		}
-	}
-	return c.Now.Sub(since) < c.Spec.Drain
+	recent := func(t time.Time) bool { return c.Now.Sub(t) < c.Spec.Drain }
+	return c.ServiceSince.IsZero() || recent(c.ServiceSince) || recent(s.Leaving) ||
+		c.first(func(o *seat) bool { return o.serving() && recent(o.AddedAt) }) != nil
 }

@@ -73,7 +73,7 @@ var stable = []string{"https://etcd.example:2379"}
 func behindAName() *fixture {
 	f := atRest("abcz")
 	f.Spec.Replicas, f.Spec.StableEndpoints, f.Spec.Drain = 3, stable, time.Minute
-	f.Record.Endpoints, f.Announced = stable, stable
+	f.Record.Endpoints, f.Announced, f.ServiceSince = stable, stable, f.Now.Add(-time.Hour)
 	for i := range f.Machines {
 		f.Machines[i].Aliases, f.Machines[i].AddedAt = stable, f.Now.Add(-time.Hour)
 	}
@@ -86,6 +86,8 @@ func TestAMemberDrainsBehindStableEndpoints(t *testing.T) {
 		{"it has drained", func(*fixture) {}, "RemoveMember RemovingMember z"},
 		{"it was just released", func(f *fixture) { f.machine("z").Leaving = f.Now }, "Wait Draining"},
 		{"another has just joined", func(f *fixture) { f.machine("c").AddedAt = f.Now }, "Wait Draining"},
+		{"the Service is not kept", func(f *fixture) { f.ServiceSince = time.Time{} }, "Wait Draining"},
+		{"the Service has only just caught up", func(f *fixture) { f.ServiceSince = f.Now }, "Wait Draining"},
 		{"it is down", func(f *fixture) { f.machine("z").Leaving = f.Now; f.setHealth("z", Unhealthy) }, "RemoveMember RemovingMember z"},
 	})
 }

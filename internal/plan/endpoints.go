@@ -116,7 +116,7 @@ func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
 		return nil, nil
 	}
 	urls := c.urls(func(s *seat) bool { return s.voter() && s.ClientURL != "" })
-	if endpoints = c.Announced; len(endpoints) == 0 {
+	if endpoints = slices.Sorted(slices.Values(c.Announced)); len(endpoints) == 0 {
 		endpoints = urls
 	}
 	if c.Spec.Handover != None && (c.HandoverPending || len(c.Announced) == 0) {
@@ -183,7 +183,8 @@ func (c *cluster) clientsLag() bool {
 
 func (c *cluster) handoverRemedy() string {
 	if cp := c.ControlPlane; c.Spec.Handover == Automatic && c.clientsLag() {
-		return fmt.Sprintf("%d of %d control-plane Machines have the endpoints %s; all must have them, and serve. If that stalls, read the control plane's conditions.",
+		return fmt.Sprintf("%d of %d control-plane Machines have the endpoints %s; all must have them, and serve. "+
+			"If that stalls, read the control plane's conditions, and delete any Machine of it that started on a placeholder.",
 			rank(c.offered())*cp.Moved, cp.Machines, strings.Join(c.Record.Endpoints, ","))
 	}
 	if len(c.Record.Earlier) == 0 {

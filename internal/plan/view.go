@@ -49,6 +49,8 @@ type View struct {
 	HandoverPending bool
 	Ack             Ack
 
+	// ServiceSince is since when the Service behind stable endpoints has followed the members, or zero if it does not.
+	ServiceSince time.Time
 	// ControlPlane is set for an Automatic hand-over.
 	ControlPlane ControlPlane
 
