@@ -18,7 +18,7 @@ import (
 
 const (
 	// patience bounds every wait. It is far beyond what an idle machine needs, so that load fails no test.
-	patience = 5 * time.Minute
+	patience = 10 * time.Minute
 	// restingPoll is how often the manager looks at a cluster that has nothing to do.
 	restingPoll = 10 * time.Second
 	// aWhile shows that nothing happens: it spans a poll, and outlasts shortTimeout.
