@@ -11,6 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -34,16 +37,20 @@ func testMoveAndUpgrade(t *testing.T, source *management) {
 	g, ctx := NewWithT(t), bounded(t)
 	source.runManager(t)
 	cluster := source.createFromLabTemplate(t)
+	carrier := source.createWithControlPlane(t, cluster.Namespace)
 
 	// The other namespace shows that the components survive clusterctl's rewriting.
 	target := startManagement(t, source.StartSibling)
+	// The source's lab goes on standing in for the kubelets and the load balancer.
+	must(t, target.StartKubeadm(ctx))
 	target.user = source.user
 	target.initialise(t, "providers")
 	manager := target.runManager(t)
-	moved := &lab.Cluster{Lab: target.Lab, Namespace: cluster.Namespace, Name: cluster.Name, EtcdName: cluster.EtcdName}
+	moved, movedCarrier := target.handle(cluster), target.handle(carrier)
 
 	must(t, cluster.WaitSettled(ctx))
-	before := identify(ctx, t, cluster)
+	awaitControlPlane(ctx, t, carrier)
+	before, carrierBefore := identify(ctx, t, cluster), identify(ctx, t, carrier)
 	var holder atomic.Pointer[lab.Cluster]
 	holder.Store(cluster)
 	etcd, err := cluster.EtcdClient(ctx)
@@ -63,6 +70,7 @@ func testMoveAndUpgrade(t *testing.T, source *management) {
 	must(t, moved.WaitSettled(ctx))
 	g.Expect(identify(ctx, t, moved)).To(Equal(before))
 	expectUnprepared(ctx, t, moved)
+	awaitControlPlane(ctx, t, movedCarrier)
 	g.Expect(output(t, source.kubectl("get", "cluster-api,secrets,configmaps", "-n", cluster.Namespace, "-o=name"))).To(BeEmpty())
 
 	// clusterctl scales the Deployment to zero first.
@@ -78,10 +86,48 @@ func testMoveAndUpgrade(t *testing.T, source *management) {
 	report, err := writer.Finish(ctx)
 	must(t, err)
 	t.Logf("%+v", report)
+	g.Expect(identify(ctx, t, movedCarrier)).To(Equal(carrierBefore))
 
-	output(t, target.kubectl("delete", "cluster", moved.Name, "-n", moved.Namespace, "--timeout=2m"))
-	g.Expect(moved.Machines(ctx)).To(BeEmpty())
-	output(t, target.kubectl("wait", "--for=delete", "etcdadmcluster/"+moved.EtcdName, "-n", moved.Namespace, "--timeout=2m"))
+	_, err = proc.Output(target.kubectl("delete", "etcdadmcluster", carrier.EtcdName, "-n", carrier.Namespace))
+	g.Expect(err).To(beRefusedAsInUse)
+	output(t, target.kubectl("delete", "clusters", "--all", "-n", moved.Namespace, "--timeout=2m"))
+	g.Eventually(func() string {
+		return output(t, target.kubectl("get", "etcdadmclusters,machines", "-n", moved.Namespace, "-o=name"))
+	}).WithPolling(time.Second).Should(BeEmpty())
+}
+
+// handle finds in this management cluster what another one has moved to it.
+func (m *management) handle(cluster *lab.Cluster) *lab.Cluster {
+	return &lab.Cluster{Lab: m.Lab, Namespace: cluster.Namespace, Name: cluster.Name, EtcdName: cluster.EtcdName}
+}
+
+// createWithControlPlane makes one member that carries a real API server.
+func (m *management) createWithControlPlane(t *testing.T, namespace string) *lab.Cluster {
+	t.Helper()
+	manifest, err := m.Manifest(lab.ClusterOptions{Name: "carrier", Namespace: namespace})
+	must(t, err)
+	controlPlane, template := m.AddControlPlane(manifest.Cluster)
+	must(t, m.Create(t.Context(), append(manifest.Objects(), template, controlPlane)...))
+	return &lab.Cluster{Lab: m.Lab, Namespace: namespace, Name: manifest.Cluster.Name, EtcdName: manifest.Etcd.Name}
+}
+
+// awaitControlPlane waits until etcd is in use, by a control plane that has its endpoints and wants no rollout.
+func awaitControlPlane(ctx context.Context, t *testing.T, cluster *lab.Cluster) {
+	t.Helper()
+	must(t, cluster.WaitSettled(ctx))
+	published, err := cluster.Endpoints(ctx)
+	must(t, err)
+	NewWithT(t).Eventually(func(g Gomega) {
+		controlPlane, owner := &controlplanev1.KubeadmControlPlane{}, &clusterv1.Cluster{}
+		g.Expect(cluster.Lab.Client.Get(ctx, cluster.Key(cluster.Name+"-control-plane"), controlPlane)).To(Succeed())
+		g.Expect(endpoints(controlPlane)).To(Equal(published))
+		g.Expect(controlPlane.Status.UpToDateReplicas).To(HaveValue(BeEquivalentTo(1)))
+		g.Expect(controlPlane.Status.ReadyReplicas).To(HaveValue(BeEquivalentTo(1)))
+		g.Expect(cluster.Lab.Client.Get(ctx, cluster.Key(cluster.Name), owner)).To(Succeed())
+		g.Expect(conditions.IsTrue(owner, clusterv1.ClusterControlPlaneInitializedCondition)).To(BeTrue())
+	}).Should(Succeed())
+	_, err = cluster.WaitCondition(ctx, etcdv1.InUseCondition, metav1.ConditionTrue)
+	must(t, err)
 }
 
 // abandonMoves prepares two moves that never come. One is cancelled, and the other's time runs out.
@@ -118,7 +164,8 @@ func expectUnprepared(ctx context.Context, t *testing.T, cluster *lab.Cluster) {
 	}).Should(Succeed())
 }
 
-// identify lists what a new initialisation, a new CA, a replaced member or a replaced host would change.
+// identify lists what a new initialisation, a new CA, a replaced member or a replaced host, etcd's or
+// the control plane's, would change.
 func identify(ctx context.Context, t *testing.T, cluster *lab.Cluster) []string {
 	t.Helper()
 	ca := &corev1.Secret{}
@@ -132,9 +179,9 @@ func identify(ctx context.Context, t *testing.T, cluster *lab.Cluster) []string 
 	for _, member := range list.Members {
 		facts = append(facts, fmt.Sprintf("member %x: %s at %s", member.ID, member.Name, member.PeerURLs))
 	}
-	machines, err := cluster.Machines(ctx)
-	must(t, err)
-	for _, machine := range machines {
+	machines := &clusterv1.MachineList{}
+	must(t, cluster.Lab.Client.List(ctx, machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.Name}))
+	for _, machine := range machines.Items {
 		facts = append(facts, machine.Name+" on "+machine.Spec.ProviderID)
 	}
 	return facts

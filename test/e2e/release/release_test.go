@@ -23,6 +23,8 @@ func TestMain(m *testing.M) {
 // Each part can run alone.
 func TestRelease(t *testing.T) {
 	source := startManagement(t, lab.Start)
+	_, err := source.StartControlPlanes(bounded(t))
+	must(t, err)
 	source.user = newUser(t, source.Lab)
 	source.initialise(t, lab.ManagerNamespace)
 
@@ -37,7 +39,7 @@ func TestRelease(t *testing.T) {
 
 // bounded gives the waits of a test an end, so that a failure says what was awaited.
 func bounded(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 	t.Cleanup(cancel)
 	return ctx
 }

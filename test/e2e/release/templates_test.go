@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/yaml"
-	kubeadmv1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/contract"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,10 +27,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
 )
 
-const (
-	clusterName = "prod"
-	placeholder = "https://etcd.invalid:2379"
-)
+const clusterName = "prod"
 
 // variables are those that each flavor needs, as docs/templates.md lists them.
 var variables = map[string][]string{
@@ -62,7 +59,7 @@ func (m *management) createFromLabTemplate(t *testing.T, env ...string) *lab.Clu
 	installed, err := m.Releases.Get(release.V36)
 	must(t, err)
 	NewWithT(t).Expect(manifest).To(ContainSubstring("version: "+installed.Version), "the hosts would download any other release")
-	m.apply(t, manifest)
+	m.apply(t, manifest, "--server-side")
 	return cluster
 }
 
@@ -102,7 +99,7 @@ func checkObject(t *testing.T, object *unstructured.Unstructured, all []*unstruc
 	case "EtcdadmCluster":
 		g.Expect(bootstrap.Check(typed[etcdv1.EtcdadmCluster](t, object).Spec.EtcdadmConfigSpec)).To(Succeed())
 	case "KubeadmControlPlane":
-		g.Expect(endpoints(t, object)).To(ConsistOf(placeholder))
+		g.Expect(endpoints(typed[controlplanev1.KubeadmControlPlane](t, object))).To(ConsistOf(lab.Placeholder))
 	}
 	// The template of etcd alone leaves the infrastructure to its user.
 	if !slices.ContainsFunc(all, func(o *unstructured.Unstructured) bool { return strings.HasSuffix(o.GetKind(), "MachineTemplate") }) {
@@ -137,17 +134,15 @@ func references(value any) (found []string) {
 // testClass has Cluster API's own topology controller carry the variable into the control plane.
 func testClass(t *testing.T, m *management, namespace, manifest string) {
 	g := NewWithT(t)
-	controlPlanes := &unstructured.UnstructuredList{}
-	controlPlanes.SetGroupVersionKind(kubeadmv1.GroupVersion.WithKind("KubeadmControlPlaneList"))
-	m.define(t, kubeadmv1.GroupVersion.WithKind("KubeadmControlPlane"))
+	controlPlanes := &controlplanev1.KubeadmControlPlaneList{}
 	m.define(t, schema.GroupVersionKind{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2", Kind: "DevCluster"})
 	current := func(g Gomega) []string {
 		g.Expect(m.Client.List(t.Context(), controlPlanes, client.InNamespace(namespace))).To(Succeed())
 		g.Expect(controlPlanes.Items).To(HaveLen(1))
-		return endpoints(t, &controlPlanes.Items[0])
+		return endpoints(&controlPlanes.Items[0])
 	}
-	m.apply(t, manifest)
-	g.Eventually(current).Should(ConsistOf(placeholder))
+	m.apply(t, manifest, "--server-side")
+	g.Eventually(current).Should(ConsistOf(lab.Placeholder))
 
 	must(t, lab.Update(t.Context(), &lab.Cluster{Lab: m.Lab, Namespace: namespace}, clusterName, func(cluster *clusterv1.Cluster) {
 		cluster.Spec.Topology.Variables = []clusterv1.ClusterVariable{
@@ -156,7 +151,7 @@ func testClass(t *testing.T, m *management, namespace, manifest string) {
 	}))
 	g.Eventually(current).Should(HaveExactElements("https://192.0.2.1:2379", "https://192.0.2.2:2379"))
 
-	m.apply(t, manifest)
+	m.apply(t, manifest, "--server-side")
 	g.Expect(output(t, m.kubectl("get", "cluster", clusterName, "-n", namespace, "-o=jsonpath={.spec.topology.variables}"))).
 		To(ContainSubstring("192.0.2.1"), "applying the manifest again must not bring the placeholder back")
 	output(t, m.kubectl("delete", "etcdadmclusters,clusters", "--all", "-n", namespace, "--wait=false"))
@@ -168,27 +163,22 @@ func (m *management) define(t *testing.T, kind schema.GroupVersionKind) {
 	if m.serves(kind) {
 		return
 	}
-	file := kind.Group + "_" + strings.TrimSuffix(contract.CalculateCRDName(kind.Group, kind.Kind), "."+kind.Group) + ".yaml"
-	clusterAPI, others := clusterAPIModule(t, "Dir"), filepath.Join(m.Tools(), "provider-crds")
-	for _, dir := range []string{clusterAPI + "/controlplane/kubeadm/config/crd/bases", clusterAPI + "/bootstrap/kubeadm/config/crd/bases", others} {
-		if _, err := os.Stat(filepath.Join(dir, file)); err != nil {
-			continue
-		}
-		objects, err := plane.ReadManifests(lab.Scheme, filepath.Join(dir, file))
-		must(t, err)
-		// One version needs no conversion webhook.
-		crd := objects[0].(*apiextensionsv1.CustomResourceDefinition)
-		crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name != kind.Version })
-		NewWithT(t).Expect(crd.Spec.Versions).To(ConsistOf(HaveField("Served", true)), "%s must serve %s", file, kind.Version)
-		crd.Spec.Versions[0].Storage = true
-		m.install(t, crd)
+	plural := strings.TrimSuffix(contract.CalculateCRDName(kind.Group, kind.Kind), "."+kind.Group)
+	file := filepath.Join(m.Tools(), "provider-crds", kind.Group+"_"+plural+".yaml")
+	// make test fetches only the AWS provider's.
+	if _, err := os.Stat(file); err != nil && !strings.HasPrefix(kind.Kind, "AWS") {
+		t.Logf("The fields of %s are not checked. To check them, put its CRD at %s.", kind.Kind, file)
+		m.install(t, schemaless(kind))
 		return
 	}
-	if !strings.HasPrefix(kind.Kind, "Dev") && !strings.HasPrefix(kind.Kind, "VSphere") {
-		t.Fatalf("%s is missing from %s, where make test puts it", file, others)
-	}
-	t.Logf("The fields of %s are not checked. To check them, put %s into %s.", kind.Kind, file, others)
-	m.install(t, schemaless(kind))
+	objects, err := plane.ReadManifests(lab.Scheme, file)
+	must(t, err)
+	// One version needs no conversion webhook.
+	crd := objects[0].(*apiextensionsv1.CustomResourceDefinition)
+	crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name != kind.Version })
+	NewWithT(t).Expect(crd.Spec.Versions).To(ConsistOf(HaveField("Served", true)), "%s must serve %s", file, kind.Version)
+	crd.Spec.Versions[0].Storage = true
+	m.install(t, crd)
 }
 
 func decode(t *testing.T, manifest string) (objects []*unstructured.Unstructured) {
@@ -211,7 +201,6 @@ func typed[T any](t *testing.T, object *unstructured.Unstructured) *T {
 	return value
 }
 
-func endpoints(t *testing.T, controlPlane *unstructured.Unstructured) []string {
-	t.Helper()
-	return typed[kubeadmv1.KubeadmControlPlane](t, controlPlane).Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.Endpoints
+func endpoints(controlPlane *controlplanev1.KubeadmControlPlane) []string {
+	return controlPlane.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.Endpoints
 }
