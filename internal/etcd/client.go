@@ -134,7 +134,6 @@ func (c *Client) connect() (*grpc.ClientConn, error) {
 		grpc.WithTransportCredentials(credentials.NewTLS(c.tls)),
 		grpc.WithContextDialer(dial),
 		grpc.WithDisableRetry(),
-		grpc.WithSharedWriteBuffer(true),
 		grpc.WithReadBufferSize(0),
 		grpc.WithMaxHeaderListSize(16<<10),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))

@@ -55,7 +55,7 @@ func TestASilentMemberStillCountsWithTheVersionThatItLastRan(t *testing.T) {
 func TestParseVersion(t *testing.T) {
 	for text, want := range map[string]version{
 		"3.6.18": {3, 6, 18}, "v3.6.18": {3, 6, 18}, "3.7.0-rc.1": {3, 7, 0}, "v3.5.21+eks.4": {3, 5, 21},
-		"": {}, "3.6": {}, "3.6.18.1": {}, "3..18": {}, "vv3.6.18": {}, "3.-6.1": {}, " 3.6.18": {}, "3.6.99999999999": {},
+		"": {}, "3.6": {}, "3.6.18.1": {}, "3..18": {}, "vv3.6.18": {}, "3.-6.1": {}, "3. 6.18": {}, "3.6.99999999999": {},
 	} {
 		if got := parseVersion(text); got != want {
 			t.Errorf("parseVersion(%q) = %v, want %v", text, got, want)

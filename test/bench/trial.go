@@ -177,7 +177,7 @@ func (t *trial) whole(ctx context.Context) (time.Time, error) {
 	if err != nil {
 		return time.Time{}, err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	var members []*etcdserverpb.Member
 	err = wait.PollUntilContextCancel(ctx, membershipPoll, true, func(ctx context.Context) (bool, error) {
 		// A read that meets a change of leader may hang for seconds, while the next one is answered at once.

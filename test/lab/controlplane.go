@@ -40,7 +40,7 @@ func (l *Lab) StartControlPlanes(ctx context.Context) (*kubeadm.Fleet, error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() {
-		defer logFile.Close()
+		defer func() { _ = logFile.Close() }()
 		ended <- fleet.Run(ctx)
 	}()
 	stopProvider := l.stopProvider

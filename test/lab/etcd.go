@@ -84,7 +84,7 @@ func (c *Cluster) Members(ctx context.Context) ([]*etcdserverpb.Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	list, err := etcd.MemberList(ctx)
 	if err != nil {
 		return nil, errors.Wrap(err, "listing etcd's members")
@@ -101,7 +101,7 @@ func (c *Cluster) Leader(ctx context.Context) (*host.Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	// Unlike the client's own Status, this goes to any member that answers.
 	status, err := etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Status(ctx, &etcdserverpb.StatusRequest{}, grpc.WaitForReady(true))
 	if err != nil {

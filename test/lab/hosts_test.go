@@ -106,7 +106,7 @@ func (h etcdHost) client() *clientv3.Client {
 
 func (h etcdHost) do(op clientv3.Op) (clientv3.OpResponse, error) {
 	etcd := h.client()
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	ctx, cancel := context.WithTimeout(h.f.ctx, time.Second)
 	defer cancel()
 	return etcd.Do(ctx, op)

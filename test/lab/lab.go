@@ -171,7 +171,7 @@ func (l *Lab) start(ctx context.Context, dir string) (err error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	ended := make(chan error, 1)
 	go func() {
-		defer logFile.Close()
+		defer func() { _ = logFile.Close() }()
 		ended <- provider.Provider{Config: l.Admin.Config, Scheme: Scheme, Hosts: l.Hosts, Releases: l.Releases, Log: logFile}.Run(ctx)
 	}()
 	l.stopProvider = func() error {

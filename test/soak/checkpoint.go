@@ -164,7 +164,7 @@ func hashAll(ctx context.Context, cluster *lab.Cluster, endpoints []string) (dig
 		if err != nil {
 			return err
 		}
-		defer etcd.Close()
+		defer func() { _ = etcd.Close() }()
 		// After a linearizable read, this member has every revision that the first one had.
 		reply, err := etcd.Get(ctx, keyPrefix)
 		if err != nil {

@@ -43,7 +43,7 @@ func readAll(ctx context.Context, cluster *lab.Cluster) (map[string]string, erro
 	if err != nil {
 		return nil, err
 	}
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	reply, err := etcd.Get(ctx, keyPrefix, clientv3.WithPrefix())
 	if err != nil {
 		return nil, errors.Wrap(err, "reading the writes back")

@@ -37,7 +37,7 @@ func Serve(ctx context.Context, address string, backends Backends) error {
 }
 
 func forward(ctx context.Context, client net.Conn, backends Backends, turn int) {
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	addresses := backends(ctx)
 	dialer := net.Dialer{Timeout: dialTimeout}
 	for i := range addresses {

@@ -238,7 +238,7 @@ func (h *Host) FillDisk() error {
 		if err != nil {
 			return errors.WithStack(err)
 		}
-		defer filler.Close()
+		defer func() { _ = filler.Close() }()
 		// ext4 keeps what it has allocated when it runs out.
 		if err := syscall.Fallocate(int(filler.Fd()), 0, 0, dataDiskSize); !errors.Is(err, syscall.ENOSPC) {
 			return errors.Errorf("filling the disk gave %v, not ENOSPC", err)

@@ -18,14 +18,14 @@ func (h *Host) ReadFile(path string) (data []byte, err error) {
 		if err != nil {
 			return errors.WithStack(err)
 		}
-		defer root.Close()
+		defer func() { _ = root.Close() }()
 		// An absolute link must lead to the host's file, not to this machine's.
 		fd, err := unix.Openat2(int(root.Fd()), path, &unix.OpenHow{Flags: unix.O_RDONLY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_IN_ROOT})
 		if err != nil {
 			return errors.Wrapf(err, "opening %s", path)
 		}
 		file := os.NewFile(uintptr(fd), path)
-		defer file.Close()
+		defer func() { _ = file.Close() }()
 		data, err = io.ReadAll(file)
 		return errors.WithStack(err)
 	})
@@ -64,7 +64,7 @@ func place(root, path string, data []byte, mode os.FileMode) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer dir.Close()
+	defer func() { _ = dir.Close() }()
 	name := relative(path)
 	if err := dir.MkdirAll(filepath.Dir(name), 0o755); err != nil {
 		return errors.WithStack(err)

@@ -112,7 +112,7 @@ func BuildImage(progress io.Writer) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
 		return errors.WithStack(err)
 	}

@@ -37,7 +37,7 @@ func (p *process) format() error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	if err := os.MkdirAll(filepath.Dir(log), 0o755); err != nil {
 		return errors.WithStack(err)
 	}
@@ -109,12 +109,12 @@ func (p *process) receive(ctx context.Context, listener *net.TCPListener) {
 }
 
 func (p *process) runReceiver(ctx context.Context, conn *net.TCPConn) error {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	socket, err := conn.File()
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer socket.Close()
+	defer func() { _ = socket.Close() }()
 	cmd := exec.Command("sh", filepath.Join(p.host.root(), agent.ReceiverPath), p.host.root())
 	cmd.Stdin, cmd.Stdout = socket, socket
 	receiver, err := p.start(ctx, cmd, "receiver.log")

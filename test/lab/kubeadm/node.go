@@ -52,7 +52,7 @@ func (n *node) run(ctx context.Context, system host.System) {
 		log.Print(err)
 		return
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }()
 	logger := log.New(file, "", log.Ltime)
 	wait.UntilWithContext(ctx, func(ctx context.Context) { logger.Print(n.serve(ctx, system, logger)) }, retryInterval)
 }

@@ -103,7 +103,7 @@ func (w *Writer) write(ctx context.Context) {
 // is missing or differs.
 func (w *Writer) Finish(ctx context.Context) (Report, error) {
 	w.stop()
-	defer w.etcd.Close()
+	defer func() { _ = w.etcd.Close() }()
 	var stored map[string]string
 	var last error
 	err := wait.PollUntilContextCancel(ctx, followInterval, true, func(ctx context.Context) (bool, error) {

@@ -247,7 +247,7 @@ func get(ctx context.Context, c *http.Client, url string) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != http.StatusOK {
 		return errors.Errorf("GET %s: %s", url, response.Status)
 	}

@@ -30,7 +30,7 @@ func Start(cmd *exec.Cmd, log string) (*Process, error) {
 	if err != nil {
 		return nil, errors.WithStack(err)
 	}
-	defer out.Close()
+	defer func() { _ = out.Close() }()
 	cmd.Stderr = out
 	if cmd.Stdout == nil {
 		cmd.Stdout = out

@@ -41,7 +41,7 @@ func pack(r Release, top string) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	defer os.Remove(temp.Name())
+	defer func() { _ = os.Remove(temp.Name()) }()
 	if err := temp.Close(); err != nil {
 		return errors.WithStack(err)
 	}
