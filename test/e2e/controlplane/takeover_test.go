@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -131,6 +132,9 @@ func (c cluster) migrate(predecessor *httptest.Server) {
 			c.must(err)
 		}
 	}
+	deployments := &appsv1.DeploymentList{}
+	c.must(c.Lab.Client.List(c.ctx, deployments))
+	c.Expect(deployments.Items).To(BeEmpty())
 	for _, name := range predecessorCRDs {
 		crd := &apiextensionsv1.CustomResourceDefinition{}
 		c.must(c.Lab.Client.Get(c.ctx, client.ObjectKey{Name: name}, crd))
