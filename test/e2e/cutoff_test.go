@@ -52,7 +52,8 @@ func (t mortalTransport) RoundTrip(request *http.Request) (response *http.Respon
 	}
 	_, resource, _ := strings.Cut(request.URL.Path, "/namespaces/")
 	outcome := t.life.write(request.Method+" "+resource, func() error {
-		if response, err = t.RoundTripper.RoundTrip(request); err == nil && response.StatusCode >= http.StatusMultipleChoices {
+		response, err = t.RoundTripper.RoundTrip(request) //nolint:bodyclose // the caller closes it, or the cut-off below
+		if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 			return errors.New(response.Status)
 		}
 		return err

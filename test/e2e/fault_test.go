@@ -3,6 +3,7 @@ package e2e
 import (
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	. "github.com/onsi/gomega"
@@ -53,9 +54,13 @@ func (c cluster) leader() (h *host.Host) {
 	return h
 }
 
+// follower has a Machine and a member, unlike a host that is still to join.
 func (c cluster) follower() *host.Host {
 	c.t.Helper()
-	return c.host(without(c.machineNames(), c.leader().Name())[0])
+	var members []string
+	c.Eventually(func() (err error) { members, err = c.memberNames(); return err }).Should(Succeed())
+	others := without(c.machineNames(), c.leader().Name())
+	return c.host(others[slices.IndexFunc(others, func(name string) bool { return slices.Contains(members, name) })])
 }
 
 // forceAway deletes a Machine without giving any controller a say.

@@ -110,7 +110,8 @@ func TestMembershipChangedBehindTheControllersBack(t *testing.T) {
 		c.awaitReplaced(h.Name())
 	})
 
-	stray := c.follower()
+	// Only the leader can say that a learner has caught up, so it must be found without a Machine too.
+	stray := c.leader()
 	c.step("a live member without a Machine is reported and counted, not removed", func(c cluster) {
 		c.forceAway(stray.Name())
 		c.await(clusterv1.AvailableCondition, isTrue("4 of 4 voters"))

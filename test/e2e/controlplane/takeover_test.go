@@ -112,7 +112,9 @@ func TestTakeover(t *testing.T) {
 		c.expectAllLeftUnlisted(witness)
 		c.expectMachinesWith(append(earlier, c.endpoints())...)
 		c.Expect(c.hostsWithAgent()).To(HaveLen(3))
-		c.Expect(c.etcdSecrets()).To(Equal(secrets))
+		for suffix, certificate := range c.etcdSecrets() {
+			c.Expect(certificate != secrets[suffix]).To(Equal(suffix == "-apiserver-etcd-client"), "whether %s is renewed", suffix)
+		}
 		c.Expect(read[etcdv1.EtcdadmCluster](c, c.EtcdName).Status.CertificateExpiry).To(HaveField("Time", BeTemporally(">", ca.membersEnd())))
 		c.expectNoneLost(writer)
 	})

@@ -172,7 +172,7 @@ func identify(ctx context.Context, t *testing.T, cluster *lab.Cluster) []string 
 	must(t, cluster.Lab.Client.Get(ctx, cluster.Key(cluster.Name+"-etcd"), ca))
 	etcd, err := cluster.EtcdClient(ctx)
 	must(t, err)
-	defer etcd.Close()
+	defer func() { _ = etcd.Close() }()
 	list, err := etcd.MemberList(ctx)
 	must(t, err)
 	facts := []string{string(ca.Data[corev1.TLSCertKey]), fmt.Sprintf("cluster %x", list.Header.ClusterId)}

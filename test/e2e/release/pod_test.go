@@ -135,7 +135,7 @@ func expectStatus(ctx context.Context, url, token string, want int) error {
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }()
 	if response.StatusCode != want {
 		return errors.Errorf("GET %s: %s, want %d", url, response.Status, want)
 	}
