@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +27,7 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 	if err := p.recallWitnesses(ctx, step.Witnesses); err != nil {
 		return err
 	}
-	via := p.memory.links.member(step.Via)
+	via := p.memory.links.member(p.via(step))
 	switch step.Action {
 	case plan.AddLearner:
 		return via.AddLearner(ctx, peerURL(p.recordedAddress(p.machine(step.Machine))))
@@ -39,6 +40,16 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 		return via.MoveLeader(ctx, step.Member)
 	}
 	return via.Remove(ctx, step.Member)
+}
+
+// via is the planner's choice until etcd has refused for longer than its five seconds explain. A member can wrongly
+// count a working peer as disconnected for ever, so then any other voter is asked, which makes the same checks.
+func (p *pass) via(step plan.Step) string {
+	other := step.Witnesses[rand.IntN(len(step.Witnesses))]
+	if step.Action == plan.MoveLeader || other.Learner || time.Since(p.memory.progressed) < 6*time.Second {
+		return step.Via
+	}
+	return other.ClientURL
 }
 
 // recallWitnesses exists because a pass may have waited seconds for a dead host since the others answered.

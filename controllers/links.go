@@ -35,6 +35,8 @@ type links struct {
 	etcdTLS     *tls.Config
 	credentials agent.Credentials
 
+	hearing hearing
+
 	mu      sync.Mutex
 	members map[string]*memberLink
 	agents  map[agent.Target]*agentLink

@@ -19,7 +19,7 @@ type Network interface {
 // Member is etcd at one client URL.
 type Member interface {
 	Probe(ctx context.Context) etcd.Probe
-	ActivePeers(ctx context.Context) (map[plan.ID]bool, error)
+	Traffic(ctx context.Context) (etcd.Traffic, error)
 	Touch(ctx context.Context) error
 	AddLearner(ctx context.Context, peerURL string) error
 	Promote(ctx context.Context, id plan.ID) error

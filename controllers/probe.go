@@ -61,7 +61,10 @@ func (p *pass) probe(ctx context.Context) facts {
 			}
 		}
 		if p.needsConfirmation(f.members, leader) {
-			f.leaderSees, _ = l.member(url).ActivePeers(ctx) // nil leaves the silent members unknown
+			// Without an answer the silent members stay unknown.
+			if traffic, err := l.member(url).Traffic(ctx); err == nil {
+				f.leaderSees = l.hearing.update(sample{leader: leader.MemberID, traffic: traffic, at: time.Now()})
+			}
 		}
 	}
 	hosts.Wait()

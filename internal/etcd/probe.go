@@ -23,7 +23,9 @@ import (
 )
 
 const (
-	maxMembers      = 32
+	maxMembers = 32
+	// maxPeersEver is far more than maxMembers, because a count stays after its member has left.
+	maxPeersEver    = 4096
 	maxMetricsBytes = 4 << 20
 )
 
@@ -115,9 +117,15 @@ func (p *Probe) addMembers(listed []*pb.Member) {
 	p.Answer, p.Members = plan.Serving, members
 }
 
-// ActivePeers returns the members that this one has a peer connection to, and fails unless it leads.
-// No RPC tells this; only the metrics do.
-func (c *Client) ActivePeers(ctx context.Context) (map[plan.ID]bool, error) {
+// Traffic is how many bytes a leader has received from each peer. A follower answers every heartbeat, so a count
+// that stands still means that the leader does not hear it.
+//
+// The gauge etcd_network_active_peers cannot be trusted for this. It is one too high on a member that was once sent a
+// snapshot, and stays 0 for a working peer after a late send failure.
+type Traffic map[plan.ID]float64
+
+// Traffic fails unless the member leads. No RPC tells this; only the metrics do.
+func (c *Client) Traffic(ctx context.Context) (Traffic, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/metrics", http.NoBody)
@@ -130,23 +138,23 @@ func (c *Client) ActivePeers(ctx context.Context) (map[plan.ID]bool, error) {
 		return nil, agent.Stable(err)
 	}
 	defer func() { _ = response.Body.Close() }()
-	return parseActivePeers(io.LimitReader(response.Body, maxMetricsBytes))
+	return parseTraffic(io.LimitReader(response.Body, maxMetricsBytes))
 }
 
-var activePeer = regexp.MustCompile(`^etcd_network_active_peers\{.*Remote="([0-9a-f]{1,16})".*\} 1$`)
+var receivedBytes = regexp.MustCompile(`^etcd_network_peer_received_bytes_total\{From="([0-9a-f]{1,16})"\} ([0-9.e+]+)$`)
 
-// parseActivePeers relies on the metrics being sorted by name, so that a body that was cut short
+// parseTraffic relies on the metrics being sorted by name, so that a body that was cut short
 // before the last peer lacks the leader's line too.
-func parseActivePeers(metrics io.Reader) (map[plan.ID]bool, error) {
-	peers := map[plan.ID]bool{}
+func parseTraffic(metrics io.Reader) (Traffic, error) {
+	peers := Traffic{}
 	lines := bufio.NewScanner(metrics)
-	for lines.Scan() && len(peers) <= maxMembers {
+	for lines.Scan() && len(peers) <= maxPeersEver {
 		if string(lines.Bytes()) == "etcd_server_is_leader 1" {
 			return peers, nil
 		}
 		var id plan.ID
-		if match := activePeer.FindSubmatch(lines.Bytes()); match != nil && id.UnmarshalText(match[1]) == nil {
-			peers[id] = true
+		if match := receivedBytes.FindSubmatch(lines.Bytes()); match != nil && id.UnmarshalText(match[1]) == nil {
+			peers[id], _ = strconv.ParseFloat(string(match[2]), 64)
 		}
 	}
 	return nil, errors.New("its metrics do not show it as the leader")

@@ -128,30 +128,30 @@ func TestEndlessMetricsEnd(t *testing.T) {
 			_, _ = w.Write([]byte(strings.Repeat("filler 1\n", 1000)))
 		}
 	}))
-	_, err := client.ActivePeers(t.Context())
+	_, err := client.Traffic(t.Context())
 	NewWithT(t).Expect(err).To(HaveOccurred())
 }
 
-const metrics = `etcd_network_active_peers{Local="1",Remote="a"} 1
-etcd_network_active_peers{Local="1",Remote="b"} 0
+const metrics = `etcd_network_active_peers{Local="1",Remote="b"} 1
+etcd_network_peer_received_bytes_total{From="a"} 1.230628e+06
 etcd_server_is_leader 1
 `
 
 func TestOnlyALeadersWholeMetricsCount(t *testing.T) {
 	g := NewWithT(t)
-	g.Expect(parseActivePeers(strings.NewReader(metrics))).To(Equal(map[plan.ID]bool{0xa: true}))
+	g.Expect(parseTraffic(strings.NewReader(metrics))).To(Equal(Traffic{0xa: 1230628}))
 	for _, text := range []string{"", metrics[:60], strings.Replace(metrics, "is_leader 1", "is_leader 0", 1)} {
-		_, err := parseActivePeers(strings.NewReader(text))
+		_, err := parseTraffic(strings.NewReader(text))
 		g.Expect(err).To(HaveOccurred(), text)
 	}
 }
 
-func FuzzActivePeers(f *testing.F) {
+func FuzzTraffic(f *testing.F) {
 	f.Add(metrics)
-	f.Add(`etcd_network_active_peers{Remote="fffffffffffffffff"} 1`)
+	f.Add(`etcd_network_peer_received_bytes_total{From="fffffffffffffffff"} 1`)
 	f.Fuzz(func(t *testing.T, text string) {
-		peers, err := parseActivePeers(strings.NewReader(text))
-		if (err == nil) != (peers != nil) || len(peers) > maxMembers+1 {
+		peers, err := parseTraffic(strings.NewReader(text))
+		if (err == nil) != (peers != nil) || len(peers) > maxPeersEver+1 {
 			t.Fatalf("peers %v with error %v", maps.Keys(peers), err)
 		}
 	})

@@ -43,6 +43,9 @@ func (c *cluster) gate(step Step, subject *seat) Step {
 // remove takes a member out, if the gate and the clients allow it. A leader first hands over.
 func (c *cluster) remove(s *seat, why string) Step {
 	if c.lastOnAList(s) {
+		if c.Spec.Handover == Automatic && !c.offered() && !c.offer().Acts() {
+			return c.offer() // the hand-over cannot end, and that is what a person must put right
+		}
 		return blocked(ReasonLastEndpoint, fmt.Sprintf("Keeping %s: a client lists it and no other healthy member. %s", s.Name, c.handoverRemedy()))
 	}
 	step := on(s, RemoveMember, ReasonRemovingMember, fmt.Sprintf("Removing %s from etcd: %s.", s.Name, why))

@@ -60,7 +60,7 @@ type View struct {
 
 	// Probes holds what each client URL answered just now. A URL that is missing was silent.
 	Probes map[string]Probe
-	// LeaderSees tells which members the leader has a peer connection to. It is nil if the leader did not say.
+	// LeaderSees tells which members the leader has just heard from. It is nil if the leader did not say.
 	LeaderSees map[ID]bool
 	// StraysUnhealthySince carries Report.Strays' timers from the last pass.
 	StraysUnhealthySince map[ID]time.Time

@@ -97,11 +97,11 @@ func (m mortalMember) Probe(ctx context.Context) etcd.Probe {
 	return m.Member.Probe(ctx)
 }
 
-func (m mortalMember) ActivePeers(ctx context.Context) (map[plan.ID]bool, error) {
+func (m mortalMember) Traffic(ctx context.Context) (etcd.Traffic, error) {
 	if m.life.over.Load() {
 		return nil, errCutOff
 	}
-	return m.Member.ActivePeers(ctx)
+	return m.Member.Traffic(ctx)
 }
 
 func (m mortalMember) AddLearner(ctx context.Context, peerURL string) error {

@@ -137,7 +137,7 @@ func TestStartRefusals(t *testing.T) {
 
 	for want, spoil := range map[string]func(*agent.StartRequest){
 		"server certificate is not for this host's key": func(r *agent.StartRequest) { r.Certificates.Server = r.Certificates.Peer },
-		"not one that peers accept":                     func(r *agent.StartRequest) { r.PeerCommonNames = nil },
+		"not one that peers accept":                     func(r *agent.StartRequest) { r.PeerCommonNames = []string{"another"} },
 		"the CA is not":                                 func(r *agent.StartRequest) { r.Certificates.CA = "" },
 		"do not include this member":                    func(r *agent.StartRequest) { r.Name = "another" },
 		"its own only peer":                             func(r *agent.StartRequest) { r.Peers = append(r.Peers, r.Peers[0]) },
