@@ -22,7 +22,7 @@ import (
 const (
 	certificateLife = 365 * 24 * time.Hour
 
-	// generatedAnnotation tells the Secrets that we made, and delete, from those that a user brought.
+	// generatedAnnotation tells the objects that we made, and delete, from those that a user brought.
 	generatedAnnotation = "etcdcluster.cluster.x-k8s.io/generated"
 	// moveLabel makes clusterctl move an object that has no owner.
 	moveLabel = "clusterctl.cluster.x-k8s.io/move"

@@ -76,10 +76,14 @@ func (p *pass) keepService(ctx context.Context, name string, addresses []netip.A
 			ClusterIP: corev1.ClusterIPNone,
 			Ports:     []corev1.ServicePort{{Name: clientPortName, Port: agent.ClientPort, TargetPort: intstr.FromInt32(agent.ClientPort)}},
 		}}
-		service.Annotations = map[string]string{dnsTargetAnnotation: strings.Join(targets, ",")}
+		service.Annotations = map[string]string{generatedAnnotation: "true", dnsTargetAnnotation: strings.Join(targets, ",")}
 		return true, p.Client.Create(ctx, service)
 	case len(service.Spec.Selector) > 0, cmp.Or(service.Labels[etcdv1.EtcdClusterLabel], p.etcd.Name) != p.etcd.Name:
 		return false, nil
+	case annotated(service, generatedAnnotation):
+		if err := p.own(ctx, service); err != nil {
+			return false, err
+		}
 	}
 	return true, p.edit(ctx, service, func() {
 		addLabels(service, p.labels())
@@ -121,6 +125,9 @@ func (p *pass) keepSlice(ctx context.Context, service string, family discoveryv1
 	slice, err := get[discoveryv1.EndpointSlice](ctx, p.Client, p.etcd.Namespace, name)
 	switch {
 	case slice != nil:
+		if err := p.own(ctx, slice); err != nil {
+			return err
+		}
 		return p.edit(ctx, slice, func() { slice.Endpoints = endpoints })
 	case err != nil || len(endpoints) == 0:
 		return err
