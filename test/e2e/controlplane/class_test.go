@@ -81,7 +81,7 @@ func TestClusterClass(t *testing.T) {
 		namespace.Labels = map[string]string{unguardedLabel: ""}
 		c.must(c.Lab.Client.Patch(c.ctx, namespace, client.MergeFrom(before)))
 		c.Eventually(c.Lab.Client.Delete).WithArguments(c.ctx, c.drafted.Etcd).Should(Succeed())
-		c.await(etcdv1.BlockedCondition, is(metav1.ConditionTrue, "Delete the Cluster", etcdv1.AllowDeletionAnnotation))
+		c.await(etcdv1.BlockedCondition, is(metav1.ConditionTrue, "nothing is deleted", "delete the Cluster", etcdv1.AllowDeletionAnnotation))
 		c.Consistently(c.etcdMachines).Should(Equal(machines))
 		c.expectNoOutage(writer)
 
