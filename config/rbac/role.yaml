@@ -9,19 +9,10 @@ rules:
   resources:
   - configmaps
   - secrets
-  verbs:
-  - create
-  - delete
-  - get
-  - list
-  - patch
-  - watch
-- apiGroups:
-  - ""
-  resources:
   - services
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -96,6 +87,7 @@ rules:
   - endpointslices
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
