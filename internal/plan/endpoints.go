@@ -69,6 +69,10 @@ func (c *cluster) urls(is func(*seat) bool) []string {
 
 // publishEndpoints changes the list as seldom as it can, because each change replaces the control plane.
 func publishEndpoints(c *cluster) []Step {
+	// Until a Machine names its member, the record alone leads to the cluster, and no client may depend on that.
+	if len(c.Record.Endpoints) == 0 && c.first(hasJoined) == nil {
+		return nil
+	}
 	urls := c.nextList()
 	// An acknowledgement that is already there must not pass for one of the new list.
 	if c.Ack.Set || len(urls) == 0 || slices.Equal(urls, c.Record.Endpoints) {

@@ -98,6 +98,15 @@ func requireCoverage(t *testing.T, seen coverage) {
 	}
 }
 
+// These seeds are too rare for the default run.
+func TestHistoriesThatOnceBrokeARule(t *testing.T) {
+	for _, seed := range []uint64{34122, 599591, 947424} {
+		if h := draw(seed); h.run(coverage{}, nil).oracle.broken != "" {
+			t.Error(h.tell())
+		}
+	}
+}
+
 func TestASeedAlwaysGivesTheSameHistory(t *testing.T) {
 	for seed := range uint64(100) {
 		if first, second := draw(seed).tell(), draw(seed).tell(); first != second {
