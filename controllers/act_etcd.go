@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
@@ -60,7 +59,7 @@ func (p *pass) recallWitnesses(ctx context.Context, witnesses []plan.Member) err
 		switch {
 		case probe.MemberID != w.ID || probe.ClusterID != p.record.ClusterID || (probe.Answer != plan.Serving && !w.Learner):
 			return errors.WithMessagef(etcd.ErrNotYet, "%s no longer answers", w.Name)
-		case !slices.EqualFunc(probe.Members, before.Members, func(a, b plan.Member) bool { return a.ID == b.ID && a.Learner == b.Learner }):
+		case !plan.SameMembership(probe.Members, before.Members):
 			return errors.WithMessage(etcd.ErrNotYet, "the membership has just changed")
 		}
 	}

@@ -30,6 +30,7 @@ type memory struct {
 	// recordVersion is the Record's last known resourceVersion. A cache that differs is behind.
 	recordVersion string
 	freshness     freshness
+	spec          specCheck
 	template      templateCheck
 
 	// serviceSince is since when the Service has followed the members. Forgetting it only lengthens a drain.

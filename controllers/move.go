@@ -39,15 +39,13 @@ func (p *pass) reportMove(ctx context.Context, status *etcdv1.EtcdadmClusterStat
 	open := status.MoveWindowEnd != nil
 	var errs []error
 	for _, m := range p.machines {
-		errs = append(errs, p.editStatus(ctx, m, func() {
-			switch {
-			// Some providers delete the user data once there is a Node, so a host must have joined.
-			case open && isReady(m) && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
-				m.Status.NodeRef.Name = placeholderNode(m)
-			case (!open || !m.DeletionTimestamp.IsZero()) && m.Status.NodeRef.Name == placeholderNode(m):
-				m.Status.NodeRef.Name = ""
-			}
-		}))
+		switch {
+		// Some providers delete the user data once there is a Node, so a host must have joined.
+		case open && isReady(m) && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
+			errs = append(errs, p.editStatus(ctx, m, func() { m.Status.NodeRef.Name = placeholderNode(m) }))
+		case (!open || !m.DeletionTimestamp.IsZero()) && m.Status.NodeRef.Name == placeholderNode(m):
+			errs = append(errs, p.editStatus(ctx, m, func() { m.Status.NodeRef.Name = "" }))
+		}
 	}
 	err := kerrors.NewAggregate(errs)
 	movable := !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })

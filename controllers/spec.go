@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -29,15 +30,15 @@ const (
 
 // spec applies the defaults that depend on other fields and objects.
 func (p *pass) spec() plan.Spec {
-	spec := &p.etcd.Spec
+	spec, b := &p.etcd.Spec, p.blueprint()
 	replicas := ptr.Deref(spec.Replicas, 1)
 	unhealthyTimeout, _ := unhealthyTimeout(p.etcd)
 	return plan.Spec{
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
-		Revision:         revision(p.blueprint()),
-		StableEndpoints:  p.blueprint().stableEndpoints,
+		Revision:         revision(b),
+		StableEndpoints:  b.stableEndpoints,
 		Drain:            time.Duration(ptr.Deref(spec.Network.DrainSeconds, defaultDrainSeconds)) * time.Second,
 		FailureDomains:   failureDomains(p.cluster),
 		UnhealthyTimeout: unhealthyTimeout,
@@ -51,18 +52,32 @@ func (p *pass) specFault() plan.Notice {
 	if named := clusterNameOf(p.etcd); named != p.clusterName {
 		return notice(reasonInvalidSpec, fmt.Sprintf("spec.clusterName, or the cluster-name label, names %s, but the Machines belong to the Cluster %s and cannot move. Name that one.", named, p.clusterName))
 	}
-	if err := bootstrap.Check(p.etcd.Spec.EtcdadmConfigSpec); err != nil {
+	check := &p.memory.spec
+	if check.generation != p.etcd.Generation {
+		*check = specCheck{generation: p.etcd.Generation, fault: checkSpec(&p.etcd.Spec)}
+	}
+	return cmp.Or(check.fault, p.memory.template.fault)
+}
+
+// specCheck remembers checkSpec's verdict, which parses the users' Jinja and unpacks their files.
+type specCheck struct {
+	generation int64
+	fault      plan.Notice
+}
+
+func checkSpec(spec *etcdv1.EtcdadmClusterSpec) plan.Notice {
+	if err := bootstrap.Check(spec.EtcdadmConfigSpec); err != nil {
 		return notice(reasonInvalidSpec, "spec.etcdadmConfigSpec."+err.Error())
 	}
-	if err := checkMetadata(p.etcd.Spec.MachineTemplate.Metadata); err != nil {
+	if err := checkMetadata(spec.MachineTemplate.Metadata); err != nil {
 		return notice(reasonInvalidSpec, err.Error())
 	}
-	for _, endpoint := range p.etcd.Spec.Network.StableEndpoints {
+	for _, endpoint := range spec.Network.StableEndpoints {
 		if hostOf(endpoint) == "" {
 			return notice(reasonInvalidSpec, fmt.Sprintf("spec.network.stableEndpoints: %s cannot go into a certificate. Use https://host:port with a DNS name or an IP address.", endpoint))
 		}
 	}
-	return p.memory.template.fault
+	return plan.Notice{}
 }
 
 // revision hashes what a Machine cannot change in place. Its input is a stored format: if the hash of an

@@ -14,6 +14,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 var genuine = bytes.Repeat([]byte("the agent\x00\n"), 100_000)
@@ -47,9 +48,8 @@ func TestBootFilesAreSmallAndHoldNoJinja(t *testing.T) {
 }
 
 func TestSystemdAcceptsTheBootUnits(t *testing.T) {
-	if _, err := exec.LookPath("systemd-analyze"); err != nil {
-		t.Skip("systemd-analyze is not installed")
-	}
+	_, missing := exec.LookPath("systemd-analyze")
+	prerequisite.Require(t, missing)
 	g := NewWithT(t)
 	dir := t.TempDir()
 	args := []string{"verify", "--man=no"}

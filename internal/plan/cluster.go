@@ -109,7 +109,7 @@ func (c *cluster) findAuthority() {
 		if p.Answer != Serving || p.ClusterID != id {
 			continue
 		}
-		if c.quorum && !slices.EqualFunc(p.Members, c.authority.Members, sameRole) {
+		if c.quorum && !SameMembership(p.Members, c.authority.Members) {
 			c.unsettled = true
 		}
 		if !c.quorum || compareAuthority(p, c.authority) > 0 {
@@ -118,7 +118,10 @@ func (c *cluster) findAuthority() {
 	}
 }
 
-func sameRole(a, b Member) bool { return a.ID == b.ID && a.Learner == b.Learner }
+// SameMembership compares members and their roles. Names and URLs change when a member first starts.
+func SameMembership(a, b []Member) bool {
+	return slices.EqualFunc(a, b, func(a, b Member) bool { return a.ID == b.ID && a.Learner == b.Learner })
+}
 
 // compareAuthority is a total order, so that the plan does not depend on the order of a map.
 func compareAuthority(a, b Probe) int {

@@ -8,9 +8,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -136,13 +134,8 @@ func update[T any, O object[T]](c cluster, name string, edit func(O)) {
 // names lists the objects of one kind in the namespace, sorted.
 func (c cluster) names(list client.ObjectList, opts ...client.ListOption) []string {
 	c.t.Helper()
-	c.must(shared.Client.List(c.ctx, list, append(opts, client.InNamespace(c.Namespace))...))
-	var names []string
-	c.must(meta.EachListItem(list, func(item runtime.Object) error {
-		names = append(names, item.(client.Object).GetName())
-		return nil
-	}))
-	slices.Sort(names)
+	names, err := c.Names(c.ctx, list, opts...)
+	c.must(err)
 	return names
 }
 

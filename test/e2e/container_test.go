@@ -21,6 +21,7 @@ import (
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 var containerHosts = labv1.LabMachineSpec{HostKind: labv1.Container}
@@ -42,12 +43,12 @@ func (c cluster) runOn(h *host.Host, command ...string) string {
 // The manifests are EKS Anywhere's, and are kept outside this repository.
 func TestThePredecessorsManifestsBoot(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	for _, file := range []string{"vsphere-ubuntu.yaml", "nutanix-basic.yaml"} {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(filepath.Join(shared.Checkout, "..", "shared", "manifests", file))
-			require(t, errors.WithMessage(err, "the predecessor's manifests are not at hand"))
+			prerequisite.Require(t, errors.WithMessage(err, "the predecessor's manifests are not at hand"))
 			var theirs etcdv1.EtcdadmCluster
 			NewWithT(t).Expect(yaml.UnmarshalStrict(text, &theirs)).To(Succeed())
 
@@ -77,7 +78,7 @@ func TestThePredecessorsManifestsBoot(t *testing.T) {
 // Each host also sends from an address that it does not report, as one with several interfaces may.
 func TestHostsThatRebootOrMove(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	c := threeMembers(t, labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource})
 	expectNoWriteLost := c.startLoad()
 
@@ -104,7 +105,7 @@ func TestHostsThatRebootOrMove(t *testing.T) {
 
 func TestIPv6OnlyHosts(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	hosts := labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.IPv6Only}
 	c := runningCluster(t, lab.ClusterOptions{Host: hosts})
 	c.expectJoinOnMainAddress(hosts)
@@ -113,7 +114,7 @@ func TestIPv6OnlyHosts(t *testing.T) {
 
 func TestSettingsTakeEffectOnTheHost(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	const (
 		awkward = " \tleading: \"both\" 'quotes' \\n $HOME `id` ${#list[@]} {{.Names}} #é\r\n\n- trailing \n\n"
 		binary  = "\x00\xff{{ ds.meta_data.hostname }}\r"

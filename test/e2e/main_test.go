@@ -62,15 +62,3 @@ func run(m *testing.M) (err error) {
 	}
 	return cmp.Or(shared.Close(), err)
 }
-
-// require skips a test that cannot run here, except in CI, where everything must.
-func require(t *testing.T, unavailable error) {
-	t.Helper()
-	switch {
-	case unavailable == nil:
-	case os.Getenv("CI") == "true":
-		t.Fatal(unavailable)
-	default:
-		t.Skip(unavailable)
-	}
-}

@@ -15,6 +15,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestNothingIsDestroyedOnDoubt(t *testing.T) {
@@ -23,7 +24,7 @@ func TestNothingIsDestroyedOnDoubt(t *testing.T) {
 	expectNoWriteLost, names, machines := c.startLoad(), c.machineNames(), c.watchMachines()
 
 	c.step("the manager alone is cut off from a member", func(c cluster) {
-		require(c.t, lab.PartitionsAvailable())
+		prerequisite.Require(c.t, lab.PartitionsAvailable())
 		h := c.follower()
 		heal := c.cutOffManager(h)
 		c.awaitMember(h.Name(), etcdv1.HealthyCondition, is(metav1.ConditionUnknown))

@@ -14,6 +14,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 // threeMembers is a running cluster that repairs nothing by the clock until a test shortens its timeout.
@@ -40,7 +41,7 @@ func TestAFailingMemberIsReportedAndThenReplaced(t *testing.T) {
 		c.expectReportedThenReplaced(h, "probe failed")
 	})
 	c.step("it answers, but serves nothing", func(c cluster) {
-		require(c.t, lab.PartitionsAvailable())
+		prerequisite.Require(c.t, lab.PartitionsAvailable())
 		h := c.follower()
 		c.cutOffPeers(h)
 		c.expectReportedThenReplaced(h, "It answers, but")

@@ -19,11 +19,12 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestAHostTrustsOnlyTheControllerAndHoldsNoCAKey(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	c := newCluster(t, lab.ClusterOptions{Host: labv1.LabMachineSpec{HostKind: labv1.Container, Boot: labv1.NeverBoots}})
 	h := c.host(c.awaitNewMachines(1)[0])
 

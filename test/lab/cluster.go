@@ -8,7 +8,9 @@ import (
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/util/retry"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -234,4 +236,18 @@ func (c *Cluster) Discard(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// Names lists the objects of one kind in the cluster's namespace, sorted.
+func (c *Cluster) Names(ctx context.Context, list client.ObjectList, opts ...client.ListOption) ([]string, error) {
+	if err := c.Lab.Client.List(ctx, list, append(opts, client.InNamespace(c.Namespace))...); err != nil {
+		return nil, errors.WithStack(err)
+	}
+	var names []string
+	err := meta.EachListItem(list, func(item runtime.Object) error {
+		names = append(names, item.(client.Object).GetName())
+		return nil
+	})
+	slices.Sort(names)
+	return names, errors.WithStack(err)
 }

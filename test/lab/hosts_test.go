@@ -25,20 +25,12 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/load"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func requireContainers(t *testing.T) {
 	t.Helper()
-	require(t, lab.ContainersAvailable())
-}
-
-func require(t *testing.T, unavailable error) {
-	t.Helper()
-	if unavailable != nil && os.Getenv("CI") == "true" {
-		t.Fatal(unavailable)
-	} else if unavailable != nil {
-		t.Skip(unavailable)
-	}
+	prerequisite.Require(t, lab.ContainersAvailable())
 }
 
 func onBothKinds(t *testing.T, test func(fixture, labv1.HostKind)) {
@@ -185,7 +177,7 @@ write_files:
 }
 
 func TestPartitions(t *testing.T) {
-	require(t, lab.PartitionsAvailable())
+	prerequisite.Require(t, lab.PartitionsAvailable())
 	onBothKinds(t, func(f fixture, kind labv1.HostKind) {
 		a := f.addEtcdHost("a", labv1.LabMachineSpec{HostKind: kind})
 		b := f.addEtcdHost("b", labv1.LabMachineSpec{HostKind: kind}, agent.BootFile{Path: "/etc/peer", Permissions: "0644", Content: a.endpoint()})

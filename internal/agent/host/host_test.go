@@ -13,6 +13,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestMain(m *testing.M) {
@@ -126,9 +127,8 @@ func TestLogIsBounded(t *testing.T) {
 }
 
 func TestSystemdAcceptsEtcdsUnit(t *testing.T) {
-	if _, err := exec.LookPath("systemd-analyze"); err != nil {
-		t.Skip("systemd-analyze is not installed")
-	}
+	_, missing := exec.LookPath("systemd-analyze")
+	prerequisite.Require(t, missing)
 	g := NewWithT(t)
 	path := filepath.Join(t.TempDir(), etcdUnit)
 	g.Expect(os.WriteFile(path, []byte(etcdService), 0o644)).To(Succeed())

@@ -9,9 +9,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -144,13 +142,8 @@ func update[T any, O object[T]](c cluster, name string, edit func(O)) {
 // names lists the objects of one kind in the namespace, sorted.
 func (c cluster) names(list client.ObjectList, opts ...client.ListOption) []string {
 	c.t.Helper()
-	c.must(c.Lab.Client.List(c.ctx, list, append(opts, client.InNamespace(c.Namespace))...))
-	var names []string
-	c.must(meta.EachListItem(list, func(item runtime.Object) error {
-		names = append(names, item.(client.Object).GetName())
-		return nil
-	}))
-	slices.Sort(names)
+	names, err := c.Names(c.ctx, list, opts...)
+	c.must(err)
 	return names
 }
 

@@ -18,6 +18,7 @@ import (
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func clientURL(h *host.Host) string { return fmt.Sprintf("https://%s:2379", h.Address()) }
@@ -133,7 +134,7 @@ func TestFailingProbesAndAStalledHandover(t *testing.T) {
 }
 
 func testFailingProbes(c cluster) {
-	require(c.t, lab.PartitionsAvailable())
+	prerequisite.Require(c.t, lab.PartitionsAvailable())
 	endpoints, machines, writer := c.endpoints(), c.etcdMachines(), c.startWriter()
 	c.awaitOnCluster(clusterv1.AvailableCondition, is(metav1.ConditionTrue))
 	c.setRepairTimeout(new(shortTimeout))

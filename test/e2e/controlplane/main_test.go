@@ -95,15 +95,3 @@ func equip(ctx context.Context) (err error) {
 	_, err = shared.StartManager(ctx)
 	return err
 }
-
-// require skips a test that cannot run here, except in CI, where everything must.
-func require(t *testing.T, unavailable error) {
-	t.Helper()
-	switch {
-	case unavailable == nil:
-	case os.Getenv("CI") == "true":
-		t.Fatal(unavailable)
-	default:
-		t.Skip(unavailable)
-	}
-}

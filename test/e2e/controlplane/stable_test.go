@@ -15,6 +15,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/balancer"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 // behindService lists the ready endpoints of the headless Service, with their port.
@@ -46,7 +47,7 @@ func (c cluster) expectMembersBehindService() {
 // The hosts are containers because an EndpointSlice takes no loopback address.
 func TestStableEndpoints(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	address := shared.FreeAddress()
 	stable := []string{"https://" + address}
 	c := shared.draft(t, lab.ClusterOptions{

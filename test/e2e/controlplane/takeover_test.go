@@ -21,6 +21,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 // The steps of docs/migration.md that the test has a part in, counted from 0.
@@ -64,7 +65,7 @@ func startSite(t *testing.T) (s site) {
 // The hosts are containers so that the old members run under systemd, and check their peers' addresses.
 func TestTakeover(t *testing.T) {
 	t.Parallel()
-	require(t, lab.ContainersAvailable())
+	prerequisite.Require(t, lab.ContainersAvailable())
 	c := startSite(t).draft(t, lab.ClusterOptions{
 		Name: "old", Replicas: 3, Etcd: release.V35, Edit: asPredecessorsUser,
 		Host: labv1.LabMachineSpec{HostKind: labv1.Container, Image: labv1.Image{InstalledEtcd: string(release.V35)}},
