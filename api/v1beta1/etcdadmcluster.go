@@ -39,6 +39,7 @@ type EtcdadmCluster struct {
 // EtcdadmClusterSpec is the cluster that is wanted.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge > 0 || (has(self.replicas) && self.replicas >= 3)",message="rollout.maxSurge 0 would remove the only member: raise replicas to 3, or maxSurge to 1"
+// +kubebuilder:validation:XValidation:rule="!has(self.initialSnapshot) || has(self.initialSnapshot.storage) || has(self.backup)",fieldPath=".initialSnapshot",message="say where the snapshot is stored: set initialSnapshot.storage or backup.storage"
 // +kubebuilder:validation:XValidation:rule="!has(oldSelf.clusterName) || has(self.clusterName)",fieldPath=".clusterName",message="clusterName cannot change: keep it set"
 type EtcdadmClusterSpec struct {
 	// clusterName is the Cluster, in the same namespace, that the Machines belong to. It defaults to the
@@ -66,7 +67,7 @@ type EtcdadmClusterSpec struct {
 	// +optional
 	MachineTemplate MachineTemplate `json:"machineTemplate,omitzero"`
 
-	// etcdadmConfigSpec configures the hosts and etcd. Changing it replaces the Machines.
+	// etcdadmConfigSpec configures the hosts and etcd. Changing it starts a rollout.
 	// +required
 	EtcdadmConfigSpec bootstrapv1.EtcdadmConfigSpec `json:"etcdadmConfigSpec"`
 
@@ -74,7 +75,7 @@ type EtcdadmClusterSpec struct {
 	// +optional
 	Network Network `json:"network,omitzero"`
 
-	// rollout says how Machines are replaced.
+	// rollout says how members are brought up to date.
 	// +optional
 	Rollout Rollout `json:"rollout,omitzero"`
 
@@ -85,6 +86,22 @@ type EtcdadmClusterSpec struct {
 	// controlPlane says how etcd's clients learn of new endpoints.
 	// +optional
 	ControlPlane ControlPlane `json:"controlPlane,omitzero"`
+
+	// certificates says how long certificates last, and when the CA is replaced.
+	// +optional
+	Certificates Certificates `json:"certificates,omitzero"`
+
+	// maintenance says what upkeep is done.
+	// +optional
+	Maintenance Maintenance `json:"maintenance,omitzero"`
+
+	// backup says when snapshots are taken, and where they are kept.
+	// +optional
+	Backup *Backup `json:"backup,omitempty"`
+
+	// initialSnapshot is a stored snapshot that the cluster starts from. It is read only until the cluster is initialised.
+	// +optional
+	InitialSnapshot *InitialSnapshot `json:"initialSnapshot,omitempty"`
 }
 
 // MachineTemplate shapes the Machine objects.
@@ -153,15 +170,21 @@ type Network struct {
 
 // RolloutStrategy is a way to bring members up to date.
 //
-// +kubebuilder:validation:Enum=Replace
+// +kubebuilder:validation:Enum=Replace;InPlace
 type RolloutStrategy string
 
-// ReplaceStrategy makes new Machines and retires the old ones.
-const ReplaceStrategy RolloutStrategy = "Replace"
+// The strategies.
+const (
+	// ReplaceStrategy makes new Machines and retires the old ones.
+	ReplaceStrategy RolloutStrategy = "Replace"
+	// InPlaceStrategy changes etcd's version, extraArgs and cipher suites on the hosts as they are.
+	InPlaceStrategy RolloutStrategy = "InPlace"
+)
 
-// Rollout says how Machines are replaced.
+// Rollout says how members are brought up to date.
 type Rollout struct {
-	// strategy defaults to Replace.
+	// strategy defaults to Replace. InPlace restarts the members on their hosts for a change of etcd's version,
+	// its release URL or checksum, extraArgs or cipherSuites. Any other change still replaces the Machines.
 	// +optional
 	Strategy RolloutStrategy `json:"strategy,omitempty"`
 
@@ -273,6 +296,18 @@ type EtcdadmClusterStatus struct {
 	// certificateExpiry is when the first of the members' certificates and the API server's client certificate ends.
 	// +optional
 	CertificateExpiry *metav1.Time `json:"certificateExpiry,omitempty"`
+
+	// caExpiry is when the CA ends.
+	// +optional
+	CAExpiry *metav1.Time `json:"caExpiry,omitempty"`
+
+	// failuresTolerated is how many more voters may fail before quorum is lost. It is absent without quorum.
+	// +optional
+	FailuresTolerated *int32 `json:"failuresTolerated,omitempty"`
+
+	// lastBackupTime is the moment that the newest stored snapshot shows.
+	// +optional
+	LastBackupTime *metav1.Time `json:"lastBackupTime,omitempty"`
 
 	// moveWindowEnd is when the Machines stop being acceptable to clusterctl move.
 	// +optional

@@ -35,7 +35,7 @@ type EtcdMember struct {
 
 // EtcdMemberSpec is what users may say about one member.
 type EtcdMemberSpec struct {
-	// suspend exempts the member from repair, rollout and scale-down. It is still probed and counts for quorum.
+	// suspend exempts the member from repair, rollout, scale-down and defragmentation. It is still probed and counts for quorum.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
 }
@@ -91,6 +91,21 @@ type EtcdMemberStatus struct {
 	// databaseSize is the size of the database file, rounded up to 16 MiB or an eighth, whichever is more.
 	// +optional
 	DatabaseSize *resource.Quantity `json:"databaseSize,omitempty"`
+
+	// databaseQuota is the size at which the member raises the NOSPACE alarm.
+	// +optional
+	DatabaseQuota *resource.Quantity `json:"databaseQuota,omitempty"`
+
+	// agentVersion is the release of the agent on the host.
+	// +optional
+	AgentVersion string `json:"agentVersion,omitempty"`
+
+	// log is etcd's last lines, while etcd is stopped or keeps exiting.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=20
+	// +kubebuilder:validation:items:MaxLength=1024
+	Log []string `json:"log,omitempty"`
 
 	// certificateExpiry is when the member's certificates end.
 	// +optional

@@ -15,7 +15,8 @@ var GroupVersion = schema.GroupVersion{Group: "etcdcluster.cluster.x-k8s.io", Ve
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &EtcdadmCluster{}, &EtcdadmClusterList{}, &EtcdMember{}, &EtcdMemberList{})
+	scheme.AddKnownTypes(GroupVersion, &EtcdadmCluster{}, &EtcdadmClusterList{}, &EtcdMember{}, &EtcdMemberList{},
+		&EtcdSnapshot{}, &EtcdSnapshotList{}, &EtcdRestore{}, &EtcdRestoreList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

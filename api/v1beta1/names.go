@@ -7,7 +7,7 @@ const Finalizer = "etcdcluster.cluster.x-k8s.io"
 const (
 	// EtcdClusterLabel names the EtcdadmCluster that an object belongs to.
 	EtcdClusterLabel = "cluster.x-k8s.io/etcd-cluster"
-	// EtcdReadyLabel is "true" on a Machine whose member has become a voter. It is never taken off.
+	// EtcdReadyLabel is "true" on a Machine whose member has become a voter. Only a restore takes it off.
 	EtcdReadyLabel = "cluster.x-k8s.io/etcd-ready"
 )
 
@@ -22,6 +22,8 @@ const (
 	UpgradeCompleteAnnotation = "controlplane.cluster.x-k8s.io/upgrade-complete"
 	// AllowDeletionAnnotation, set to "true", lets an EtcdadmCluster be deleted under a live control plane.
 	AllowDeletionAnnotation = "etcdcluster.cluster.x-k8s.io/allow-deletion"
+	// CredentialsLoadedAnnotation says that every client has loaded the renewed client Secret. The controller removes it.
+	CredentialsLoadedAnnotation = "etcdcluster.cluster.x-k8s.io/credentials-loaded"
 	// PrepareMoveAnnotation makes the Machines acceptable to clusterctl move for 15 minutes or, set to "cancel",
 	// ends that. The controller removes it.
 	PrepareMoveAnnotation = "etcdcluster.cluster.x-k8s.io/prepare-move"
@@ -37,8 +39,10 @@ const (
 	AddedAtAnnotation = "etcdcluster.cluster.x-k8s.io/added-at"
 	// AddressAnnotation is the address in the member's URLs and certificates.
 	AddressAnnotation = "etcdcluster.cluster.x-k8s.io/address"
-	// AgentPinAnnotation is the SHA-256 of the only agent key that is trusted on this Machine.
+	// AgentPinAnnotation is the SHA-256 of the agent key that is trusted on this Machine.
 	AgentPinAnnotation = "etcdcluster.cluster.x-k8s.io/agent-pin"
+	// NextAgentPinAnnotation is the pin of the key that the agent is changing to, which is trusted as well.
+	NextAgentPinAnnotation = "etcdcluster.cluster.x-k8s.io/next-agent-pin"
 	// ReleasedAnnotation marks a Machine that is no longer a replica and waits to leave.
 	ReleasedAnnotation = "etcdcluster.cluster.x-k8s.io/released"
 	// SuspendedAnnotation mirrors EtcdMember.spec.suspend.
@@ -74,7 +78,14 @@ const (
 	InUseCondition = "InUse"
 	// ReadyToMoveCondition is true while clusterctl move accepts the Machines.
 	ReadyToMoveCondition = "ReadyToMove"
+	// BackupHealthyCondition is true while snapshots are stored as spec.backup asks.
+	BackupHealthyCondition = "BackupHealthy"
+	// CertificatesCurrentCondition is false while a certificate or the CA needs renewing, or clients must load a new one.
+	CertificatesCurrentCondition = "CertificatesCurrent"
 )
+
+// CompleteCondition is the condition of an EtcdSnapshot and of an EtcdRestore.
+const CompleteCondition = "Complete"
 
 // Condition types of an EtcdMember.
 const (

@@ -25,6 +25,12 @@ type Status struct {
 	Etcd    EtcdStatus    `json:"etcd"`
 	// PostCommandsError says how postEtcdadmCommands failed, and never holds their text or output.
 	PostCommandsError string `json:"postCommandsError,omitempty"`
+
+	Program  ProgramStatus  `json:"program,omitzero"`
+	Renewal  RenewalStatus  `json:"renewal,omitzero"`
+	Settings SettingsStatus `json:"settings,omitzero"`
+	Fence    FenceStatus    `json:"fence,omitzero"`
+	Restore  RestoreStatus  `json:"restore,omitzero"`
 }
 
 // PublicKeys are the public halves, in PKIX DER, of the RSA keys that the agent made for etcd.
@@ -66,6 +72,8 @@ const (
 	EtcdStopped EtcdState = "Stopped"
 	// EtcdDataLost means that the member's data is gone. It is never started again on this host.
 	EtcdDataLost EtcdState = "DataLost"
+	// EtcdFenced means that the process is gone, and that neither a reboot nor systemctl starts it on the old data.
+	EtcdFenced EtcdState = "Fenced"
 )
 
 // EtcdStatus reports on the etcd process.
@@ -75,6 +83,14 @@ type EtcdStatus struct {
 	Error string `json:"error,omitempty"`
 	// CertificateExpiry is when the first of the member's certificates ends.
 	CertificateExpiry time.Time `json:"certificateExpiry,omitzero"`
+	// CertificateStart is when the server certificate began.
+	CertificateStart time.Time `json:"certificateStart,omitzero"`
+	// Issuer is the Digest of the Certificates.Issuer that the member's certificates came with.
+	Issuer string `json:"issuer,omitempty"`
+	// Trust is the Digest of the CA bundle that etcd was last launched with.
+	Trust string `json:"trust,omitempty"`
+	// Log is etcd's last lines, at most 20 of 512 bytes. It is set only while Error is, and stays the same as long.
+	Log []string `json:"log,omitempty"`
 }
 
 // InstallRequest asks the agent to get etcd ready without starting it. The agent answers at once and works on.
@@ -113,6 +129,9 @@ const (
 	StartSeed StartMode = "Seed"
 	// StartJoin starts a member that the cluster already lists.
 	StartJoin StartMode = "Join"
+	// StartRestored starts a cluster of one on the data that a RestoreRequest with the same ClusterToken prepared.
+	// The host is fenced or has never had a member. Its old data is set aside first.
+	StartRestored StartMode = "Restored"
 )
 
 // StartRequest configures the host's one member and starts it, now and after every reboot.
@@ -140,7 +159,10 @@ type Peer struct {
 
 // Certificates are PEM, for the keys in PublicKeys.
 type Certificates struct {
-	CA     string `json:"ca"`
+	// CA is the bundle that etcd trusts. A RenewRequest leaves the host's bundle as it is.
+	CA string `json:"ca"`
+	// Issuer is the certificate of the CA that signed the others.
+	Issuer string `json:"issuer,omitempty"`
 	Server string `json:"server"`
 	Peer   string `json:"peer"`
 	// PeerClient is for the peer key. It names no address, so peers accept it from any source address.

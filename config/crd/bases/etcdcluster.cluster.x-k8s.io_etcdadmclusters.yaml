@@ -76,6 +76,150 @@ spec:
           spec:
             description: EtcdadmClusterSpec is the cluster that is wanted.
             properties:
+              backup:
+                description: backup says when snapshots are taken, and where they
+                  are kept.
+                properties:
+                  encryption:
+                    description: encryption encrypts new snapshots with age, and decrypts
+                      them for a restore.
+                    properties:
+                      identitySecretName:
+                        description: |-
+                          identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen
+                          writes them. With recipients set, only a restore reads it.
+                        maxLength: 253
+                        type: string
+                      recipients:
+                        description: recipients are the public keys that new snapshots
+                          are encrypted to. They default to those of the identities.
+                        items:
+                          maxLength: 4096
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: set
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set recipients, identitySecretName or both
+                      rule: has(self.recipients) || has(self.identitySecretName)
+                  retention:
+                    description: retention says which snapshots are deleted. By default
+                      none is.
+                    properties:
+                      count:
+                        description: count is how many snapshots are kept.
+                        format: int32
+                        maximum: 10000
+                        minimum: 1
+                        type: integer
+                      maxAgeDays:
+                        description: maxAgeDays is how long a snapshot is kept.
+                        format: int32
+                        maximum: 36500
+                        minimum: 1
+                        type: integer
+                    type: object
+                  schedule:
+                    description: |-
+                      schedule is a cron line of five fields, or @hourly, @daily, @weekly or @monthly.
+                      Without it, snapshots are taken only on demand and before a change of the minor version.
+                    maxLength: 128
+                    minLength: 1
+                    type: string
+                  storage:
+                    description: storage is where snapshots are kept.
+                    properties:
+                      folder:
+                        description: folder is a folder under the manager's --snapshot-dir.
+                        properties:
+                          path:
+                            description: path is relative to the folder of this namespace
+                              there.
+                            maxLength: 256
+                            type: string
+                        type: object
+                      s3:
+                        description: s3 is a bucket in any S3-compatible store.
+                        properties:
+                          bucket:
+                            description: bucket must exist.
+                            maxLength: 63
+                            minLength: 3
+                            type: string
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and
+                              perhaps AWS_SESSION_TOKEN. Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the store. It defaults
+                              to AWS.
+                            maxLength: 512
+                            type: string
+                          pathStyle:
+                            description: pathStyle puts the bucket in the path of
+                              a URL instead of its host.
+                            type: boolean
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                          region:
+                            description: region defaults to us-east-1.
+                            maxLength: 64
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either s3 or folder
+                      rule: has(self.s3) != has(self.folder)
+                  timeZone:
+                    description: timeZone is the IANA name of the zone that schedule
+                      is read in, such as Europe/Oslo. It defaults to UTC.
+                    maxLength: 64
+                    type: string
+                required:
+                - storage
+                type: object
+              certificates:
+                description: certificates says how long certificates last, and when
+                  the CA is replaced.
+                properties:
+                  renewBeforeDays:
+                    description: |-
+                      renewBeforeDays is how long before its end a certificate is renewed. It defaults to 120,
+                      or a third of validityDays if that is less.
+                    format: int32
+                    minimum: 1
+                    type: integer
+                  rotateCAAfter:
+                    description: rotateCAAfter replaces, from this time on, a CA that
+                      came into use before it.
+                    format: date-time
+                    type: string
+                  validityDays:
+                    description: validityDays is how long a new certificate lasts.
+                      It defaults to 365. None outlasts the CA.
+                    format: int32
+                    maximum: 3650
+                    minimum: 1
+                    type: integer
+                type: object
+                x-kubernetes-validations:
+                - message: renewBeforeDays must be less than validityDays, which defaults
+                    to 365
+                  rule: '!has(self.renewBeforeDays) || self.renewBeforeDays < (has(self.validityDays)
+                    ? self.validityDays : 365)'
               clusterName:
                 description: |-
                   clusterName is the Cluster, in the same namespace, that the Machines belong to. It defaults to the
@@ -108,7 +252,7 @@ spec:
                 type: object
               etcdadmConfigSpec:
                 description: etcdadmConfigSpec configures the hosts and etcd. Changing
-                  it replaces the Machines.
+                  it starts a rollout.
                 properties:
                   bottlerocketConfig:
                     description: bottlerocketConfig has no effect, and causes a warning
@@ -659,6 +803,104 @@ spec:
                   rule: has(self.apiVersion) && self.apiVersion != '' && has(self.kind)
                     && self.kind.endsWith('Template') && has(self.name) && self.name
                     != ''
+              initialSnapshot:
+                description: initialSnapshot is a stored snapshot that the cluster
+                  starts from. It is read only until the cluster is initialised.
+                properties:
+                  encryption:
+                    description: encryption defaults to backup.encryption.
+                    properties:
+                      identitySecretName:
+                        description: |-
+                          identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen
+                          writes them. With recipients set, only a restore reads it.
+                        maxLength: 253
+                        type: string
+                      recipients:
+                        description: recipients are the public keys that new snapshots
+                          are encrypted to. They default to those of the identities.
+                        items:
+                          maxLength: 4096
+                          type: string
+                        maxItems: 16
+                        minItems: 1
+                        type: array
+                        x-kubernetes-list-type: set
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set recipients, identitySecretName or both
+                      rule: has(self.recipients) || has(self.identitySecretName)
+                  etcdClusterName:
+                    description: etcdClusterName is the EtcdadmCluster that it was
+                      taken of. It defaults to this one's name.
+                    maxLength: 63
+                    type: string
+                  name:
+                    description: name is that of the EtcdSnapshot that stored it.
+                      It defaults to the latest.
+                    maxLength: 253
+                    type: string
+                  namespace:
+                    description: namespace is that of the EtcdadmCluster that it was
+                      taken of. It defaults to this one's.
+                    maxLength: 63
+                    type: string
+                  storage:
+                    description: storage defaults to backup.storage.
+                    properties:
+                      folder:
+                        description: folder is a folder under the manager's --snapshot-dir.
+                        properties:
+                          path:
+                            description: path is relative to the folder of this namespace
+                              there.
+                            maxLength: 256
+                            type: string
+                        type: object
+                      s3:
+                        description: s3 is a bucket in any S3-compatible store.
+                        properties:
+                          bucket:
+                            description: bucket must exist.
+                            maxLength: 63
+                            minLength: 3
+                            type: string
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace with AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and
+                              perhaps AWS_SESSION_TOKEN. Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the store. It defaults
+                              to AWS.
+                            maxLength: 512
+                            type: string
+                          pathStyle:
+                            description: pathStyle puts the bucket in the path of
+                              a URL instead of its host.
+                            type: boolean
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                          region:
+                            description: region defaults to us-east-1.
+                            maxLength: 64
+                            type: string
+                        required:
+                        - bucket
+                        type: object
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set either s3 or folder
+                      rule: has(self.s3) != has(self.folder)
+                type: object
               machineTemplate:
                 description: machineTemplate shapes the Machine objects. Changing
                   it replaces nothing.
@@ -688,6 +930,17 @@ spec:
                     x-kubernetes-validations:
                     - message: use a whole Kubernetes version, such as v1.36.3
                       rule: self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')
+                type: object
+              maintenance:
+                description: maintenance says what upkeep is done.
+                properties:
+                  defragmentation:
+                    description: 'defragmentation defaults to Automatic: one member
+                      at a time, when that frees much or the quota is near.'
+                    enum:
+                    - Automatic
+                    - Never
+                    type: string
                 type: object
               network:
                 description: network says how members are addressed.
@@ -771,7 +1024,7 @@ spec:
                     failures than the odd count below it'
                   rule: self in [1, 3, 5, 7]
               rollout:
-                description: rollout says how Machines are replaced.
+                description: rollout says how members are brought up to date.
                 properties:
                   after:
                     description: after replaces, from this time on, every Machine
@@ -787,9 +1040,12 @@ spec:
                     minimum: 0
                     type: integer
                   strategy:
-                    description: strategy defaults to Replace.
+                    description: |-
+                      strategy defaults to Replace. InPlace restarts the members on their hosts for a change of etcd's version,
+                      its release URL or checksum, extraArgs or cipherSuites. Any other change still replaces the Machines.
                     enum:
                     - Replace
+                    - InPlace
                     type: string
                 type: object
             required:
@@ -801,12 +1057,21 @@ spec:
                 to 3, or maxSurge to 1'
               rule: '!has(self.rollout) || !has(self.rollout.maxSurge) || self.rollout.maxSurge
                 > 0 || (has(self.replicas) && self.replicas >= 3)'
+            - fieldPath: .initialSnapshot
+              message: 'say where the snapshot is stored: set initialSnapshot.storage
+                or backup.storage'
+              rule: '!has(self.initialSnapshot) || has(self.initialSnapshot.storage)
+                || has(self.backup)'
             - fieldPath: .clusterName
               message: 'clusterName cannot change: keep it set'
               rule: '!has(oldSelf.clusterName) || has(self.clusterName)'
           status:
             description: EtcdadmClusterStatus is what the controller last saw.
             properties:
+              caExpiry:
+                description: caExpiry is when the CA ends.
+                format: date-time
+                type: string
               certificateExpiry:
                 description: certificateExpiry is when the first of the members' certificates
                   and the API server's client certificate ends.
@@ -879,10 +1144,20 @@ spec:
               endpoints:
                 description: endpoints are the client URLs to use, sorted and comma-separated.
                 type: string
+              failuresTolerated:
+                description: failuresTolerated is how many more voters may fail before
+                  quorum is lost. It is absent without quorum.
+                format: int32
+                type: integer
               initialized:
                 description: initialized means that the cluster has its identity,
                   and is never initialised again.
                 type: boolean
+              lastBackupTime:
+                description: lastBackupTime is the moment that the newest stored snapshot
+                  shows.
+                format: date-time
+                type: string
               moveWindowEnd:
                 description: moveWindowEnd is when the Machines stop being acceptable
                   to clusterctl move.

@@ -81,13 +81,16 @@ spec:
             description: EtcdMemberSpec is what users may say about one member.
             properties:
               suspend:
-                description: suspend exempts the member from repair, rollout and scale-down.
-                  It is still probed and counts for quorum.
+                description: suspend exempts the member from repair, rollout, scale-down
+                  and defragmentation. It is still probed and counts for quorum.
                 type: boolean
             type: object
           status:
             description: EtcdMemberStatus is what the controller last saw of a member.
             properties:
+              agentVersion:
+                description: agentVersion is the release of the agent on the host.
+                type: string
               certificateExpiry:
                 description: certificateExpiry is when the member's certificates end.
                 format: date-time
@@ -156,6 +159,14 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              databaseQuota:
+                anyOf:
+                - type: integer
+                - type: string
+                description: databaseQuota is the size at which the member raises
+                  the NOSPACE alarm.
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                x-kubernetes-int-or-string: true
               databaseSize:
                 anyOf:
                 - type: integer
@@ -167,6 +178,15 @@ spec:
               leader:
                 description: leader is true on the raft leader.
                 type: boolean
+              log:
+                description: log is etcd's last lines, while etcd is stopped or keeps
+                  exiting.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 20
+                type: array
+                x-kubernetes-list-type: atomic
               memberID:
                 description: memberID is in hex. It is shown only while etcd lists
                   the member.

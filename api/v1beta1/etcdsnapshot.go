@@ -1,0 +1,98 @@
+package v1beta1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// EtcdSnapshot takes one snapshot of a cluster into its backup storage. Deleting it leaves the stored snapshot.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:path=etcdsnapshots,shortName=etcds,categories=cluster-api
+// +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
+// +kubebuilder:subresource:status
+// +kubebuilder:printcolumn:name="Etcd cluster",type=string,JSONPath=`.spec.etcdClusterName`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Revision",type=integer,JSONPath=`.status.revision`
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Complete")].message`
+type EtcdSnapshot struct {
+	metav1.TypeMeta `json:",inline"`
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// +required
+	Spec EtcdSnapshotSpec `json:"spec"`
+	// +optional
+	Status EtcdSnapshotStatus `json:"status,omitzero"`
+}
+
+// EtcdSnapshotSpec says what to take a snapshot of.
+//
+// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="spec cannot change: create another EtcdSnapshot"
+type EtcdSnapshotSpec struct {
+	// etcdClusterName is the EtcdadmCluster, in the same namespace. It needs backup.storage.
+	// +required
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	EtcdClusterName string `json:"etcdClusterName"`
+}
+
+// Phase tells how far a snapshot or a restore has come. Completed and Failed are final.
+//
+// +kubebuilder:validation:Enum=Pending;Running;Completed;Failed
+type Phase string
+
+// The phases.
+const (
+	PendingPhase   Phase = "Pending"
+	RunningPhase   Phase = "Running"
+	CompletedPhase Phase = "Completed"
+	FailedPhase    Phase = "Failed"
+)
+
+// EtcdSnapshotStatus describes the stored snapshot.
+type EtcdSnapshotStatus struct {
+	// conditions holds Complete.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=32
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+
+	// phase is Pending, Running, Completed or Failed.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+
+	// takenAt is the moment that the snapshot shows.
+	// +optional
+	TakenAt *metav1.Time `json:"takenAt,omitempty"`
+
+	// revision is one that the snapshot holds. It may hold a few later ones.
+	// +optional
+	Revision int64 `json:"revision,omitempty"`
+
+	// version is the etcd version of the member that it came from.
+	// +optional
+	Version string `json:"version,omitempty"`
+
+	// sizeBytes is its size before compression.
+	// +optional
+	SizeBytes int64 `json:"sizeBytes,omitempty"`
+
+	// storedBytes is its size in storage.
+	// +optional
+	StoredBytes int64 `json:"storedBytes,omitempty"`
+
+	// location is where it is stored, as a URL.
+	// +optional
+	Location string `json:"location,omitempty"`
+}
+
+// EtcdSnapshotList is a list of EtcdSnapshots.
+//
+// +kubebuilder:object:root=true
+type EtcdSnapshotList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []EtcdSnapshot `json:"items"`
+}
