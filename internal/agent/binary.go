@@ -14,8 +14,9 @@ import (
 // Binary is a build of the agent in the manager's file system.
 type Binary struct {
 	// Arch is a GOARCH.
-	Arch   string
-	Path   string
+	Arch string
+	Path string
+	// SHA256 is in hex, as in ProgramStatus.
 	SHA256 string
 	Size   int64
 }

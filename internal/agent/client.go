@@ -24,6 +24,9 @@ var (
 	ErrNotListening = errors.New("the host refuses connections")
 )
 
+// ErrRefused matches the error of a call that the agent answered with a refusal. The message is the agent's own.
+var ErrRefused = errors.New("the agent refused")
+
 const (
 	// callTimeout bounds a call whose context allows more.
 	callTimeout = 30 * time.Second
@@ -46,6 +49,8 @@ type Target struct {
 	Name string
 	// Pin is empty until the controller has durably recorded Status.Pin. Without it only Status is served.
 	Pin string
+	// NextPin is accepted beside Pin. It is RenewalStatus.Pin, recorded before a RenewRequest.
+	NextPin string
 }
 
 // Client calls one agent, and trusts it with nothing: every reply is bounded in size and time, and its text is made
@@ -65,6 +70,7 @@ func NewClient(credentials Credentials, target Target) *Client {
 		MaxIdleConnsPerHost:    1,
 		IdleConnTimeout:        IdleTimeout / 2,
 		MaxResponseHeaderBytes: MaxHeaderBytes,
+		ExpectContinueTimeout:  SilenceTimeout,
 	}
 	return c
 }
@@ -102,6 +108,51 @@ func (c *Client) Start(ctx context.Context, request StartRequest) error {
 	return put(ctx, c, StartPath, request)
 }
 
+// Rekey has the agent make its next keys.
+func (c *Client) Rekey(ctx context.Context, request RekeyRequest) error {
+	return put(ctx, c, RekeyPath, request)
+}
+
+// Renew swaps in the next keys with their certificates.
+func (c *Client) Renew(ctx context.Context, request RenewRequest) error {
+	return put(ctx, c, RenewPath, request)
+}
+
+// Trust restarts etcd with another CA bundle.
+func (c *Client) Trust(ctx context.Context, request TrustRequest) error {
+	return put(ctx, c, TrustPath, request)
+}
+
+// Stage has the agent get other settings ready. Status tells how that goes.
+func (c *Client) Stage(ctx context.Context, request StageRequest) error {
+	return put(ctx, c, StagePath, request)
+}
+
+// Switch restarts etcd with the staged settings.
+func (c *Client) Switch(ctx context.Context, request SwitchRequest) error {
+	return put(ctx, c, SwitchPath, request)
+}
+
+// Revert restarts etcd with the earlier settings.
+func (c *Client) Revert(ctx context.Context, request RevertRequest) error {
+	return put(ctx, c, RevertPath, request)
+}
+
+// Rehearse fails unless the host could restore from its own data.
+func (c *Client) Rehearse(ctx context.Context, request RehearseRequest) error {
+	return put(ctx, c, RehearsePath, request)
+}
+
+// Fence returns once etcd is gone and cannot start on its data.
+func (c *Client) Fence(ctx context.Context, request FenceRequest) error {
+	return put(ctx, c, FencePath, request)
+}
+
+// Reset makes a fenced host one that has never had a member.
+func (c *Client) Reset(ctx context.Context, request ResetRequest) error {
+	return put(ctx, c, ResetPath, request)
+}
+
 func put[R Request](ctx context.Context, c *Client, path string, request R) error {
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -111,7 +162,6 @@ func put[R Request](ctx context.Context, c *Client, path string, request R) erro
 	return err
 }
 
-// call uses the transport directly, so that no redirect is followed.
 func (c *Client) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -122,7 +172,11 @@ func (c *Client) call(ctx context.Context, method, path string, body []byte) ([]
 	}
 	// This lets net/http repeat a call that met a connection which the agent had closed meanwhile.
 	request.Header["Idempotency-Key"] = nil
+	return c.exchange(request)
+}
 
+// exchange uses the transport directly, so that no redirect is followed.
+func (c *Client) exchange(request *http.Request) ([]byte, error) {
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		return nil, c.describe(err)

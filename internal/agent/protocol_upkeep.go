@@ -28,6 +28,13 @@ type ProgramStatus struct {
 	Error    string `json:"error,omitempty"`
 }
 
+// UpdateRequest comes with a program, which the agent becomes without restarting etcd. It answers once it has the
+// program, and is then away for a moment. Status.Program tells what came of it.
+type UpdateRequest struct {
+	Arch   string `json:"arch"`
+	SHA256 string `json:"sha256"`
+}
+
 // RekeyRequest has the agent make the next keys, for etcd and for itself, unless it has unused ones.
 // It returns once they are in Status.Renewal.
 type RekeyRequest struct{}

@@ -18,6 +18,15 @@ const maxTextBytes = 1024
 
 // Printable returns text as one line of at most 1 KiB, in valid UTF-8 and without control characters.
 func Printable(text string) string {
+	return oneLine(text, maxTextBytes)
+}
+
+// LogLine is Printable for an entry of EtcdStatus.Log.
+func LogLine(text string) string {
+	return oneLine(text, MaxLogLineBytes)
+}
+
+func oneLine(text string, maxBytes int) string {
 	const ellipsis = "..."
 	text = strings.TrimSpace(strings.Map(func(r rune) rune {
 		switch {
@@ -28,8 +37,8 @@ func Printable(text string) string {
 		}
 		return r
 	}, text))
-	if len(text) > maxTextBytes {
-		return strings.ToValidUTF8(text[:maxTextBytes-len(ellipsis)], "") + ellipsis
+	if len(text) > maxBytes {
+		return strings.ToValidUTF8(text[:maxBytes-len(ellipsis)], "") + ellipsis
 	}
 	return text
 }

@@ -35,7 +35,7 @@ func clientTLS(credentials Credentials, target Target) *tls.Config {
 	config.ServerName = PinnedServerName
 	config.InsecureSkipVerify = true
 	config.VerifyConnection = func(state tls.ConnectionState) error {
-		if Pin(state.PeerCertificates[0].RawSubjectPublicKeyInfo) != target.Pin {
+		if pin := Pin(state.PeerCertificates[0].RawSubjectPublicKeyInfo); pin != target.Pin && pin != target.NextPin {
 			return errors.WithMessage(ErrStranger, "its key is not the pinned one")
 		}
 		return nil

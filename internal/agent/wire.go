@@ -2,6 +2,7 @@ package agent
 
 import (
 	"encoding/json"
+	"fmt"
 	"regexp"
 	"slices"
 	"time"
@@ -15,7 +16,24 @@ const (
 	InstallPath = "/v1/install"
 	ReachPath   = "/v1/reach"
 	StartPath   = "/v1/start"
+
+	RekeyPath    = "/v1/rekey"
+	RenewPath    = "/v1/renew"
+	TrustPath    = "/v1/trust"
+	StagePath    = "/v1/stage"
+	SwitchPath   = "/v1/switch"
+	RevertPath   = "/v1/revert"
+	RehearsePath = "/v1/rehearse"
+	FencePath    = "/v1/fence"
+	ResetPath    = "/v1/reset"
+
+	// The body of these two is a file, and RequestHeader holds their request.
+	RestorePath = "/v1/restore"
+	UpdatePath  = "/v1/update"
 )
+
+// RequestHeader holds the JSON of a request whose body is a file.
+const RequestHeader = "Etcd-Agent-Request"
 
 // The bounds of a call.
 const (
@@ -24,13 +42,23 @@ const (
 	MaxRequestBytes = 1 << 20
 	// IdleTimeout is how long an agent keeps an unused connection.
 	IdleTimeout = 2 * time.Minute
+	// SilenceTimeout ends the transfer of a file that makes no progress.
+	SilenceTimeout = time.Minute
+	// MaxProgramBytes bounds the program in an update.
+	MaxProgramBytes = 64 << 20
+	// MaxLogLines and MaxLogLineBytes bound EtcdStatus.Log.
+	MaxLogLines     = 20
+	MaxLogLineBytes = 512
 
 	maxReplyBytes = 64 << 10
+	maxKeyBytes   = 2 << 10
 )
 
 // Request is the body of a PUT.
 type Request interface {
-	InstallRequest | ReachRequest | StartRequest
+	InstallRequest | ReachRequest | StartRequest |
+		RekeyRequest | RenewRequest | TrustRequest | StageRequest | SwitchRequest | RevertRequest | UpdateRequest |
+		RehearseRequest | FenceRequest | RestoreRequest | ResetRequest
 }
 
 // Refusal says why the agent did not do as asked.
@@ -39,41 +67,77 @@ type Refusal struct {
 }
 
 var (
-	pinPattern     = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	digestPattern  = regexp.MustCompile(`^([0-9a-f]{64})?$`)
+	archPattern    = regexp.MustCompile(`^[0-9a-z]{0,16}$`)
 	versionPattern = regexp.MustCompile(`^([0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}([-+][0-9A-Za-z.+-]{1,40})?)?$`)
 )
 
 // parseStatus returns a Status whose every field can be stored in a Kubernetes object as it is.
 func parseStatus(reply []byte) (Status, error) {
-	var status Status
-	if err := json.Unmarshal(reply, &status); err != nil {
+	var s Status
+	if err := json.Unmarshal(reply, &s); err != nil {
 		return Status{}, errors.New("the reply is not a status")
 	}
-	switch {
-	case !pinPattern.MatchString(status.Pin):
-		return Status{}, errors.New("the status has no valid pin")
-	case !versionPattern.MatchString(status.Install.Version):
-		return Status{}, errors.New("the status has no valid etcd version")
-	case !slices.Contains([]InstallState{"", InstallRunning, InstallFailed, InstallDone}, status.Install.State),
-		!slices.Contains([]EtcdState{"", EtcdRunning, EtcdStopped, EtcdDataLost}, status.Etcd.State):
-		return Status{}, errors.New("the status has an unknown state")
+	if err := s.validate(); err != nil {
+		return Status{}, err
 	}
 	for _, text := range []*string{
-		&status.Version, &status.Install.Error, &status.Install.Warning, &status.Etcd.Error, &status.PostCommandsError,
+		&s.Version, &s.Install.Error, &s.Install.Warning, &s.Etcd.Error, &s.PostCommandsError, &s.Program.Error,
+		&s.Settings.Staging.Error, &s.Settings.Staging.Warning, &s.Settings.Cause, &s.Fence.Token, &s.Restore.Token, &s.Restore.Error,
 	} {
 		*text = Printable(*text)
 	}
-	status.Etcd.CertificateExpiry = status.Etcd.CertificateExpiry.UTC()
-	if year := status.Etcd.CertificateExpiry.Year(); year < 1 || year > 9999 {
-		return Status{}, errors.New("the status has no valid certificate expiry")
+	s.Etcd.Log = s.Etcd.Log[max(0, len(s.Etcd.Log)-MaxLogLines):]
+	for i, line := range s.Etcd.Log {
+		s.Etcd.Log[i] = LogLine(line)
 	}
-	return status, nil
+	for _, moment := range []*time.Time{&s.Etcd.CertificateExpiry, &s.Etcd.CertificateStart, &s.Fence.Modified} {
+		if *moment = moment.UTC(); moment.Year() < 1 || moment.Year() > 9999 {
+			return Status{}, errors.New("the status has an invalid time")
+		}
+	}
+	return s, nil
 }
 
-func parseRefusal(code int, reply []byte) error {
-	var refusal Refusal
-	if err := json.Unmarshal(reply, &refusal); err != nil || Printable(refusal.Error) == "" {
-		return errors.Errorf("the agent answered with HTTP status %d", code)
+func (s Status) validate() error {
+	unknown := func(state InstallState) bool {
+		return !slices.Contains([]InstallState{"", InstallRunning, InstallFailed, InstallDone}, state)
 	}
-	return errors.New(Printable(refusal.Error))
+	digests := []string{
+		s.Etcd.Issuer, s.Etcd.Trust, s.Program.SHA256, s.Program.Rejected, s.Settings.Current, s.Settings.Staged, s.Settings.Reverted,
+	}
+	keys := [][]byte{s.Keys.Server, s.Keys.Peer, s.Keys.Client, s.Renewal.Keys.Server, s.Renewal.Keys.Peer, s.Renewal.Keys.Client}
+	switch {
+	case s.Pin == "", !digestPattern.MatchString(s.Pin), !digestPattern.MatchString(s.Renewal.Pin):
+		return errors.New("the status has no valid pin")
+	case !versionPattern.MatchString(s.Install.Version), !versionPattern.MatchString(s.Settings.Staging.Version):
+		return errors.New("the status has no valid etcd version")
+	case unknown(s.Install.State), unknown(s.Settings.Staging.State), unknown(s.Restore.State),
+		!slices.Contains([]EtcdState{"", EtcdRunning, EtcdStopped, EtcdDataLost, EtcdFenced}, s.Etcd.State):
+		return errors.New("the status has an unknown state")
+	case slices.ContainsFunc(digests, func(digest string) bool { return !digestPattern.MatchString(digest) }):
+		return errors.New("the status has an invalid digest")
+	case slices.ContainsFunc(keys, func(key []byte) bool { return len(key) > maxKeyBytes }):
+		return errors.New("the status has an oversized key")
+	case !archPattern.MatchString(s.Program.Arch):
+		return errors.New("the status has no valid architecture")
+	case min(s.Fence.Revision, s.Restore.Revision, s.Restore.Start) < 0:
+		return errors.New("the status has a negative revision")
+	}
+	return nil
+}
+
+// refusal is ErrRefused in the agent's words.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }
+
+func parseRefusal(code int, reply []byte) error {
+	var given Refusal
+	if err := json.Unmarshal(reply, &given); err != nil || Printable(given.Error) == "" {
+		return refusal(fmt.Sprintf("the agent answered with HTTP status %d", code))
+	}
+	return refusal(Printable(given.Error))
 }
