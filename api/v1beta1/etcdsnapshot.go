@@ -4,6 +4,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// Annotations that the controller keeps on an EtcdSnapshot. They outlive status, which a move drops.
+const (
+	// OutcomeAnnotation holds the final status, so that the snapshot is not taken again.
+	OutcomeAnnotation = "etcdcluster.cluster.x-k8s.io/outcome"
+	// ScheduledForAnnotation is the time, in RFC 3339, for which backup.schedule made the EtcdSnapshot.
+	ScheduledForAnnotation = "etcdcluster.cluster.x-k8s.io/scheduled-for"
+)
+
 // EtcdSnapshot takes one snapshot of a cluster into its backup storage. Deleting it leaves the stored snapshot.
 //
 // +kubebuilder:object:root=true

@@ -1,0 +1,104 @@
+package backup
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// grace is how long after its slot a snapshot may take before it is overdue.
+const grace = 15 * time.Minute
+
+// Health returns an EtcdadmCluster's BackupHealthy condition and its status.lastBackupTime.
+// The snapshots are those of its namespace, in any order; other clusters' are ignored.
+func Health(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (metav1.Condition, *metav1.Time) {
+	h := historyOf(etcd, snapshots)
+	condition := metav1.Condition{Type: etcdv1.BackupHealthyCondition, ObservedGeneration: etcd.Generation}
+	condition.Status, condition.Reason, condition.Message = h.judge(etcd, now)
+	if h.lastBackup.IsZero() {
+		return condition, nil
+	}
+	return condition, &metav1.Time{Time: h.lastBackup}
+}
+
+// history is what a cluster's EtcdSnapshots and its status say of its backups.
+type history struct {
+	lastBackup time.Time
+	// last is the attempt that ended last.
+	last     outcome
+	lastName string
+	// waiting is the oldest that has not ended.
+	waiting *etcdv1.EtcdSnapshot
+}
+
+func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot) (h history) {
+	if etcd.Status.LastBackupTime != nil {
+		h.lastBackup = etcd.Status.LastBackupTime.Time
+	}
+	for i := range snapshots {
+		s := &snapshots[i]
+		if s.Namespace != etcd.Namespace || s.Spec.EtcdClusterName != etcd.Name {
+			continue
+		}
+		o, ended := outcomeOf(s)
+		switch {
+		case !ended && (h.waiting == nil || byAge(s, h.waiting) < 0):
+			h.waiting = s
+		case ended && (o.EndedAt.After(h.last.EndedAt) || o.EndedAt.Equal(h.last.EndedAt) && s.Name > h.lastName):
+			h.last, h.lastName = o, s.Name
+		}
+		if o.Status.Phase == etcdv1.CompletedPhase && o.Status.TakenAt != nil {
+			h.lastBackup = later(h.lastBackup, o.Status.TakenAt.Time)
+		}
+	}
+	return h
+}
+
+func (h history) judge(etcd *etcdv1.EtcdadmCluster, now time.Time) (status metav1.ConditionStatus, reason, message string) {
+	spec := etcd.Spec.Backup
+	if spec == nil {
+		return metav1.ConditionFalse, reasonNotConfigured, "No snapshots are taken. Set spec.backup."
+	}
+	var due time.Time
+	if spec.Schedule != "" {
+		table, err := parseTimetable(spec)
+		if err != nil {
+			return metav1.ConditionFalse, reasonScheduleInvalid, err.Error() + "."
+		}
+		due = table.Next(orCreation(h.lastBackup, etcd))
+	}
+	underWay := h.waiting != nil && now.Sub(h.waiting.CreationTimestamp.Time) < grace
+
+	switch last := complete(h.last.Status); {
+	// A later backup may be known from status alone, if its EtcdSnapshot was deleted.
+	case h.last.Status.Phase == etcdv1.FailedPhase && !h.lastBackup.After(h.last.EndedAt):
+		return metav1.ConditionFalse, reasonFailed, fmt.Sprintf("The EtcdSnapshot %s failed. %s", h.lastName, last.Message)
+	case !due.IsZero() && now.Sub(due) > grace && !underWay:
+		message = fmt.Sprintf("A snapshot was due at %s, and none has been stored since.", due.UTC().Format(time.RFC3339))
+		if h.waiting != nil {
+			return metav1.ConditionFalse, reasonOverdue, message + " See the EtcdSnapshot " + h.waiting.Name + "."
+		}
+		return metav1.ConditionFalse, reasonOverdue, message + " None is taken while the cluster is paused or the manager is off."
+	case last.Reason == reasonRetentionFailed:
+		return metav1.ConditionFalse, reasonRetentionFailed, last.Message
+	case h.lastBackup.IsZero():
+		return metav1.ConditionUnknown, reasonNoSnapshotYet, "No snapshot has been stored yet. Create an EtcdSnapshot to try the storage now."
+	}
+	return metav1.ConditionTrue, reasonHealthy, ""
+}
+
+// orCreation is for a cluster of which nothing was ever backed up. A move resets the creation time, so it counts only then.
+func orCreation(t time.Time, etcd *etcdv1.EtcdadmCluster) time.Time {
+	if t.IsZero() {
+		return etcd.CreationTimestamp.Time
+	}
+	return t
+}
+
+func byAge(a, b *etcdv1.EtcdSnapshot) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}

@@ -1,0 +1,59 @@
+package backup
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // The manager's image has no zone files.
+
+	"github.com/pkg/errors"
+	"github.com/robfig/cron/v3"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// timetable is a schedule in its zone. The moments that it names are its slots.
+type timetable struct{ cron.Schedule }
+
+func parseTimetable(spec *etcdv1.Backup) (timetable, error) {
+	zone, err := time.LoadLocation(cmp.Or(spec.TimeZone, "UTC"))
+	if err != nil || zone == time.Local {
+		return timetable{}, errors.Errorf("spec.backup.timeZone: %q is not a time zone. Use an IANA name, such as Europe/Oslo", spec.TimeZone)
+	}
+	const remedy = `Write minute, hour, day, month and weekday, such as "0 * * * *", or @hourly, @daily, @weekly or @monthly`
+	line := strings.TrimSpace(spec.Schedule)
+	// The library would also take a zone of its own here, and intervals that have no fixed slots.
+	if strings.Contains(line, "=") || strings.HasPrefix(line, "@") && !slices.Contains([]string{"@hourly", "@daily", "@weekly", "@monthly"}, line) {
+		return timetable{}, errors.Errorf("spec.backup.schedule: %q is not a cron line. %s", spec.Schedule, remedy)
+	}
+	schedule, err := cron.ParseStandard("CRON_TZ=" + zone.String() + " " + line)
+	if err != nil {
+		return timetable{}, errors.Errorf("spec.backup.schedule: %q is not a cron line (%s). %s", spec.Schedule, err, remedy)
+	}
+	// The library looks five years ahead, which from here takes in every date.
+	if schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+		return timetable{}, errors.Errorf("spec.backup.schedule: %q names a day that never comes. %s", spec.Schedule, remedy)
+	}
+	return timetable{schedule}, nil
+}
+
+// latest returns the last slot that is after since and not after now, or zero. Its cost does not grow with the number missed.
+func (t timetable) latest(since, now time.Time) (slot time.Time) {
+	for span := time.Minute; ; span *= 2 {
+		from := later(since, now.Add(-span))
+		for next := t.Next(from); !next.IsZero() && !next.After(now); next = t.Next(next) {
+			slot = next
+		}
+		if !slot.IsZero() || from.Equal(since) || span > 10*365*24*time.Hour {
+			return slot
+		}
+	}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

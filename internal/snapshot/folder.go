@@ -1,0 +1,90 @@
+package snapshot
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/pkg/errors"
+	"gocloud.dev/blob"
+	"gocloud.dev/blob/fileblob"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+// OpenFolder returns the archive at path under root. Root must exist; the rest is made by the first write.
+func OpenFolder(root, path string, keys Keys) (*Archive, error) {
+	if !fs.ValidPath(path) || path == "." {
+		return nil, Unusable("the path %q leaves its folder: use names with single slashes between them", path)
+	}
+	root, err := filepath.Abs(root)
+	if err != nil {
+		return nil, err
+	}
+	bucket, err := fileblob.OpenBucket(root, &fileblob.Options{DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite})
+	if err != nil {
+		return nil, Unusable("--snapshot-dir %s is not a folder (%s): mount a volume there", root, agent.Stable(err))
+	}
+	f := folder{root: root, dir: filepath.Join(root, path)}
+	// fileblob would list a folder that it cannot read as empty.
+	if dir, err := os.Open(f.dir); err == nil {
+		_ = dir.Close()
+	} else if !f.missing(err) {
+		_ = bucket.Close()
+		return nil, errors.WithMessage(f.explain(err), f.dir)
+	}
+	return &Archive{store: f, keys: keys, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
+}
+
+type folder struct{ root, dir string }
+
+// put syncs the file and its folders, which fileblob leaves to the kernel.
+func (f folder) put(ctx context.Context, bucket *blob.Bucket, key string, content io.Reader) error {
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	var temporary *os.File
+	w, err := bucket.NewWriter(ctx, key, &blob.WriterOptions{ContentType: contentType, BeforeWrite: func(as func(any) bool) error {
+		if !as(&temporary) {
+			return errors.New("fileblob does not show its file")
+		}
+		return temporary.Chmod(0o600)
+	}})
+	if err != nil {
+		return err
+	}
+	if _, err = io.Copy(w, content); err == nil {
+		err = temporary.Sync()
+	}
+	if err != nil {
+		abort()
+		_ = w.Close()
+		return err
+	}
+	err = w.Close()
+	for dir := f.dir; err == nil && len(dir) >= len(f.root) && dir != "/"; dir = filepath.Dir(dir) {
+		err = syncDir(dir)
+	}
+	return err
+}
+
+func syncDir(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }()
+	return dir.Sync()
+}
+
+func (folder) explain(err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return Unusable("permission denied: let the manager's user read and write --snapshot-dir")
+	}
+	return agent.Stable(err)
+}
+
+func (folder) missing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+
+func (folder) close() {}

@@ -1,0 +1,178 @@
+package snapshot
+
+import (
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"filippo.io/age"
+	"github.com/klauspost/compress/zstd"
+	"github.com/pkg/errors"
+)
+
+const (
+	// maxWindow lets a snapshot be compressed again by the zstd program, at any level short of --ultra.
+	maxWindow     = 8 << 20
+	chooseAnother = "choose another snapshot"
+)
+
+// Read streams the plain snapshot. The trailer comes only once all of it is verified, so that a receiver
+// which gets d.Size bytes has a whole snapshot. The archive must stay open meanwhile.
+func (a *Archive) Read(ctx context.Context, d Description) (io.ReadCloser, error) {
+	if d.Fault != "" {
+		return nil, Unusable("%s", d.Fault)
+	}
+	stored, err := a.download(ctx, d)
+	if err != nil {
+		return nil, err
+	}
+	compressed, err := a.decrypt(ctx, d, stored)
+	if err != nil {
+		stored.close()
+		return nil, err
+	}
+
+	content, pipe := io.Pipe()
+	finished := make(chan struct{})
+	go func() {
+		defer close(finished)
+		defer stored.close()
+		pipe.CloseWithError(stored.blame(decode(pipe, compressed, d)))
+	}()
+	return &reader{Reader: content, close: sync.OnceFunc(func() {
+		_ = content.Close()
+		stored.cancel(nil)
+		<-finished
+	})}, nil
+}
+
+func (a *Archive) decrypt(ctx context.Context, d Description, stored *download) (io.Reader, error) {
+	if !d.Encrypted {
+		return stored, nil
+	}
+	identities, err := a.keys.Identities(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(identities) == 0 {
+		return nil, Unusable("%s is encrypted: set encryption.identitySecretName to a Secret with its private key", a.Location(d))
+	}
+	compressed, err := age.Decrypt(stored, identities...)
+	if errors.As(err, new(*age.NoIdentityMatchError)) {
+		return nil, Unusable("no key in encryption.identitySecretName decrypts %s: add the key that it was encrypted to", a.Location(d))
+	}
+	if err != nil {
+		return nil, stored.blame(errors.New("its age header is not valid"))
+	}
+	return compressed, nil
+}
+
+func decode(to io.Writer, compressed io.Reader, d Description) error {
+	plain, err := zstd.NewReader(compressed, zstd.WithDecoderMaxWindow(maxWindow), zstd.WithDecoderConcurrency(2))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	seen := newDigest()
+	if _, err := io.CopyBuffer(io.MultiWriter(seen, to), io.LimitReader(plain, d.Size-trailerSize), make([]byte, 256<<10)); err != nil {
+		return err
+	}
+	// Asking for one byte more reaches the end, where zstd and age make their own checks.
+	if _, err := io.Copy(seen, io.LimitReader(plain, trailerSize+1)); err != nil {
+		return err
+	}
+	switch {
+	case seen.size != d.Size:
+		return errors.Errorf("it does not hold the %d bytes that its description states", d.Size)
+	case !seen.matches():
+		return errors.New("it does not match its SHA-256 trailer")
+	case seen.trailer() != d.Trailer:
+		return errors.New("it is not the snapshot that its description states")
+	}
+	_, err = to.Write(seen.tail)
+	return err
+}
+
+// download is stored data on its way. It remembers a fault of the store, which the decoders would report as damage.
+type download struct {
+	archive *Archive
+	of      Description
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	body    io.ReadCloser
+
+	mu     sync.Mutex
+	failed error
+}
+
+func (a *Archive) download(ctx context.Context, d Description) (*download, error) {
+	l := &download{archive: a, of: d}
+	l.ctx, l.cancel = context.WithCancelCause(ctx)
+	defer l.watch().Stop()
+	body, err := a.bucket.NewReader(l.ctx, d.dataKey(), nil)
+	if err != nil {
+		l.cancel(nil)
+		if a.store.missing(err) {
+			return nil, Unusable("%s is gone: %s", a.Location(d), chooseAnother)
+		}
+		return nil, a.fault("reading", d.dataKey(), err)
+	}
+	l.body = body
+	if body.Size() != d.StoredSize {
+		l.close()
+		return nil, l.blame(errors.Errorf("it has %d bytes, and %d were stored", body.Size(), d.StoredSize))
+	}
+	return l, nil
+}
+
+func (l *download) watch() *time.Timer {
+	return time.AfterFunc(stallTimeout, func() { l.cancel(errStalled) })
+}
+
+func (l *download) Read(p []byte) (int, error) {
+	defer l.watch().Stop()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.body == nil {
+		return 0, io.ErrClosedPipe
+	}
+	n, err := l.body.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a lost connection.
+		l.failed = err
+		if cause := context.Cause(l.ctx); cause != nil {
+			l.failed = cause
+		}
+	}
+	return n, err
+}
+
+func (l *download) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failed != nil {
+		return l.archive.fault("reading", l.of.dataKey(), l.failed)
+	}
+	return Unusable("%s is damaged (%s): %s", l.archive.Location(l.of), err, chooseAnother)
+}
+
+func (l *download) close() {
+	l.cancel(nil)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_ = l.body.Close()
+	l.body = nil
+}
+
+type reader struct {
+	io.Reader
+	close func()
+}
+
+func (r *reader) Close() error {
+	r.close()
+	return nil
+}
