@@ -1,0 +1,142 @@
+package main
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// summary is the state of one cluster. Its JSON is a promise to scripts.
+type summary struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Cluster   string `json:"cluster,omitempty"`
+
+	// Available is Unknown while the cluster is paused, because nothing is probed then.
+	Available         metav1.ConditionStatus `json:"available"`
+	Ready             bool                   `json:"ready"`
+	Blocked           bool                   `json:"blocked"`
+	Paused            bool                   `json:"paused"`
+	Replicas          int32                  `json:"replicas"`
+	ReadyReplicas     int32                  `json:"readyReplicas"`
+	UpToDateReplicas  int32                  `json:"upToDateReplicas"`
+	FailuresTolerated *int32                 `json:"failuresTolerated,omitempty"`
+	Version           string                 `json:"version,omitempty"`
+	Endpoints         string                 `json:"endpoints,omitempty"`
+	CertificateExpiry *metav1.Time           `json:"certificateExpiry,omitempty"`
+	CAExpiry          *metav1.Time           `json:"caExpiry,omitempty"`
+	LastBackupTime    *metav1.Time           `json:"lastBackupTime,omitempty"`
+	Step              notice                 `json:"step"`
+	// Warnings are the conditions that are not as they should be, and that say more than Step.
+	Warnings []notice `json:"warnings,omitempty"`
+
+	Members      []memberSummary      `json:"members,omitempty"`
+	StrayMembers []etcdv1.StrayMember `json:"strayMembers,omitempty"`
+
+	backupConfigured bool
+}
+
+type notice struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+}
+
+type memberSummary struct {
+	Name              string                 `json:"name"`
+	ID                string                 `json:"id,omitempty"`
+	Role              etcdv1.MemberRole      `json:"role,omitempty"`
+	Leader            bool                   `json:"leader"`
+	Released          bool                   `json:"released"`
+	Suspended         bool                   `json:"suspended"`
+	Healthy           metav1.ConditionStatus `json:"healthy"`
+	Version           string                 `json:"version,omitempty"`
+	AgentVersion      string                 `json:"agentVersion,omitempty"`
+	DatabaseBytes     int64                  `json:"databaseBytes,omitempty"`
+	QuotaBytes        int64                  `json:"quotaBytes,omitempty"`
+	CertificateExpiry *metav1.Time           `json:"certificateExpiry,omitempty"`
+	ClientURL         string                 `json:"clientURL,omitempty"`
+	// Trouble is the first thing that keeps it from being a healthy voter.
+	Trouble string   `json:"trouble,omitempty"`
+	Log     []string `json:"log,omitempty"`
+}
+
+// reasonNotObserved stands in for the step while status answers an earlier spec.
+const reasonNotObserved = "NotObserved"
+
+// troubles are the conditions, and their states, that an operator should hear of.
+var troubles = []metav1.Condition{
+	{Type: clusterv1.AvailableCondition, Status: metav1.ConditionFalse},
+	{Type: clusterv1.AvailableCondition, Status: metav1.ConditionUnknown},
+	{Type: etcdv1.SpecValidCondition, Status: metav1.ConditionFalse},
+	{Type: etcdv1.HandoverPendingCondition, Status: metav1.ConditionTrue},
+	{Type: etcdv1.BackupHealthyCondition, Status: metav1.ConditionFalse},
+	{Type: etcdv1.CertificatesCurrentCondition, Status: metav1.ConditionFalse},
+}
+
+func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary {
+	status := etcd.Status
+	s := summary{
+		Namespace: etcd.Namespace, Name: etcd.Name, Cluster: clusterNameOf(etcd),
+		Available: conditionOf(status.Conditions, clusterv1.AvailableCondition).Status,
+		Paused:    meta.IsStatusConditionTrue(status.Conditions, clusterv1.PausedCondition),
+		Replicas:  ptr.Deref(etcd.Spec.Replicas, 1), ReadyReplicas: status.ReadyReplicas, UpToDateReplicas: status.UpToDateReplicas,
+		FailuresTolerated: status.FailuresTolerated, Version: status.Version, Endpoints: status.Endpoints,
+		CertificateExpiry: status.CertificateExpiry, CAExpiry: status.CAExpiry, LastBackupTime: status.LastBackupTime,
+		StrayMembers: status.StrayMembers, backupConfigured: etcd.Spec.Backup != nil,
+		Step: notice{reasonNotObserved, "The manager has not seen this spec yet. If that lasts, check that it runs, and its --namespace and --watch-filter."},
+	}
+	if step := conditionOf(status.Conditions, etcdv1.ProgressingCondition); step.ObservedGeneration == etcd.Generation {
+		s.Step = notice{step.Reason, step.Message}
+		s.Ready, s.Blocked = status.Ready && !s.Paused, meta.IsStatusConditionTrue(status.Conditions, etcdv1.BlockedCondition)
+	}
+	if s.Paused {
+		s.Available, s.FailuresTolerated = metav1.ConditionUnknown, nil
+	}
+	said := map[string]bool{"": true, s.Step.Message: true}
+	for _, trouble := range troubles {
+		if c := conditionOf(status.Conditions, trouble.Type); c.Status == trouble.Status && !said[c.Message] {
+			s.Warnings, said[c.Message] = append(s.Warnings, notice{c.Reason, c.Message}), true
+		}
+	}
+	for i := range members {
+		member := summarizeMember(&members[i])
+		if s.Paused {
+			member.Healthy = metav1.ConditionUnknown
+		}
+		s.Members = append(s.Members, member)
+	}
+	return s
+}
+
+func summarizeMember(member *etcdv1.EtcdMember) memberSummary {
+	status := member.Status
+	s := memberSummary{
+		Name: member.Name, ID: status.MemberID, Role: status.Role, Leader: status.Leader, Released: status.Released, Suspended: member.Spec.Suspend,
+		Healthy: conditionOf(status.Conditions, etcdv1.HealthyCondition).Status, Version: status.Version, AgentVersion: status.AgentVersion,
+		CertificateExpiry: status.CertificateExpiry, ClientURL: status.ClientURL, Log: status.Log,
+	}
+	if status.DatabaseSize != nil {
+		s.DatabaseBytes = status.DatabaseSize.Value()
+	}
+	if status.DatabaseQuota != nil {
+		s.QuotaBytes = status.DatabaseQuota.Value()
+	}
+	for _, stage := range []string{etcdv1.ProvisionedCondition, etcdv1.InstalledCondition, etcdv1.JoinedCondition, etcdv1.HealthyCondition} {
+		if c := conditionOf(status.Conditions, stage); c.Status != metav1.ConditionTrue {
+			s.Trouble = cmp.Or(s.Trouble, c.Message)
+		}
+	}
+	return s
+}
+
+// conditionOf is Unknown if there is no such condition.
+func conditionOf(conditions []metav1.Condition, kind string) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(conditions, kind), metav1.Condition{Status: metav1.ConditionUnknown})
+}
+
+func (s summary) needsAttention() bool { return s.Blocked || s.Available != metav1.ConditionTrue }
