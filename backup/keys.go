@@ -16,12 +16,12 @@ const identityKey = "identity"
 
 // keys never passes on what age's parsers say, because they quote their input.
 type keys struct {
-	etcdv1.Encryption
+	*etcdv1.Encryption
 	secrets secrets
 }
 
 func (k keys) Identities(ctx context.Context) ([]age.Identity, error) {
-	if k.IdentitySecretName == "" {
+	if k.Encryption == nil || k.IdentitySecretName == "" {
 		return nil, nil
 	}
 	const field = "encryption.identitySecretName"
@@ -37,6 +37,9 @@ func (k keys) Identities(ctx context.Context) ([]age.Identity, error) {
 }
 
 func (k keys) Recipients(ctx context.Context) ([]age.Recipient, error) {
+	if k.Encryption == nil {
+		return nil, nil
+	}
 	var recipients []age.Recipient
 	for i, text := range k.Encryption.Recipients {
 		parsed, err := age.ParseRecipients(strings.NewReader(text))
@@ -47,7 +50,7 @@ func (k keys) Recipients(ctx context.Context) ([]age.Recipient, error) {
 	}
 	if len(recipients) == 0 {
 		identities, err := k.Identities(ctx)
-		if err != nil || len(identities) == 0 {
+		if err != nil {
 			return nil, err
 		}
 		for _, identity := range identities {
@@ -58,6 +61,9 @@ func (k keys) Recipients(ctx context.Context) ([]age.Recipient, error) {
 				recipients = append(recipients, identity.Recipient())
 			}
 		}
+	}
+	if len(recipients) == 0 {
+		return nil, snapshot.Unusable("encryption has no key: set recipients, identitySecretName or both")
 	}
 	if _, err := age.Encrypt(io.Discard, recipients...); err != nil {
 		return nil, snapshot.Unusable("encryption: age cannot encrypt to these keys together: use only post-quantum keys, or none")

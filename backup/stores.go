@@ -44,10 +44,7 @@ func (s Stores) Open(ctx context.Context, namespace string, storage etcdv1.Stora
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(of.Namespace))+len(validation.IsDNS1123Subdomain(of.Name)) > 0 {
 		return nil, snapshot.Unusable("%q is not the namespace and name of an EtcdadmCluster: correct them", of)
 	}
-	keys := keys{secrets: secrets{s.Reader, namespace}}
-	if encryption != nil {
-		keys.Encryption = *encryption
-	}
+	keys := keys{Encryption: encryption, secrets: secrets{s.Reader, namespace}}
 	switch {
 	case storage.S3 != nil:
 		prefix, err := under("storage.s3.prefix", storage.S3.Prefix, of)

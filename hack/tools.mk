@@ -22,9 +22,10 @@ $(eval $(call tool,capi-core,cluster-api,sigs.k8s.io/cluster-api/core,$(CAPI_LDF
 $(eval $(call tool,capi-control-plane,cluster-api,sigs.k8s.io/cluster-api/controlplane/kubeadm,$(CAPI_LDFLAGS)))
 $(eval $(call tool,capi-bootstrap,cluster-api,sigs.k8s.io/cluster-api/bootstrap/kubeadm,$(CAPI_LDFLAGS)))
 $(eval $(call tool,clusterctl,cluster-api,sigs.k8s.io/cluster-api/cmd/clusterctl,$(CAPI_LDFLAGS)))
+$(eval $(call tool,versitygw,versitygw,github.com/versity/versitygw/cmd/versitygw))
 $(eval $(call tool,controller-gen,controller-gen,sigs.k8s.io/controller-tools/cmd/controller-gen))
 $(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
 
 ETCD_TOOLS := $(foreach v,$(ETCD_MINORS),$(foreach p,etcd etcdctl etcdutl,$(TOOLS)/etcd-$(v)/$(p)))
-LAB_TOOLS := $(ETCD_TOOLS) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager kubectl capi-core)
+LAB_TOOLS := $(ETCD_TOOLS) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager kubectl capi-core versitygw)
 CONTROL_PLANE_TOOLS := $(TOOLS)/capi-control-plane $(TOOLS)/capi-bootstrap

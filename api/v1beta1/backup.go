@@ -7,6 +7,7 @@ type Backup struct {
 	// +optional
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=128
+	// +kubebuilder:validation:XValidation:rule="self.matches('^ *(@(hourly|daily|weekly|monthly)|[0-9A-Za-z*?,/-]+( +[0-9A-Za-z*?,/-]+){4}) *$')",message="must be minute, hour, day, month and weekday, such as '0 * * * *', or @hourly, @daily, @weekly or @monthly"
 	Schedule string `json:"schedule,omitempty"`
 
 	// timeZone is the IANA name of the zone that schedule is read in, such as Europe/Oslo. It defaults to UTC.
@@ -27,7 +28,8 @@ type Backup struct {
 	Encryption *Encryption `json:"encryption,omitempty"`
 }
 
-// Retention deletes a cluster's snapshots after a new one has been stored. The newest is always kept.
+// Retention deletes a cluster's snapshots after a new one has been stored. The newest is always kept, and so are
+// those from before a restore, or from an earlier cluster of the same name.
 type Retention struct {
 	// count is how many snapshots are kept.
 	// +optional
@@ -61,21 +63,25 @@ type S3Storage struct {
 	// +required
 	// +kubebuilder:validation:MinLength=3
 	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:XValidation:rule="self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')",message="must be only the name of the bucket: put the rest in endpoint and prefix"
 	Bucket string `json:"bucket"`
 
 	// prefix is put before every key.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule="!self.startsWith('/') && !self.contains('//') && !('/' + self + '/').contains('/../')",message="must be a relative path: use names with single slashes between them, and no '..'"
 	Prefix string `json:"prefix,omitempty"`
 
 	// endpoint is the URL of the store. It defaults to AWS.
 	// +optional
 	// +kubebuilder:validation:MaxLength=512
+	// +kubebuilder:validation:XValidation:rule="self.size() == 0 || self.matches('^https?://[^/@?# ]+(/[^?# ]*)?$')",message="must be https://host or https://host:port, without a user or a query"
 	Endpoint string `json:"endpoint,omitempty"`
 
 	// region defaults to us-east-1.
 	// +optional
 	// +kubebuilder:validation:MaxLength=64
+	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9-]*$`
 	Region string `json:"region,omitempty"`
 
 	// pathStyle puts the bucket in the path of a URL instead of its host.
@@ -99,12 +105,13 @@ type FolderStorage struct {
 	// path is relative to the folder of this namespace there.
 	// +optional
 	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:XValidation:rule="!self.startsWith('/') && !self.contains('//') && !('/' + self + '/').contains('/../')",message="must be a relative path: use names with single slashes between them, and no '..'"
 	Path string `json:"path,omitempty"`
 }
 
 // Encryption holds the keys of age.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.recipients) || has(self.identitySecretName)",message="set recipients, identitySecretName or both"
+// +kubebuilder:validation:XValidation:rule="has(self.recipients) || (has(self.identitySecretName) && self.identitySecretName.size() > 0)",message="set recipients, identitySecretName or both"
 type Encryption struct {
 	// recipients are the public keys that new snapshots are encrypted to. They default to those of the identities.
 	// +optional
@@ -112,6 +119,7 @@ type Encryption struct {
 	// +kubebuilder:validation:MinItems=1
 	// +kubebuilder:validation:MaxItems=16
 	// +kubebuilder:validation:items:MaxLength=4096
+	// +kubebuilder:validation:XValidation:rule="self.all(key, key.startsWith('age1'))",message="must be public keys of age, which begin with age1"
 	Recipients []string `json:"recipients,omitempty"`
 
 	// identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen

@@ -18,6 +18,7 @@ const (
 // +kubebuilder:resource:path=etcdsnapshots,shortName=etcds,categories=cluster-api
 // +kubebuilder:metadata:labels="clusterctl.cluster.x-k8s.io="
 // +kubebuilder:subresource:status
+// +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 180",message="metadata.name becomes part of a file name: use at most 180 characters"
 // +kubebuilder:printcolumn:name="Etcd cluster",type=string,JSONPath=`.spec.etcdClusterName`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Revision",type=integer,JSONPath=`.status.revision`

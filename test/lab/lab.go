@@ -30,6 +30,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/provider"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/s3"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/sandbox"
 )
 
@@ -90,6 +91,9 @@ type site struct {
 
 	started, open atomic.Int32
 	keep          atomic.Bool
+
+	s3Lock sync.Mutex
+	s3     *s3.Server
 }
 
 // Start starts a lab, from anywhere in the checkout. ctx bounds only the start; the lab runs until Close.
@@ -193,6 +197,9 @@ func (l *Lab) Close() error {
 	}
 	if l.open.Add(-1) > 0 {
 		return kerrors.NewAggregate(errs)
+	}
+	if l.s3 != nil {
+		l.s3.Kill()
 	}
 	errs = append(errs, l.Releases.Close(), l.Hosts.Close())
 	if l.keep.Load() {

@@ -1,0 +1,94 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// target is an EtcdadmCluster as snapshots see it.
+type target struct {
+	// etcd is nil if there is none.
+	etcd *etcdv1.EtcdadmCluster
+	// hold says why nothing may be done for it now.
+	hold string
+}
+
+func readTarget(ctx context.Context, from client.Reader, key client.ObjectKey) (target, error) {
+	etcd, cluster := &etcdv1.EtcdadmCluster{}, &clusterv1.Cluster{}
+	if err := from.Get(ctx, key, etcd); err != nil {
+		return target{hold: fmt.Sprintf("spec.etcdClusterName: there is no EtcdadmCluster %s in this namespace.", key.Name)}, client.IgnoreNotFound(err)
+	}
+	t := target{etcd: etcd}
+	switch err := from.Get(ctx, client.ObjectKey{Namespace: key.Namespace, Name: etcd.ClusterName()}, cluster); {
+	// A move deletes the paused Cluster, and that must not end the pause.
+	case apierrors.IsNotFound(err):
+		t.hold = fmt.Sprintf("There is no Cluster %s in this namespace.", etcd.ClusterName())
+	case err != nil:
+		return t, err
+	case annotations.HasPaused(etcd):
+		t.hold = fmt.Sprintf("The EtcdadmCluster has the annotation %s. Remove it to go on.", clusterv1.PausedAnnotation)
+	case ptr.Deref(cluster.Spec.Paused, false):
+		t.hold = fmt.Sprintf("The Cluster %s has spec.paused. Unset it to go on.", cluster.Name)
+	}
+	return t, nil
+}
+
+func (r *Reconciler) watches(o metav1.Object) bool {
+	return r.WatchFilterValue == "" || labels.HasWatchLabel(o, r.WatchFilterValue)
+}
+
+// snapshotsOf returns the oldest first.
+func snapshotsOf(ctx context.Context, from client.Reader, key client.ObjectKey) ([]etcdv1.EtcdSnapshot, error) {
+	var list etcdv1.EtcdSnapshotList
+	if err := from.List(ctx, &list, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var snapshots []etcdv1.EtcdSnapshot
+	for i := range list.Items {
+		if s := &list.Items[i]; s.Spec.EtcdClusterName == key.Name && s.DeletionTimestamp.IsZero() {
+			snapshots = append(snapshots, *s.DeepCopy())
+		}
+	}
+	slices.SortFunc(snapshots, func(a, b etcdv1.EtcdSnapshot) int { return byAge(&a, &b) })
+	return snapshots, nil
+}
+
+// healthyVoters returns the leader last, because it has the most to do.
+func healthyVoters(ctx context.Context, from client.Reader, key client.ObjectKey) ([]etcdv1.EtcdMember, error) {
+	var list etcdv1.EtcdMemberList
+	if err := from.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingLabels{etcdv1.EtcdClusterLabel: key.Name}); err != nil {
+		return nil, err
+	}
+	voters := slices.DeleteFunc(list.Items, func(m etcdv1.EtcdMember) bool {
+		return m.Status.Role != etcdv1.VoterRole || m.Status.ClientURL == "" || !meta.IsStatusConditionTrue(m.Status.Conditions, etcdv1.HealthyCondition)
+	})
+	rank := func(m etcdv1.EtcdMember) int {
+		switch {
+		case m.Status.Leader:
+			return 2
+		case m.Status.Released: // It may leave in mid-stream.
+			return 1
+		}
+		return 0
+	}
+	slices.SortFunc(voters, func(a, b etcdv1.EtcdMember) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
+	return voters, nil
+}
+
+// ownerRef makes an EtcdSnapshot move with its cluster, and go with it. The stored data stays.
+func ownerRef(etcd *etcdv1.EtcdadmCluster) metav1.OwnerReference {
+	return metav1.OwnerReference{APIVersion: etcdv1.GroupVersion.String(), Kind: "EtcdadmCluster", Name: etcd.Name, UID: etcd.UID}
+}

@@ -1,0 +1,86 @@
+package backup
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+// progress is a status with only the phase and the Complete condition, whose time is that of the phase.
+func progress(s *etcdv1.EtcdSnapshot, phase etcdv1.Phase, reason, message string) etcdv1.EtcdSnapshotStatus {
+	c := metav1.Condition{
+		Type: etcdv1.CompleteCondition, Status: metav1.ConditionFalse, Reason: reason, Message: agent.Printable(message),
+		ObservedGeneration: s.Generation, LastTransitionTime: complete(s.Status).LastTransitionTime,
+	}
+	if phase == etcdv1.CompletedPhase {
+		c.Status = metav1.ConditionTrue
+	}
+	if phase != s.Status.Phase || c.LastTransitionTime.IsZero() {
+		c.LastTransitionTime = metav1.Now().Rfc3339Copy()
+	}
+	return etcdv1.EtcdSnapshotStatus{Phase: phase, Conditions: []metav1.Condition{c}}
+}
+
+func (r *Reconciler) setStatus(ctx context.Context, s *etcdv1.EtcdSnapshot, status etcdv1.EtcdSnapshotStatus) error {
+	if equality.Semantic.DeepEqual(s.Status, status) {
+		return nil
+	}
+	s.Status = status
+	return r.Client.Status().Update(ctx, s)
+}
+
+func (r *Reconciler) wait(ctx context.Context, why string, snapshots ...*etcdv1.EtcdSnapshot) error {
+	for _, s := range snapshots {
+		if err := r.setStatus(ctx, s, progress(s, etcdv1.PendingPhase, reasonWaiting, why)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *Reconciler) fail(ctx context.Context, s *etcdv1.EtcdSnapshot, message string) error {
+	return r.end(ctx, s, progress(s, etcdv1.FailedPhase, reasonFailed, message))
+}
+
+// end writes the annotation first: from it, a later pass can write status.
+func (r *Reconciler) end(ctx context.Context, s *etcdv1.EtcdSnapshot, status etcdv1.EtcdSnapshotStatus) error {
+	text, err := json.Marshal(outcome{Of: subject(s), EndedAt: time.Now().UTC(), Status: status})
+	if err != nil {
+		return err
+	}
+	// With the UID in it, the patch cannot apply to a later object of the same name, and yet meets no conflict.
+	before := s.DeepCopy()
+	before.UID = ""
+	metav1.SetMetaDataAnnotation(&s.ObjectMeta, etcdv1.OutcomeAnnotation, string(text))
+	if err := r.Client.Patch(ctx, s, client.MergeFrom(before)); err != nil {
+		return err
+	}
+	c, kind := complete(status), corev1.EventTypeWarning
+	if c.Reason == reasonStored {
+		kind = corev1.EventTypeNormal
+	}
+	ctrl.LoggerFrom(ctx).Info(c.Message, "EtcdSnapshot", s.Name, "reason", c.Reason)
+	r.Recorder.Eventf(s, nil, kind, c.Reason, "Snapshot", "%s", c.Message)
+	return r.setStatus(ctx, s, status)
+}
+
+// adopt leaves alone an EtcdSnapshot that belongs to an earlier EtcdadmCluster of the same name, and is going with it.
+func (r *Reconciler) adopt(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot) error {
+	owner := ownerRef(etcd)
+	if slices.ContainsFunc(s.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.Kind == owner.Kind && ref.Name == owner.Name }) {
+		return nil
+	}
+	before := s.DeepCopy()
+	s.OwnerReferences = append(s.OwnerReferences, owner)
+	return r.Client.Patch(ctx, s, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}

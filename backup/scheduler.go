@@ -1,0 +1,123 @@
+package backup
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// keptObjects is how many scheduled EtcdSnapshots stay of those that completed, and of those that failed.
+const keptObjects = 5
+
+// scheduler makes an EtcdSnapshot for each slot of backup.schedule, and sleeps until the next.
+type scheduler struct{ *Reconciler }
+
+func (s scheduler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	pause, err := s.schedule(ctx, request.NamespacedName)
+	return result(pause, err)
+}
+
+func (s scheduler) schedule(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	a, err := s.readAgenda(ctx, s.Client, key)
+	if err == nil && (a.create != nil || len(a.delete) > 0) {
+		a, err = s.readAgenda(ctx, s.APIReader, key)
+	}
+	if err != nil {
+		return 0, err
+	}
+	if a.create != nil {
+		if err := client.IgnoreAlreadyExists(s.Client.Create(ctx, a.create)); err != nil {
+			return 0, err
+		}
+	}
+	for _, old := range a.delete {
+		if err := client.IgnoreNotFound(s.Client.Delete(ctx, old, client.Preconditions{UID: &old.UID})); err != nil {
+			return 0, err
+		}
+	}
+	if a.wake.IsZero() {
+		return 0, nil
+	}
+	return max(time.Until(a.wake), time.Millisecond), nil
+}
+
+func (s scheduler) readAgenda(ctx context.Context, from client.Reader, key client.ObjectKey) (agenda, error) {
+	t, err := readTarget(ctx, from, key)
+	if err != nil || t.hold != "" || !s.watches(t.etcd) {
+		return agenda{}, err
+	}
+	snapshots, err := snapshotsOf(ctx, from, key)
+	return agendaOf(t.etcd, snapshots, time.Now()), err
+}
+
+// agenda is what the schedule asks for now.
+type agenda struct {
+	create *etcdv1.EtcdSnapshot
+	delete []*etcdv1.EtcdSnapshot
+	wake   time.Time
+}
+
+func agendaOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (a agenda) {
+	if etcd.Spec.Backup == nil || etcd.Spec.Backup.Schedule == "" || !etcd.DeletionTimestamp.IsZero() {
+		return a
+	}
+	table, err := parseTimetable(etcd.Spec.Backup)
+	if err != nil {
+		return a // Health reports it.
+	}
+	a.wake = table.Next(now)
+
+	// A slot is served by any later backup, and by any attempt that was made for it or for a later one.
+	served, busy := historyOf(etcd, snapshots).lastBackup, false
+	scheduled := slices.DeleteFunc(slices.Clone(snapshots), func(s etcdv1.EtcdSnapshot) bool { return slotOf(&s).IsZero() })
+	slices.SortFunc(scheduled, func(a, b etcdv1.EtcdSnapshot) int { return slotOf(&b).Compare(slotOf(&a)) })
+	seen := map[etcdv1.Phase]int{}
+	for i := range scheduled {
+		s := &scheduled[i]
+		served = later(served, slotOf(s))
+		o, ended := outcomeOf(s)
+		busy = busy || !ended
+		if seen[o.Status.Phase]++; ended && seen[o.Status.Phase] > keptObjects {
+			a.delete = append(a.delete, s)
+		}
+	}
+	if slot := table.latest(orCreation(served, etcd), now); !slot.IsZero() && !busy {
+		a.create = scheduledSnapshot(etcd, slot.UTC())
+	}
+	return a
+}
+
+// slotOf is zero for an EtcdSnapshot that the schedule did not make, such as a copy of one under another name.
+func slotOf(s *etcdv1.EtcdSnapshot) time.Time {
+	slot, err := time.Parse(time.RFC3339, s.Annotations[etcdv1.ScheduledForAnnotation])
+	if err != nil || s.Name != scheduledName(s.Spec.EtcdClusterName, slot) {
+		return time.Time{}
+	}
+	return slot
+}
+
+func scheduledName(etcdClusterName string, slot time.Time) string {
+	return etcdClusterName + slot.UTC().Format("-20060102-1504")
+}
+
+func scheduledSnapshot(etcd *etcdv1.EtcdadmCluster, slot time.Time) *etcdv1.EtcdSnapshot {
+	labels := map[string]string{etcdv1.EtcdClusterLabel: etcd.Name, clusterv1.ClusterNameLabel: etcd.ClusterName()}
+	if filter, set := etcd.Labels[clusterv1.WatchLabel]; set {
+		labels[clusterv1.WatchLabel] = filter
+	}
+	return &etcdv1.EtcdSnapshot{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: etcd.Namespace, Name: scheduledName(etcd.Name, slot), Labels: labels,
+			Annotations:     map[string]string{etcdv1.ScheduledForAnnotation: slot.Format(time.RFC3339)},
+			OwnerReferences: []metav1.OwnerReference{ownerRef(etcd)},
+		},
+		Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: etcd.Name},
+	}
+}

@@ -1,0 +1,84 @@
+package backup
+
+import (
+	"context"
+	"maps"
+
+	"github.com/pkg/errors"
+	"k8s.io/utils/ptr"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots/status,verbs=update
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters;etcdmembers,verbs=get;list;watch
+// +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get
+
+// SetupWithManager starts two controllers, one that takes snapshots and one that schedules them. The queue of each
+// holds EtcdadmClusters, so a cluster has one snapshot under way at most, and all of them together have concurrency.
+func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
+	if concurrency < 1 {
+		return errors.New("--snapshot-concurrency must be at least 1")
+	}
+	byMember := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
+		return request(o.GetNamespace(), o.GetLabels()[etcdv1.EtcdClusterLabel])
+	})
+	err := r.controller(mgr, "etcdsnapshot").
+		Watches(&etcdv1.EtcdMember{}, byMember).
+		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
+		Complete(r)
+	if err != nil {
+		return err
+	}
+	return r.controller(mgr, "etcdsnapshot-schedule").Complete(scheduler{r})
+}
+
+func (r *Reconciler) controller(mgr ctrl.Manager, name string) *builder.Builder {
+	bySnapshot := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
+		return request(o.GetNamespace(), o.(*etcdv1.EtcdSnapshot).Spec.EtcdClusterName)
+	})
+	return ctrl.NewControllerManagedBy(mgr).Named(name).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: intentChanged})).
+		Watches(&etcdv1.EtcdSnapshot{}, bySnapshot).
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: pauseChanged}))
+}
+
+func request(namespace, name string) []ctrl.Request {
+	if name == "" {
+		return nil
+	}
+	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}}}
+}
+
+func intentChanged(e event.UpdateEvent) bool {
+	before, after := e.ObjectOld, e.ObjectNew
+	return before.GetUID() != after.GetUID() || before.GetGeneration() != after.GetGeneration() ||
+		!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations())
+}
+
+func pauseChanged(e event.UpdateEvent) bool {
+	return !ptr.Equal(e.ObjectOld.(*clusterv1.Cluster).Spec.Paused, e.ObjectNew.(*clusterv1.Cluster).Spec.Paused)
+}
+
+func (r *Reconciler) etcdClustersOf(ctx context.Context, cluster client.Object) (requests []ctrl.Request) {
+	var list etcdv1.EtcdadmClusterList
+	if err := r.Client.List(ctx, &list, client.InNamespace(cluster.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the EtcdadmClusters of a Cluster", "Cluster", client.ObjectKeyFromObject(cluster))
+	}
+	for i := range list.Items {
+		if etcd := &list.Items[i]; etcd.ClusterName() == cluster.GetName() {
+			requests = append(requests, request(etcd.Namespace, etcd.Name)...)
+		}
+	}
+	return requests
+}
