@@ -88,7 +88,7 @@ func (s3Store) explain(err error) error {
 	switch {
 	case code == "NoSuchBucket":
 		return Unusable("the bucket does not exist: create it, or correct storage.s3.bucket")
-	case code == "InvalidAccessKeyId", code == "SignatureDoesNotMatch", code == "InvalidToken", code == "ExpiredToken":
+	case code == "InvalidAccessKeyId", code == "XAdminUserNotFound", code == "SignatureDoesNotMatch", code == "InvalidToken", code == "ExpiredToken":
 		return Unusable("the store refuses the credentials (%s): correct the Secret in storage.s3.credentialsSecretName", code)
 	case code == "AuthorizationHeaderMalformed", status/100 == 3:
 		return Unusable("the bucket is in another region or at another endpoint (%s): correct storage.s3.region and endpoint", code)

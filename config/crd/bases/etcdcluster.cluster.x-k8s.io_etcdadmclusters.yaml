@@ -100,10 +100,14 @@ spec:
                         minItems: 1
                         type: array
                         x-kubernetes-list-type: set
+                        x-kubernetes-validations:
+                        - message: must be public keys of age, which begin with age1
+                          rule: self.all(key, key.startsWith('age1'))
                     type: object
                     x-kubernetes-validations:
                     - message: set recipients, identitySecretName or both
-                      rule: has(self.recipients) || has(self.identitySecretName)
+                      rule: has(self.recipients) || (has(self.identitySecretName)
+                        && self.identitySecretName.size() > 0)
                   retention:
                     description: retention says which snapshots are deleted. By default
                       none is.
@@ -128,6 +132,11 @@ spec:
                     maxLength: 128
                     minLength: 1
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be minute, hour, day, month and weekday, such
+                        as '0 * * * *', or @hourly, @daily, @weekly or @monthly
+                      rule: self.matches('^ *(@(hourly|daily|weekly|monthly)|[0-9A-Za-z*?,/-]+(
+                        +[0-9A-Za-z*?,/-]+){4}) *$')
                   storage:
                     description: storage is where snapshots are kept.
                     properties:
@@ -139,6 +148,11 @@ spec:
                               there.
                             maxLength: 256
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
                         type: object
                       s3:
                         description: s3 is a bucket in any S3-compatible store.
@@ -148,6 +162,10 @@ spec:
                             maxLength: 63
                             minLength: 3
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the bucket: put the
+                                rest in endpoint and prefix'
+                              rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                           caBundle:
                             description: caBundle is PEM that is trusted for the endpoint
                               instead of the public roots.
@@ -164,6 +182,11 @@ spec:
                               to AWS.
                             maxLength: 512
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
                           pathStyle:
                             description: pathStyle puts the bucket in the path of
                               a URL instead of its host.
@@ -172,9 +195,15 @@ spec:
                             description: prefix is put before every key.
                             maxLength: 256
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
                           region:
                             description: region defaults to us-east-1.
                             maxLength: 64
+                            pattern: ^[A-Za-z0-9-]*$
                             type: string
                         required:
                         - bucket
@@ -826,10 +855,14 @@ spec:
                         minItems: 1
                         type: array
                         x-kubernetes-list-type: set
+                        x-kubernetes-validations:
+                        - message: must be public keys of age, which begin with age1
+                          rule: self.all(key, key.startsWith('age1'))
                     type: object
                     x-kubernetes-validations:
                     - message: set recipients, identitySecretName or both
-                      rule: has(self.recipients) || has(self.identitySecretName)
+                      rule: has(self.recipients) || (has(self.identitySecretName)
+                        && self.identitySecretName.size() > 0)
                   etcdClusterName:
                     description: etcdClusterName is the EtcdadmCluster that it was
                       taken of. It defaults to this one's name.
@@ -856,6 +889,11 @@ spec:
                               there.
                             maxLength: 256
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
                         type: object
                       s3:
                         description: s3 is a bucket in any S3-compatible store.
@@ -865,6 +903,10 @@ spec:
                             maxLength: 63
                             minLength: 3
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the bucket: put the
+                                rest in endpoint and prefix'
+                              rule: self.matches('^[A-Za-z0-9][A-Za-z0-9._-]*$')
                           caBundle:
                             description: caBundle is PEM that is trusted for the endpoint
                               instead of the public roots.
@@ -881,6 +923,11 @@ spec:
                               to AWS.
                             maxLength: 512
                             type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
                           pathStyle:
                             description: pathStyle puts the bucket in the path of
                               a URL instead of its host.
@@ -889,9 +936,15 @@ spec:
                             description: prefix is put before every key.
                             maxLength: 256
                             type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
                           region:
                             description: region defaults to us-east-1.
                             maxLength: 64
+                            pattern: ^[A-Za-z0-9-]*$
                             type: string
                         required:
                         - bucket

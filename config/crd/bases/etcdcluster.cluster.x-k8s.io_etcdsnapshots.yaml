@@ -174,6 +174,9 @@ spec:
         required:
         - spec
         type: object
+        x-kubernetes-validations:
+        - message: 'metadata.name becomes part of a file name: use at most 180 characters'
+          rule: self.metadata.name.size() <= 180
     served: true
     storage: true
     subresources:
