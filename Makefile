@@ -1,20 +1,21 @@
 export CGO_ENABLED := 0
 VERSION ?= v0.1.0
 LDFLAGS := -s -w -X main.version=$(VERSION)
-GENERATED := find api config test/lab/api -type f | sort | xargs cat | cksum
+GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk
 
-.PHONY: help generate build lint test bench soak demo lab clean
+.PHONY: help generate build lint test bench fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
 
-generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules and the deep-copy code
+generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-copy code and the API reference
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
 	$(TOOLS)/controller-gen rbac:roleName=manager paths='{./controllers/...,./bootstrap/...}' output:rbac:dir=config/rbac
 	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
+	go run ./hack/api-reference config/crd/bases docs/reference.md
 
 build: ## Build the manager and the agents into bin/
 	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
@@ -37,8 +38,12 @@ soak: build $(LAB_TOOLS) ## Simulate 1,000,000 histories, crash at each write, a
 	go test ./test/e2e -run Sweep -v -sweep -timeout 0
 	go run ./test/soak $(ARGS)
 
-bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors
+bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors, and measure fleets
 	go run ./test/bench $(ARGS)
+	$(if $(ARGS),,go run ./test/fleet)
+
+fleet: build $(LAB_TOOLS) ## Measure only the fleets, of 20, 100 and 1,000 clusters
+	go run ./test/fleet $(ARGS)
 
 demo: build $(LAB_TOOLS) ## Create three members and roll them under a write load
 	@hack/progress.sh "Building the demo" go build -o bin/demo ./test/cmd/demo

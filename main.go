@@ -23,6 +23,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/metrics"
 )
 
 const name = "cluster-api-provider-etcd"
@@ -36,6 +37,7 @@ type options struct {
 	workers                                      int
 	qps                                          float32
 	burst                                        int
+	maxValidity                                  time.Duration
 	showVersion                                  bool
 
 	leaderElect                               bool
@@ -68,6 +70,7 @@ func parseFlags() *options {
 	fs.IntVar(&o.workers, "etcdadmcluster-concurrency", 256, "How many clusters are reconciled at once.")
 	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
 	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
+	fs.DurationVar(&o.maxValidity, "max-certificate-validity", 0, "The longest that a certificate may last, whatever a cluster asks for; at least 1m. The default is no limit.")
 	fs.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
 	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that there is one writer.")
 	fs.StringVar(&o.leaderElectNamespace, "leader-elect-namespace", "", "The namespace of the lease. The default is the Pod's own.")
@@ -79,6 +82,9 @@ func parseFlags() *options {
 }
 
 func run(ctx context.Context, o *options) error {
+	if o.maxValidity != 0 && o.maxValidity < time.Minute {
+		return errors.New("--max-certificate-validity: use at least 1m, which leaves time to renew")
+	}
 	if o.agentDir == "" {
 		self, err := os.Executable()
 		if err != nil {
@@ -96,13 +102,16 @@ func run(ctx context.Context, o *options) error {
 	}
 	clusters := &controllers.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
-		Network: controllers.DirectNetwork{Binaries: binaries}, WatchFilterValue: o.watchFilter,
+		Network: controllers.DirectNetwork{Binaries: binaries}, WatchFilterValue: o.watchFilter, MaxCertificateValidity: o.maxValidity,
 	}
 	if err := clusters.SetupWithManager(mgr, o.workers); err != nil {
 		return err
 	}
 	configs := &bootstrap.Reconciler{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Binaries: binaries, WatchFilterValue: o.watchFilter}
 	if err := configs.SetupWithManager(ctx, mgr, controller.Options{MaxConcurrentReconciles: 10}); err != nil {
+		return err
+	}
+	if err := metrics.Setup(mgr, o.watchFilter); err != nil {
 		return err
 	}
 	klog.InfoS("Starting", "version", version)
@@ -116,7 +125,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 	}
 	config.QPS, config.Burst, config.UserAgent = o.qps, o.burst, name+"/"+version
 	config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
-	_, metrics, err := flags.GetManagerOptions(o.ManagerOptions)
+	_, diagnostics, err := flags.GetManagerOptions(o.ManagerOptions)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +138,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme: controllers.NewScheme(), Cache: controllers.CacheOptions(o.namespace),
-		Metrics: *metrics, HealthProbeBindAddress: o.healthAddr,
+		Metrics: *diagnostics, HealthProbeBindAddress: o.healthAddr,
 		LeaderElection: o.leaderElect, LeaderElectionID: lease, LeaderElectionNamespace: o.leaderElectNamespace, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &o.leaseDuration, RenewDeadline: &o.renewDeadline, RetryPeriod: &o.retryPeriod,
 	})

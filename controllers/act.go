@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -36,9 +38,14 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 
 	began := time.Now()
 	var outcomes map[plan.Attempt]error
-	if step.Action == plan.Prepare {
-		outcomes = p.prepareAll(ctx, step.Machines)
-	} else {
+	switch step.Action {
+	case plan.Prepare:
+		outcomes = p.onEach(step, func(m *clusterv1.Machine) error { return p.prepare(ctx, m) })
+	case plan.FenceHosts:
+		outcomes = p.onEach(step, func(m *clusterv1.Machine) error {
+			return p.agentOf(m).Fence(ctx, agent.FenceRequest{Token: step.Token})
+		})
+	default:
 		outcomes = map[plan.Attempt]error{step.Attempt(): p.carryOut(ctx, step)}
 	}
 	log := ctrl.LoggerFrom(ctx).WithValues("action", step.Action, "reason", step.Reason)
@@ -60,7 +67,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 	if !worked {
 		return false
 	}
-	if step.Action == plan.StartSeed || step.Action == plan.StartLearner {
+	if slices.Contains([]plan.Action{plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.UpdateAgent}, step.Action) {
 		p.memory.holdBack(step.Attempt(), plan.Setback{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
 	}
 	p.memory.progressed = time.Now()
@@ -70,17 +77,66 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 	return true
 }
 
+// onEach works on all of a step's Machines at the same time.
+func (p *pass) onEach(step plan.Step, work func(*clusterv1.Machine) error) map[plan.Attempt]error {
+	// Each may change its own Machine, so none may look through the others.
+	hosts := map[plan.Attempt]*clusterv1.Machine{}
+	for _, name := range step.Machines {
+		hosts[plan.Attempt{Action: step.Action, Machine: name}] = p.machine(name)
+	}
+	return inParallel(slices.Collect(maps.Keys(hosts)), func(a plan.Attempt) error { return work(hosts[a]) })
+}
+
+// carryOut takes the actions on etcd and on hosts itself.
 func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 	m := p.machine(step.Machine)
 	switch step.Action {
-	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember:
+	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember, plan.Disarm:
 		return p.changeEtcd(ctx, step)
-	case plan.StartSeed, plan.StartLearner:
+	case plan.CompareHashes:
+		return p.compareHashes(ctx, step.Witnesses)
+	case plan.StartSeed, plan.StartLearner, plan.StartRestored:
 		return p.start(ctx, m, step)
+	case plan.SwitchSettings, plan.SwitchTrust, plan.Defragment:
+		return p.interrupt(ctx, m, step)
+	case plan.StageSettings:
+		return p.agentOf(m).Stage(ctx, agent.StageRequest{Install: p.settings()})
+	case plan.RevertSettings:
+		return p.agentOf(m).Revert(ctx, agent.RevertRequest{Settings: step.Settings})
+	case plan.RenewCertificates:
+		return p.renewCertificates(ctx, m)
+	case plan.UpdateAgent:
+		return p.updateAgent(ctx, m)
+	case plan.Rehearse:
+		return p.rehearse(ctx, step)
+	case plan.SendSnapshot:
+		p.sendSnapshot(ctx, m, step.Token)
+		return nil
+	case plan.RestoreOwnData:
+		return p.agentOf(m).Restore(ctx, p.restoreRequest(m, step.Token), nil)
+	case plan.ResetHost:
+		return p.agentOf(m).Reset(ctx, agent.ResetRequest{Token: step.Token})
 	}
+	return p.changeObjects(ctx, m, step)
+}
 
+func (p *pass) changeObjects(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
 	p.memory.distrustCache.Store(true)
 	switch step.Action {
+	case plan.FindSnapshot:
+		return p.findSnapshot(ctx, step.Record)
+	case plan.TakeSnapshot:
+		return p.takeSafeguard(ctx)
+	case plan.RecordUpdate:
+		return p.recordUpdate(ctx, m, step)
+	case plan.AdvanceRotation:
+		return p.advanceRotation(ctx)
+	case plan.RollControlPlane:
+		return p.controlPlane.RollOut(ctx, p.Client, p.view.Credentials.Renewed)
+	case plan.ConfirmCredentials:
+		return p.edit(ctx, p.secrets.client, func() { delete(p.secrets.client.Annotations, heldAnnotation) })
+	case plan.ClearCredentialsAck:
+		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.CredentialsLoadedAnnotation) })
 	case plan.WriteRecord:
 		return p.writeRecord(ctx, step.Record)
 	case plan.CreateMachine:
@@ -91,7 +147,7 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 		return p.discard(ctx, m)
 	case plan.ClearAck:
 		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradeCompleteAnnotation) })
-	case plan.IssueClientSecret:
+	case plan.IssueClientSecret, plan.RenewClientSecret:
 		return p.issueClientSecret(ctx)
 	case plan.OfferEndpoints:
 		return p.offerEndpoints(ctx, step)
@@ -99,7 +155,7 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 		return p.controlPlane.Wake(ctx, p.Client, p.secrets.clientHash())
 	case plan.Finalize:
 		return p.finalize(ctx)
-	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady:
+	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady, plan.ForgetMember:
 		return p.editMachine(ctx, m, func(m *clusterv1.Machine) { p.mark(m, step) })
 	}
 	return errors.Errorf("the controller has no action %s", step.Action)
@@ -109,6 +165,11 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 func (p *pass) mark(m *clusterv1.Machine, step plan.Step) {
 	p.takeOver(m)
 	switch step.Action {
+	case plan.ForgetMember:
+		delete(m.Annotations, etcdv1.MemberIDAnnotation)
+		delete(m.Annotations, etcdv1.AddedAtAnnotation)
+		delete(m.Labels, etcdv1.EtcdReadyLabel)
+		fallthrough
 	case plan.Adopt:
 		// Cluster API makes the Cluster an owner of a Machine without a controller, and would delete it too early.
 		m.OwnerReferences = util.EnsureOwnerRef(util.RemoveOwnerRef(m.OwnerReferences, p.clusterRef()), p.controllerRef())
@@ -158,9 +219,9 @@ func (p *pass) finalize(ctx context.Context) error {
 // announce leaves out the bookkeeping, which would drown the steps that a person looks for.
 func (p *pass) announce(step plan.Step) {
 	switch {
-	case step.Reason == plan.ReasonJoinFailed:
+	case step.Reason == plan.ReasonJoinFailed || step.Reason == plan.ReasonRollingBack || step.Reason == plan.ReasonRestoreFailed:
 		p.event(corev1.EventTypeWarning, string(step.Action), step.Machine, step.Notice)
-	case step.Reason != plan.ReasonCleaningUp && step.Action != plan.RecordMember && step.Action != plan.StartLearner && step.Action != plan.Finalize:
+	case step.Reason != plan.ReasonCleaningUp && !slices.Contains([]plan.Action{plan.RecordMember, plan.StartLearner, plan.CompareHashes, plan.Finalize}, step.Action):
 		p.event(corev1.EventTypeNormal, string(step.Action), step.Machine, step.Notice)
 	}
 }

@@ -16,7 +16,7 @@ import (
 // reachLife is how long a host's word counts that it reached a peer. etcd logs every such connection.
 const reachLife = 10 * time.Second
 
-// changeEtcd checks once more what the planner relied on, and then changes the membership or the leader.
+// changeEtcd checks once more what the planner relied on, and then changes the membership, the leader or an alarm.
 func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 	if step.Joiner != "" {
 		if err := p.checkReach(ctx, step); err != nil {
@@ -35,6 +35,8 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 			return errors.WithMessage(etcd.ErrNotYet, "the learner has fallen behind")
 		}
 		return via.Promote(ctx, step.Member)
+	case plan.Disarm:
+		return via.Disarm(ctx, step.Alarm)
 	case plan.MoveLeader:
 		return via.MoveLeader(ctx, step.Member)
 	}

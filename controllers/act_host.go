@@ -3,8 +3,6 @@ package controllers
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,15 +21,6 @@ import (
 // agentStartTimeout is how long a delivered agent has to take over the port.
 const agentStartTimeout = 10 * time.Second
 
-func (p *pass) prepareAll(ctx context.Context, machines []string) map[plan.Attempt]error {
-	// Each changes its own Machine, so none may look through the others.
-	hosts := map[plan.Attempt]*clusterv1.Machine{}
-	for _, name := range machines {
-		hosts[plan.Attempt{Action: plan.Prepare, Machine: name}] = p.machine(name)
-	}
-	return inParallel(slices.Collect(maps.Keys(hosts)), func(a plan.Attempt) error { return p.prepare(ctx, hosts[a]) })
-}
-
 func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
 	config := p.configOf(m)
 	if config == nil {
@@ -48,7 +37,7 @@ func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
 }
 
 // enrol delivers the agent and pins its key. User data stays readable, so its identity is believed
-// this once, and the pin is never written again.
+// this once. From then on only the pinned key can name its successor.
 func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
 	target := p.target(m)
 	answer := p.facts.hosts[target]
@@ -74,31 +63,36 @@ func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
 	})
 }
 
-// start signs the host's keys, for a name and an address of our choosing, and has the agent start etcd.
-func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
-	target, ca := p.target(m), p.memory.links.ca
-	hosts := []string{target.Address}
+func (p *pass) signMember(m *clusterv1.Machine, keys agent.PublicKeys) (agent.Certificates, error) {
+	hosts := []string{p.recordedAddress(m)}
 	for _, endpoint := range aliasesOf(m) {
 		hosts = append(hosts, hostOf(endpoint))
 	}
-	certificates, err := ca.SignMember(m.Name, hosts, pki.MemberKeys(p.agentStatus(m).Keys),
-		pki.Validity{From: time.Now(), For: certificateLife})
+	return p.memory.links.ca.signMember(m.Name, hosts, keys, p.validity())
+}
+
+// start signs the host's keys and has the agent start etcd.
+func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
+	target, status := p.target(m), p.agentStatus(m)
+	certificates, err := p.signMember(m, status.Keys)
 	if err != nil {
 		return err
 	}
 	request := agent.StartRequest{
 		Mode: agent.StartJoin, Name: m.Name,
-		// A joiner takes the cluster ID from its peers, so its token only has to stay the same.
-		ClusterToken: p.record.ClusterID.String(),
+		// A joiner takes the cluster ID from its peers, so its token only has to stay the same, and to open any fence.
+		ClusterToken: cmp.Or(status.Fence.Token, p.record.ClusterID.String()),
 		PeerURL:      peerURL(target.Address), ClientURL: clientURL(target.Address),
 		PeerCommonNames: []string{pki.PeerCommonName},
-		Certificates: agent.Certificates{
-			CA: string(ca.Certificate()), Server: string(certificates.Server), Peer: string(certificates.Peer),
-			PeerClient: string(certificates.PeerClient), Client: string(certificates.Client),
-		},
+		Certificates:    certificates,
 	}
-	if step.Action == plan.StartSeed {
+	switch step.Action {
+	case plan.StartSeed:
 		request.Mode, request.ClusterToken = agent.StartSeed, p.record.Token
+	case plan.StartRestored:
+		request.Mode, request.ClusterToken = agent.StartRestored, step.Token
+	}
+	if request.Mode != agent.StartJoin {
 		request.Peers = []agent.Peer{{Name: m.Name, URL: request.PeerURL}}
 	}
 	for _, peer := range step.Peers {

@@ -77,8 +77,9 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 		Namespace: p.etcd.Namespace, Name: cmp.Or(step.Machine, newMachineName(p.etcd.Name)),
 		Labels: p.labels(), OwnerReferences: []metav1.OwnerReference{owner},
 		Annotations: map[string]string{
-			etcdv1.RevisionAnnotation: revision(b),
-			etcdv1.TemplateAnnotation: formatTemplate(b.template),
+			etcdv1.RevisionAnnotation:     revision(b),
+			etcdv1.HostRevisionAnnotation: hostRevision(b),
+			etcdv1.TemplateAnnotation:     formatTemplate(b.template),
 		},
 	}
 	infra, err := external.GenerateTemplate(&external.GenerateTemplateInput{

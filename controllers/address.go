@@ -119,7 +119,7 @@ func (o *objects) target(m *clusterv1.Machine) agent.Target {
 		return agent.Target{}
 	}
 	if pin := pinOf(m); pin != "" {
-		return agent.Target{Address: o.recordedAddress(m), Name: m.Name, Pin: pin}
+		return agent.Target{Address: o.recordedAddress(m), Name: m.Name, Pin: pin, NextPin: m.Annotations[etcdv1.NextAgentPinAnnotation]}
 	}
 	return agent.Target{Address: chooseAddress(o.addresses[m.Name], o.etcd.Spec.Network), Name: m.Name}
 }

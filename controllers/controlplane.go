@@ -45,7 +45,7 @@ func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o
 	if err := r.watchControlPlanes(); err != nil {
 		return err
 	}
-	settled := len(o.record.Earlier) == 0 && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints) &&
+	settled := len(o.record.Earlier) == 0 && o.secrets.clientTime(heldAnnotation).IsZero() && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints) &&
 		!meta.IsStatusConditionTrue(o.etcd.Status.Conditions, etcdv1.HandoverPendingCondition)
 	if len(o.record.Endpoints) == 0 || (settled && o.readAt.IsZero()) {
 		return nil

@@ -2,18 +2,13 @@ package controllers
 
 import (
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"sync"
 	"time"
 
-	"github.com/pkg/errors"
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -31,7 +26,7 @@ type links struct {
 	source  string
 	renewAt time.Time
 
-	ca, agentCA *pki.CA
+	ca, agentCA authority
 	etcdTLS     *tls.Config
 	credentials agent.Credentials
 
@@ -65,11 +60,11 @@ func (p *pass) connect() plan.Notice {
 	p.memory.links.close()
 	p.memory.links = nil
 
-	ca, etcdClient, fault := loadCA(s.ca, caName(p.clusterName), p.record.fingerprint(caKey), now)
+	ca, fault := loadAuthority(s.ca, caName(p.clusterName), p.record.fingerprint(caKey), now)
 	if fault.IsSet() {
 		return fault
 	}
-	agentCA, agentClient, fault := loadCA(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
+	agentCA, fault := loadAuthority(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
 	if fault.IsSet() {
 		return fault
 	}
@@ -79,37 +74,14 @@ func (p *pass) connect() plan.Notice {
 	}
 	p.memory.links = &links{
 		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca, agentCA: agentCA,
-		etcdTLS:     &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{etcdClient}, MinVersion: tls.VersionTLS12},
-		credentials: agent.Credentials{Roots: agentCA.Pool(), Certificate: agentClient},
+		etcdTLS:     ca.tlsConfig(),
+		credentials: agent.Credentials{Roots: agentCA.Pool(), Certificate: agentCA.client},
 		members:     map[string]*memberLink{}, agents: map[agent.Target]*agentLink{},
 	}
 	return plan.Notice{}
 }
 
 func (s secrets) source() string { return s.ca.ResourceVersion + "/" + s.agentCA.ResourceVersion }
-
-// loadCA also issues the controller's client certificate.
-func loadCA(secret *corev1.Secret, name, trusted string, now time.Time) (*pki.CA, tls.Certificate, plan.Notice) {
-	if secret == nil {
-		return nil, tls.Certificate{}, notice(reasonInvalidCA, fmt.Sprintf("The Secret %s is missing, and the hosts would not trust a new CA. Restore it from a backup.", name))
-	}
-	var pair pki.KeyPair
-	var certificate tls.Certificate
-	ca, err := pki.ParseCA(keyPair(secret), now)
-	if err == nil && trusted != "" && trusted != ca.Fingerprint() {
-		err = errors.New("it no longer holds the CA that the hosts trust. Put that one back")
-	}
-	if err == nil {
-		pair, err = ca.IssueControllerClient(pki.Validity{From: now, For: ownCertificateLife})
-	}
-	if err == nil {
-		certificate, err = pair.TLS()
-	}
-	if err != nil {
-		return nil, certificate, notice(reasonInvalidCA, fmt.Sprintf("The Secret %s cannot be used: %s", name, err))
-	}
-	return ca, certificate, plan.Notice{}
-}
 
 func (l *links) member(clientURL string) *memberLink {
 	l.mu.Lock()

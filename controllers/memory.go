@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +18,9 @@ const (
 	troubledPoll = 2 * time.Second
 	restingPoll  = 10 * time.Second
 )
+
+// briskly are the reasons for waiting that may end at any moment, with no event to tell.
+var briskly = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing}
 
 // memory is what one pass leaves for the next. It only saves time: none of it is needed for safety.
 // The work queue gives a cluster to one worker at a time, so it needs no lock.
@@ -35,6 +40,12 @@ type memory struct {
 
 	// serviceSince is since when the Service has followed the members. Forgetting it only lengthens a drain.
 	serviceSince time.Time
+
+	// hosting is what was found for the record's resourceVersion hostingAt.
+	hosting    plan.Hosting
+	hostingAt  string
+	comparison plan.Comparison
+	transfer   transfer
 
 	setbacks map[plan.Attempt]*setback
 	// progressed is when an action last worked or the reason for waiting last changed.
@@ -68,6 +79,7 @@ func (r *Reconciler) forget(key client.ObjectKey) {
 	defer r.mu.Unlock()
 	if m := r.memories[key]; m != nil {
 		m.links.close()
+		m.transfer.stop()
 		delete(r.memories, key)
 	}
 }
@@ -83,7 +95,10 @@ func (r *Reconciler) Close() {
 func (m *memory) bind(uid types.UID) {
 	if m.uid != uid {
 		m.links.close()
+		m.transfer.stop()
 		*m = memory{uid: uid, setbacks: map[plan.Attempt]*setback{}}
+		// The clusters of a manager that has just started are not all compared at once.
+		m.comparison.At = time.Now().Add(-rand.N(plan.ComparisonInterval / 2))
 	}
 }
 
@@ -130,7 +145,7 @@ func (m *memory) pace(step plan.Step, report plan.Report) time.Duration {
 	pause := restingPoll
 	if step.Action != plan.Done {
 		slowest := restingPoll
-		if report.Quorum && report.ReadyReplicas < report.Replicas || step.Reason == plan.ReasonWaitingForHost || step.Reason == plan.ReasonWaitingForControlPlane {
+		if report.Quorum && report.ReadyReplicas < report.Replicas || slices.Contains(briskly, step.Reason) {
 			slowest = troubledPoll
 		}
 		pause = min(max(now.Sub(m.progressed)/50, fastestPoll), slowest)

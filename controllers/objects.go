@@ -44,6 +44,10 @@ type objects struct {
 	members map[string]*etcdv1.EtcdMember
 	// addresses are what each Machine, or else its InfraMachine, reports.
 	addresses map[string]clusterv1.MachineAddresses
+	restores  []*etcdv1.EtcdRestore
+	// standing are the old hosts of a restore that have lost their Machines, but may still run.
+	standing  []string
+	snapshots []etcdv1.EtcdSnapshot
 	// workersRemain is looked up only while the Cluster is being deleted.
 	workersRemain bool
 }
@@ -98,9 +102,15 @@ func (r *Reconciler) read(ctx context.Context, from client.Reader, key client.Ob
 		return nil, nil
 	}
 
-	group, ctx := errgroup.WithContext(ctx)
+	var group errgroup.Group
 	group.Go(func() error { return r.readCluster(ctx, from, o) })
 	group.Go(func() error { return r.readMachines(ctx, from, o) })
+	group.Go(func() (err error) {
+		if o.restores, err = readRestores(ctx, from, key); err == nil {
+			o.snapshots, err = r.readSnapshots(ctx, o.etcd)
+		}
+		return err
+	})
 	group.Go(func() error {
 		var list etcdv1.EtcdMemberList
 		err := from.List(ctx, &list, o.ours()...)
@@ -110,6 +120,7 @@ func (r *Reconciler) read(ctx context.Context, from client.Reader, key client.Ob
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	o.standing = r.standingHosts(ctx, o)
 	return o, nil
 }
 

@@ -28,6 +28,7 @@ type facts struct {
 	members    map[string]etcd.Probe
 	hosts      map[agent.Target]hostAnswer
 	leaderSees map[plan.ID]bool
+	compacted  int64
 }
 
 // hostAnswer is an agent's status, or why there is none. The zero value is no answer yet.
@@ -43,6 +44,7 @@ func (p *pass) probe(ctx context.Context) facts {
 		return facts{}
 	}
 	l.prune()
+	p.memory.transfer.collect()
 	f := facts{members: map[string]etcd.Probe{}}
 
 	var hosts sync.WaitGroup
@@ -51,7 +53,11 @@ func (p *pass) probe(ctx context.Context) facts {
 	if url, _ := p.serving(f.members); url == "" {
 		l.probeMembers(ctx, p.record.Endpoints, f.members) // the members that serve may have lost their Machines
 	}
-	_, listing := p.serving(f.members)
+	serving, listing := p.serving(f.members)
+	p.checkHosting(ctx, serving)
+	if len(listing.Alarms) > 0 {
+		f.compacted, _ = l.member(serving).Compacted(ctx, listing.Revision) // without it nothing is defragmented on trial
+	}
 	l.probeMembers(ctx, p.strayURLs(listing), f.members)
 	if url, leader := p.serving(f.members); url != "" && leader.Leader == leader.MemberID {
 		for learnerURL, probe := range maps.Clone(f.members) {

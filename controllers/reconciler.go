@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -22,7 +23,10 @@ type Reconciler struct {
 	APIReader        client.Reader
 	Recorder         events.EventRecorder
 	Network          Network
+	Stores           backup.Stores
 	WatchFilterValue string
+	// MaxCertificateValidity, unless zero, bounds what any cluster may ask for.
+	MaxCertificateValidity time.Duration
 
 	// startWatch is nil without a manager.
 	startWatch func() error
@@ -75,7 +79,7 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 	}
 	if p.objects == nil {
 		r.forget(key)
-		return nil, nil
+		return nil, r.refuseOrphans(ctx, key)
 	}
 	if p.pausedBy() == "" && !p.deleting() {
 		if err := p.settle(ctx); err != nil {

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -37,12 +38,13 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 	conditions.dropUnusable()
 	p.describeStep(conditions, step)
 
-	errs := p.postponed
+	errs := append(p.postponed, p.reportRestores(ctx, step))
 	if p.view.Paused == "" {
 		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, status, conditions))
 		p.describeCluster(status, report)
 		p.describeHealth(conditions, step, report)
 		p.describeChanges(conditions, report)
+		p.describeBackup(status, conditions)
 		if !p.deleting() && !p.view.Obstacle.IsSet() {
 			errs = append(errs, p.reportService(ctx, report))
 		}
@@ -100,14 +102,16 @@ func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.
 	status.Replicas, status.ReadyReplicas, status.UpToDateReplicas = int32(report.Replicas), int32(report.ReadyReplicas), int32(report.UpToDateReplicas)
 	status.Version = report.Version
 	status.CertificateExpiry = optionalTime(p.firstExpiry())
+	status.CAExpiry = cmp.Or(optionalTime(p.view.Credentials.CAExpiry), status.CAExpiry)
 
 	if !report.Quorum {
+		status.FailuresTolerated = nil
 		for i := range status.StrayMembers {
 			status.StrayMembers[i].UnhealthySince = nil
 		}
 		return
 	}
-	status.StrayMembers = nil
+	status.FailuresTolerated, status.StrayMembers = new(int32(report.Tolerated)), nil
 	for _, stray := range report.Strays {
 		status.StrayMembers = append(status.StrayMembers, etcdv1.StrayMember{
 			MemberID: stray.Member.ID.String(), Name: stray.Member.Name, PeerURL: stray.Member.PeerURL, UnhealthySince: optionalTime(stray.UnhealthySince),
@@ -116,7 +120,7 @@ func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.
 }
 
 func (p *pass) firstExpiry() time.Time {
-	first := p.secrets.clientExpiry()
+	first := cmp.Or(p.view.Credentials.HeldExpiry, p.secrets.clientExpiry())
 	for _, member := range p.members {
 		if end := timeOf(member.Status.CertificateExpiry); member.Status.MemberID != "" && !end.IsZero() && (first.IsZero() || end.Before(first)) {
 			first = end
@@ -153,6 +157,14 @@ func (p *pass) describeHealth(c conditionSet, step plan.Step, report plan.Report
 		c.set(etcdv1.SpecValidCondition, metav1.ConditionFalse, faults[i])
 	} else {
 		c.set(etcdv1.SpecValidCondition, metav1.ConditionTrue, notice(reasonValid, ""))
+	}
+	switch {
+	case report.Certificates.IsSet():
+		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionFalse, report.Certificates)
+	case p.view.Obstacle.IsSet():
+		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionUnknown, p.view.Obstacle)
+	default:
+		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionTrue, notice(reasonValid, ""))
 	}
 	health, summary := summarizeMembers(report)
 	c.set(etcdv1.MembersHealthyCondition, healthStatus(health), summary)

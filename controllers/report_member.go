@@ -86,12 +86,15 @@ func (p *pass) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.Mach
 	status.Leader, status.Released = state.Leader, seen.Ownership == plan.Released
 	status.UnhealthySince = optionalTime(state.UnhealthySince)
 	if probe := p.facts.members[seen.ClientURL]; probe.Answer >= plan.Answered && probe.MemberID == seen.MemberID {
-		status.Version, status.DatabaseSize = probe.Version, apiresource.NewQuantity(coarse(probe.DatabaseSize), apiresource.BinarySI)
-		status.CertificateExpiry = optionalTime(probe.CertificateExpiry)
+		status.Version, status.DatabaseSize = probe.Version, apiresource.NewQuantity(coarse(probe.Size), apiresource.BinarySI)
+		status.DatabaseQuota = apiresource.NewQuantity(p.view.Probes[seen.ClientURL].Quota, apiresource.BinarySI)
+		// An open connection keeps the certificate that it began with, so the agent knows better, or knew.
+		if inherited(m) || status.CertificateExpiry == nil {
+			status.CertificateExpiry = optionalTime(probe.CertificateExpiry)
+		}
 	}
-	// An open connection keeps the certificate that it began with, so the agent knows better.
 	if agent := p.agentStatus(m); agent != nil {
-		status.CertificateExpiry = optionalTime(agent.Etcd.CertificateExpiry)
+		status.CertificateExpiry, status.AgentVersion, status.Log = optionalTime(agent.Etcd.CertificateExpiry), agent.Version, agent.Etcd.Log
 	}
 }
 
@@ -127,7 +130,7 @@ func (p *pass) describeHost(c conditionSet, m *clusterv1.Machine, seen plan.Mach
 
 func (p *pass) hostWarning(m *clusterv1.Machine) string {
 	if status := p.agentStatus(m); status != nil {
-		return strings.TrimSpace(status.Install.Warning + " " + status.PostCommandsError)
+		return strings.Join(strings.Fields(status.Install.Warning+" "+status.PostCommandsError+" "+status.Program.Error), " ")
 	}
 	return ""
 }
@@ -174,7 +177,7 @@ func (p *pass) reportMachine(ctx context.Context, m *clusterv1.Machine, seen pla
 		if seen.UpToDate {
 			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
 		} else {
-			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for another Machine."))
+			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for other settings, or another Machine."))
 		}
 	})
 }

@@ -1,10 +1,7 @@
 package controllers
 
 import (
-	"bytes"
 	"context"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"slices"
 	"time"
@@ -20,8 +17,6 @@ import (
 )
 
 const (
-	certificateLife = 365 * 24 * time.Hour
-
 	// generatedAnnotation tells the objects that we made, and delete, from those that a user brought.
 	generatedAnnotation = "etcdcluster.cluster.x-k8s.io/generated"
 	// moveLabel makes clusterctl move an object that has no owner.
@@ -93,7 +88,10 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 			p.postpone(p.edit(ctx, secret, func() { addLabels(secret, merged(p.labels(), map[string]string{moveLabel: ""})) }))
 		}
 	}
-	if s.fault = p.connect(); !s.fault.IsSet() && s.client != nil && (s.trust == nil || annotated(s.trust, generatedAnnotation)) {
+	if s.fault = p.connect(); s.fault.IsSet() {
+		return nil
+	}
+	if s.fault = p.missingIssuer(); !s.fault.IsSet() && s.client != nil && (s.trust == nil || annotated(s.trust, generatedAnnotation)) {
 		p.postpone(p.publishTrust(ctx))
 	}
 	return nil
@@ -114,17 +112,17 @@ func (p *pass) createCA(ctx context.Context, name string, generate func(string, 
 	if err != nil {
 		return nil, err
 	}
-	return p.createSecret(ctx, name, pair)
+	return p.createSecret(ctx, name, pair, nil)
 }
 
 // createSecret avoids Cluster API's own Secret type, because KubeadmControlPlane takes such Secrets over.
-func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair) (*corev1.Secret, error) {
+func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair, annotations map[string]string) (*corev1.Secret, error) {
 	secret := &corev1.Secret{
 		ObjectMeta: p.dependent(name),
 		Type:       corev1.SecretTypeOpaque,
 		Data:       map[string][]byte{corev1.TLSCertKey: pair.Certificate},
 	}
-	secret.Annotations = map[string]string{generatedAnnotation: "true"}
+	secret.Annotations = merged(annotations, map[string]string{generatedAnnotation: "true"})
 	if pair.Key != nil {
 		secret.Type, secret.Data[corev1.TLSPrivateKeyKey] = corev1.SecretTypeTLS, pair.Key
 	}
@@ -134,43 +132,6 @@ func (p *pass) createSecret(ctx context.Context, name string, pair pki.KeyPair) 
 	return secret, nil
 }
 
-// publishTrust never overwrites a Secret that somebody else made.
-func (p *pass) publishTrust(ctx context.Context) (err error) {
-	chain := p.memory.links.ca.Chain()
-	switch trust := p.secrets.trust; {
-	case trust == nil:
-		p.secrets.trust, err = p.createSecret(ctx, trustName(p.clusterName), pki.KeyPair{Certificate: chain})
-	case annotated(trust, generatedAnnotation):
-		err = p.edit(ctx, trust, func() { trust.Data = map[string][]byte{corev1.TLSCertKey: chain} })
-	case len(trust.Data[corev1.TLSPrivateKeyKey]) > 0 || !bytes.Contains(trust.Data[corev1.TLSCertKey], p.memory.links.ca.Certificate()):
-		err = errors.Errorf("the Secret %s holds a key, or the CA of another etcd; if nothing needs it, delete it", trust.Name)
-	}
-	return err
-}
-
-func (p *pass) issueClientSecret(ctx context.Context) error {
-	if err := p.publishTrust(ctx); err != nil {
-		return err
-	}
-	pair, err := p.memory.links.ca.IssueAPIServerClient(pki.Validity{From: time.Now(), For: certificateLife})
-	if err == nil {
-		_, err = p.createSecret(ctx, clientName(p.clusterName), pair)
-	}
-	return err
-}
-
 func keyPair(secret *corev1.Secret) pki.KeyPair {
 	return pki.KeyPair{Certificate: secret.Data[corev1.TLSCertKey], Key: secret.Data[corev1.TLSPrivateKeyKey]}
-}
-
-// clientExpiry is zero if there is no readable client certificate.
-func (s secrets) clientExpiry() time.Time {
-	if s.client != nil {
-		if block, _ := pem.Decode(s.client.Data[corev1.TLSCertKey]); block != nil {
-			if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-				return certificate.NotAfter
-			}
-		}
-	}
-	return time.Time{}
 }

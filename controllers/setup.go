@@ -32,9 +32,11 @@ import (
 )
 
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=get;list;watch;patch
-// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters/status;etcdadmclusters/finalizers;etcdmembers/status,verbs=update
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters/status;etcdadmclusters/finalizers;etcdmembers/status;etcdrestores/status,verbs=update
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdrestores,verbs=get;list;watch
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots,verbs=get;list;watch;create;delete
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdmembers,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch;create;delete
+// +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=machines,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters/status;machines/status,verbs=patch
@@ -93,11 +95,23 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	byCluster := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 		return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetName())
 	})
+	bySpec := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
+		key := client.ObjectKey{Namespace: o.GetNamespace()}
+		switch o := o.(type) {
+		case *etcdv1.EtcdRestore:
+			key.Name = o.Spec.EtcdClusterName
+		case *etcdv1.EtcdSnapshot:
+			key.Name = o.Spec.EtcdClusterName
+		}
+		return []ctrl.Request{{NamespacedName: key}}
+	})
 	c, err := ctrl.NewControllerManagedBy(mgr).
 		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
 		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(onUpdate(clusterChanged))).
 		Watches(&clusterv1.Machine{}, byLabel, builder.WithPredicates(onUpdate(machineChanged))).
 		Watches(&etcdv1.EtcdMember{}, byLabel, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&etcdv1.EtcdRestore{}, bySpec, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&etcdv1.EtcdSnapshot{}, bySpec).
 		Watches(&corev1.Secret{}, byLabel).
 		Watches(&corev1.ConfigMap{}, byLabel).
 		Watches(&corev1.Service{}, byLabel).

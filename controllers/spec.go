@@ -38,6 +38,8 @@ func (p *pass) spec() plan.Spec {
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
 		Revision:         revision(b),
+		Settings:         p.settings().Digest(),
+		Defragment:       spec.Maintenance.Defragmentation != etcdv1.NoDefragmentation,
 		StableEndpoints:  b.stableEndpoints,
 		Drain:            time.Duration(ptr.Deref(spec.Network.DrainSeconds, defaultDrainSeconds)) * time.Second,
 		FailureDomains:   failureDomains(p.cluster),
@@ -80,7 +82,7 @@ func checkSpec(spec *etcdv1.EtcdadmClusterSpec) plan.Notice {
 	return plan.Notice{}
 }
 
-// revision hashes what a Machine cannot change in place. Its input is a stored format: if the hash of an
+// revision hashes what a Machine is made from. Its input is a stored format: if the hash of an
 // existing spec changed, upgrading the provider would replace every Machine.
 func revision(b blueprint) string {
 	text, err := json.Marshal(struct {
@@ -91,6 +93,13 @@ func revision(b blueprint) string {
 	utilruntime.Must(err)
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])
+}
+
+// hostRevision leaves out what a host can change in place.
+func hostRevision(b blueprint) string {
+	b.config.CloudInitConfig.Version, b.config.CloudInitConfig.EtcdReleaseURL, b.config.CloudInitConfig.EtcdReleaseSHA256 = "", "", ""
+	b.config.ExtraArgs, b.config.CipherSuites = nil, ""
+	return revision(b)
 }
 
 func joinTimeout(etcd *etcdv1.EtcdadmCluster) time.Duration {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
-	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -16,7 +16,6 @@ import (
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -38,12 +37,20 @@ func (p *pass) buildView() plan.View {
 		StraysUnhealthySince:  map[plan.ID]time.Time{},
 		Setbacks:              p.memory.activeSetbacks(),
 	}
+	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparison, p.facts.compacted
+	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSafeguard(), p.viewRecovery()
 	v.Ack.Value, v.Ack.Set = p.etcd.Annotations[etcdv1.UpgradeCompleteAnnotation]
 	for _, m := range p.machines {
 		v.Machines = append(v.Machines, p.viewMachine(m, &v))
 	}
 	for url, probe := range p.facts.members {
 		v.Probes[url] = probe.Probe
+	}
+	for i, m := range p.machines {
+		if probe, found := v.Probes[v.Machines[i].ClientURL]; found && probe.Quota <= 0 {
+			probe.Quota = quotaOf(p.configOf(m))
+			v.Probes[v.Machines[i].ClientURL] = probe
+		}
 	}
 	for _, stray := range p.etcd.Status.StrayMembers {
 		v.StraysUnhealthySince[parseID(stray.MemberID)] = timeOf(stray.UnhealthySince)
@@ -55,7 +62,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 	address := p.recordedAddress(m)
 	machine := plan.Machine{
 		Name: m.Name, Created: m.CreationTimestamp.Time, FailureDomain: m.Spec.FailureDomain,
-		Ownership: p.ownership(m), Deleting: !m.DeletionTimestamp.IsZero(), UpToDate: p.upToDate(m, v),
+		Ownership: p.ownership(m), Deleting: !m.DeletionTimestamp.IsZero(), Infrastructure: infrastructureOf(m),
 		Hooked:      annotated(m, etcdv1.MemberHookAnnotation),
 		DeleteFirst: annotated(m, clusterv1.DeleteMachineAnnotation),
 		Remediate:   annotated(m, clusterv1.RemediateMachineAnnotation),
@@ -65,6 +72,11 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 		Aliases: aliasesOf(m), OtherPeerURLs: otherPeerURLs(m), Leaving: leavingSince(m),
 		MemberID: memberIDOf(m), AddedAt: addedAt(m),
 		Host: p.viewHost(m),
+	}
+	if !p.mustGo(m, v) {
+		machine.UpToDate = m.Annotations[etcdv1.RevisionAnnotation] == v.Spec.Revision
+		machine.InPlace = !machine.UpToDate && p.etcd.Spec.Rollout.Strategy == etcdv1.InPlaceStrategy &&
+			m.Annotations[etcdv1.HostRevisionAnnotation] == hostRevision(p.blueprint())
 	}
 	if member := p.members[m.Name]; member != nil {
 		machine.Suspended, machine.Version, machine.UnhealthySince = member.Spec.Suspend, member.Status.Version, timeOf(member.Status.UnhealthySince)
@@ -86,69 +98,39 @@ func (o *objects) ownership(m *clusterv1.Machine) plan.Ownership {
 	return plan.Stale
 }
 
-func (o *objects) upToDate(m *clusterv1.Machine, v *plan.View) bool {
-	after := timeOf(o.etcd.Spec.Rollout.After)
+// mustGo is true for a Machine that is to be replaced whatever it was made from.
+func (p *pass) mustGo(m *clusterv1.Machine, v *plan.View) bool {
+	after := timeOf(p.etcd.Spec.Rollout.After)
 	asked := !v.Now.Before(after) && createdAt(m).Before(after)
 	displaced := m.Spec.FailureDomain != "" && len(v.Spec.FailureDomains) > 0 && !slices.Contains(v.Spec.FailureDomains, m.Spec.FailureDomain)
-	return m.Annotations[etcdv1.RevisionAnnotation] == v.Spec.Revision && !asked && !displaced
+	return asked || displaced || p.cannotRenew(m, v)
 }
 
-func (p *pass) agentStatus(m *clusterv1.Machine) *agent.Status {
-	return p.facts.hosts[p.target(m)].status
-}
-
-func (p *pass) viewHost(m *clusterv1.Machine) plan.Host {
-	target, moved := p.target(m), p.movedTarget(m)
-	answer := p.facts.hosts[target]
+// cannotRenew is true for a member that needs new certificates, and has no agent to take them.
+// An agent that is only silent is given half of the time.
+func (p *pass) cannotRenew(m *clusterv1.Machine, v *plan.View) bool {
+	member, k := p.members[m.Name], v.Credentials
 	switch {
-	case inherited(m):
-		return plan.Host{Detail: "It was taken over, and has no agent"}
-	case target.Address == "":
-		return plan.Host{Detail: p.whyNoAddress(m)}
-	case target.Pin == "" && (answer.status != nil || errors.Is(answer.err, agent.ErrNotDelivered)):
-		return plan.Host{Stage: plan.HostFresh, Detail: "It waits for its agent"}
-	case answer.status != nil:
-		return stageOf(answer.status)
-	case p.facts.hosts[moved].status != nil:
-		return plan.Host{Stage: plan.HostLost, Detail: fmt.Sprintf("the host's address has changed from %s to %s", target.Address, moved.Address)}
-	case errors.Is(answer.err, agent.ErrNotDelivered):
-		return plan.Host{Stage: plan.HostStranger, Detail: "The host has lost its agent, so its disk was wiped"}
-	case errors.Is(answer.err, agent.ErrStranger):
-		return plan.Host{Stage: plan.HostStranger, Detail: answer.err.Error()}
-	case errors.Is(answer.err, agent.ErrNotListening):
-		return plan.Host{Detail: fmt.Sprintf("Nothing listens on port %d of %s yet; if that lasts, read the host's cloud-init log", agent.Port, target.Address)}
+	case inherited(m) && k.Rotation > plan.RotationDue:
+		return true
+	case member == nil || p.agentStatus(m) != nil:
+		return false
+	case !inherited(m):
+		k.RenewBefore /= 2
 	}
-	return plan.Host{Detail: fmt.Sprintf("Port %d of %s does not answer; if that lasts, check the firewall and spec.network", agent.Port, target.Address)}
+	return k.Due(timeOf(member.Status.CertificateExpiry), v.Now)
 }
 
-func stageOf(status *agent.Status) plan.Host {
-	switch {
-	case status.Etcd.State == agent.EtcdDataLost:
-		return plan.Host{Stage: plan.HostLost, Detail: "the member's data is gone"}
-	case status.Etcd.State == agent.EtcdStopped || status.Etcd.Error != "":
-		return plan.Host{Stage: plan.HostStopped, Detail: cmp.Or(status.Etcd.Error, "etcd is not running")}
-	case status.Etcd.State != "":
-		return plan.Host{Stage: plan.HostRunning}
-	case status.Install.State == agent.InstallDone:
-		return plan.Host{Stage: plan.HostInstalled}
-	case status.Install.Error != "":
-		return plan.Host{Stage: plan.HostInstallFailed, Detail: status.Install.Error}
-	case status.Install.State != "":
-		return plan.Host{Stage: plan.HostInstalling}
+// quotaOf is for etcd 3.5, which does not tell its own.
+func quotaOf(config *bootstrapv1.EtcdadmConfig) int64 {
+	var asked int64
+	if config != nil {
+		asked, _ = strconv.ParseInt(config.Spec.ExtraArgs["quota-backend-bytes"], 0, 64)
 	}
-	return plan.Host{Stage: plan.HostFresh, Detail: "It waits to be told what to install"}
-}
-
-func (o *objects) whyNoAddress(m *clusterv1.Machine) string {
-	if addresses := o.addresses[m.Name]; len(addresses) > 0 {
-		return "None of its addresses fits spec.network: " + describeAddresses(addresses)
+	if asked < 0 {
+		return 1 << 50 // etcd takes that for no quota
 	}
-	if config := o.configOf(m); config != nil {
-		if ready := meta.FindStatusCondition(config.Status.Conditions, bootstrapv1.ReadyCondition); ready != nil && ready.Status == metav1.ConditionFalse {
-			return "It has no user data: " + ready.Message
-		}
-	}
-	return fmt.Sprintf("Its %s has no address yet", m.Spec.InfrastructureRef.Kind)
+	return cmp.Or(asked, 2<<30)
 }
 
 func (o *objects) leftovers() []plan.Leftover {

@@ -24,6 +24,8 @@ const (
 	AllowDeletionAnnotation = "etcdcluster.cluster.x-k8s.io/allow-deletion"
 	// CredentialsLoadedAnnotation says that every client has loaded the renewed client Secret. The controller removes it.
 	CredentialsLoadedAnnotation = "etcdcluster.cluster.x-k8s.io/credentials-loaded"
+	// GenerateCAAnnotation, set to "true", lets a rotation replace a CA that the provider did not make with one that it does.
+	GenerateCAAnnotation = "etcdcluster.cluster.x-k8s.io/generate-ca"
 	// PrepareMoveAnnotation makes the Machines acceptable to clusterctl move for 15 minutes or, set to "cancel",
 	// ends that. The controller removes it.
 	PrepareMoveAnnotation = "etcdcluster.cluster.x-k8s.io/prepare-move"
@@ -49,6 +51,8 @@ const (
 	SuspendedAnnotation = "etcdcluster.cluster.x-k8s.io/suspended"
 	// RevisionAnnotation is a hash of the parts of the spec that the Machine was made from.
 	RevisionAnnotation = "etcdcluster.cluster.x-k8s.io/revision"
+	// HostRevisionAnnotation is a hash of those parts that cannot change in place.
+	HostRevisionAnnotation = "etcdcluster.cluster.x-k8s.io/host-revision"
 	// TemplateAnnotation is the infrastructure template of the Machine, as "apiVersion/kind/name".
 	TemplateAnnotation = "etcdcluster.cluster.x-k8s.io/template"
 	// CreatedAtAnnotation is when the Machine was first made, in RFC 3339, which rollout.after is compared with.

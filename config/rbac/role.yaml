@@ -26,6 +26,7 @@ rules:
   - delete
   - get
   - list
+  - patch
   - watch
 - apiGroups:
   - bootstrap.cluster.x-k8s.io
@@ -108,6 +109,7 @@ rules:
   - etcdadmclusters/finalizers
   - etcdadmclusters/status
   - etcdmembers/status
+  - etcdrestores/status
   verbs:
   - update
 - apiGroups:
@@ -120,6 +122,24 @@ rules:
   - get
   - list
   - patch
+  - watch
+- apiGroups:
+  - etcdcluster.cluster.x-k8s.io
+  resources:
+  - etcdrestores
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - etcdcluster.cluster.x-k8s.io
+  resources:
+  - etcdsnapshots
+  verbs:
+  - create
+  - delete
+  - get
+  - list
   - watch
 - apiGroups:
   - events.k8s.io

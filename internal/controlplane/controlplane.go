@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -50,6 +51,7 @@ type machines struct {
 	// lists has one entry for each Machine. It is nil where the Machine's config cannot be read.
 	lists   [][]string
 	serving int
+	oldest  time.Time
 }
 
 // Read finds the control plane. It is no error if there is none yet.
@@ -96,6 +98,9 @@ func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) err
 			list = endpointsOf(&configs.Items[i].Spec)
 		}
 		c.machines.lists = append(c.machines.lists, list)
+		if c.machines.oldest.IsZero() || m.CreationTimestamp.Time.Before(c.machines.oldest) {
+			c.machines.oldest = m.CreationTimestamp.Time
+		}
 		// In an in-place update the config changes before the host does.
 		if m.Status.NodeRef.IsDefined() && !meta.IsStatusConditionTrue(m.Status.Conditions, clusterv1.MachineUpdatingCondition) &&
 			meta.IsStatusConditionTrue(m.Status.Conditions, controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition) {

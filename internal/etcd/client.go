@@ -101,7 +101,11 @@ func (c *Client) Touch(ctx context.Context) error {
 }
 
 func (c *Client) call(ctx context.Context, rpc func(context.Context, *grpc.ClientConn) error) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	return c.callWithin(ctx, callTimeout, rpc)
+}
+
+func (c *Client) callWithin(ctx context.Context, timeout time.Duration, rpc func(context.Context, *grpc.ClientConn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	conn, err := c.connect()
@@ -117,6 +121,9 @@ func (c *Client) call(ctx context.Context, rpc func(context.Context, *grpc.Clien
 	}
 	// gRPC would keep a dead connection, or wait out a back-off before the next.
 	c.Close()
+	if status.Code(err) == codes.DeadlineExceeded {
+		return errors.Errorf("no answer within %s", timeout)
+	}
 	return describe(err)
 }
 
@@ -158,6 +165,8 @@ func explain(refusal rpctypes.EtcdError) error {
 		// An earlier call, whose reply was lost, may have done it already.
 		rpctypes.ErrTooManyLearners, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist,
 		rpctypes.ErrMemberNotLearner, rpctypes.ErrMemberNotFound, rpctypes.ErrNotLeader,
+		// The member has not applied the revision to hash.
+		rpctypes.ErrFutureRev,
 	} {
 		if errors.Is(refusal, routine) {
 			return errors.WithMessage(ErrNotYet, refusal.Error())
@@ -172,8 +181,6 @@ func describe(err error) error {
 	s := status.Convert(err)
 	text := s.Message()
 	switch {
-	case s.Code() == codes.DeadlineExceeded:
-		return errors.Errorf("no answer within %s", callTimeout)
 	case strings.Contains(text, "dialing: "+errRefused.Error()):
 		return errRefused
 	case strings.Contains(text, "expired or is not yet valid"):

@@ -32,8 +32,7 @@ const (
 // Probe is what the planner needs of a member, and what only status shows.
 type Probe struct {
 	plan.Probe
-	Learner      bool
-	DatabaseSize int64
+	Learner bool
 	// CertificateExpiry is when the certificate ends that the member served this connection with.
 	CertificateExpiry time.Time
 }
@@ -76,7 +75,7 @@ func (c *Client) Probe(ctx context.Context) Probe {
 var alarmText = regexp.MustCompile(`memberID:\s*(\d+)\s+alarm:\s*([A-Z]{1,32})`)
 
 func fromStatus(reply *pb.StatusResponse) Probe {
-	p := Probe{Learner: reply.GetIsLearner(), DatabaseSize: reply.GetDbSize(), Probe: plan.Probe{
+	p := Probe{Learner: reply.GetIsLearner(), Probe: plan.Probe{
 		Answer:    plan.Answered,
 		ClusterID: plan.ID(reply.GetHeader().GetClusterId()),
 		MemberID:  plan.ID(reply.GetHeader().GetMemberId()),
@@ -84,6 +83,10 @@ func fromStatus(reply *pb.StatusResponse) Probe {
 		Version:   clip(reply.GetVersion()),
 		Committed: reply.GetRaftIndex(),
 		Applied:   reply.GetRaftAppliedIndex(),
+		Revision:  reply.GetHeader().GetRevision(),
+
+		StorageVersion: clip(reply.GetStorageVersion()),
+		Size:           reply.GetDbSize(), InUse: reply.GetDbSizeInUse(), Quota: reply.GetDbSizeQuota(),
 	}}
 	// The alarm call would give the same, but it is a write to the raft log.
 	for _, text := range reply.GetErrors() {

@@ -22,6 +22,8 @@ import (
 
 const (
 	caYears = 10
+	// agentCAYears outlasts any cluster: that CA is in the hosts' user data, and is not rotated.
+	agentCAYears = 100
 	// backdating lets a host whose clock is behind accept a new certificate.
 	backdating = time.Hour
 	minRSABits = 2048
@@ -53,23 +55,23 @@ func NewEtcdCA(name string, now time.Time) (KeyPair, error) {
 	if err != nil {
 		return KeyPair{}, err
 	}
-	return newCA(name, key, now)
+	return newCA(name, key, now, caYears)
 }
 
-// NewAgentCA makes a CA for ten years, with an ECDSA P-256 key.
+// NewAgentCA makes a CA for a hundred years, with an ECDSA P-256 key.
 func NewAgentCA(name string, now time.Time) (KeyPair, error) {
 	key, err := newECDSAKey()
 	if err != nil {
 		return KeyPair{}, err
 	}
-	return newCA(name, key, now)
+	return newCA(name, key, now, agentCAYears)
 }
 
-func newCA(name string, key crypto.Signer, now time.Time) (KeyPair, error) {
+func newCA(name string, key crypto.Signer, now time.Time, years int) (KeyPair, error) {
 	template := &x509.Certificate{
 		Subject:               subject(name),
 		NotBefore:             now.Add(-backdating),
-		NotAfter:              now.AddDate(caYears, 0, 0),
+		NotAfter:              now.AddDate(years, 0, 0),
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign | x509.KeyUsageDigitalSignature,
 		BasicConstraintsValid: true,
 		IsCA:                  true,
@@ -109,6 +111,9 @@ func (ca *CA) Fingerprint() string {
 	sum := sha256.Sum256(ca.chain[0].RawSubjectPublicKeyInfo)
 	return hex.EncodeToString(sum[:])
 }
+
+// Made is when the CA was made, if it is ours. Another may be up to an hour older.
+func (ca *CA) Made() time.Time { return ca.chain[0].NotBefore.Add(backdating) }
 
 // NotAfter is when the first certificate of the chain ends.
 func (ca *CA) NotAfter() time.Time {

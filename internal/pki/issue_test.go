@@ -28,8 +28,9 @@ func TestNewCAs(t *testing.T) {
 	for algorithm, pair := range map[x509.PublicKeyAlgorithm]KeyPair{
 		x509.RSA: must(NewEtcdCA(name, now)), x509.ECDSA: must(NewAgentCA(name, now)),
 	} {
+		years := map[x509.PublicKeyAlgorithm]int{x509.RSA: 10, x509.ECDSA: 100}[algorithm]
 		ca := must(ParseCA(pair, now.Add(-backdating)))
-		if c := ca.chain[0]; c.PublicKeyAlgorithm != algorithm || !ca.NotAfter().Equal(now.AddDate(10, 0, 0)) || c.Subject.CommonName != name[:64] {
+		if c := ca.chain[0]; c.PublicKeyAlgorithm != algorithm || !ca.NotAfter().Equal(now.AddDate(years, 0, 0)) || c.Subject.CommonName != name[:64] {
 			t.Errorf("got %s until %s", describe(pair.Certificate), ca.NotAfter())
 		}
 	}

@@ -55,6 +55,15 @@ func ParseCA(pair KeyPair, now time.Time) (*CA, error) {
 	return ca, nil
 }
 
+// ParseRetiredCA reads what Chain returned. The CA is only to be trusted: it has no key, and may have ended.
+func ParseRetiredCA(chain []byte) (*CA, error) {
+	certificates, err := parseCertificates(chain)
+	if err != nil {
+		return nil, err
+	}
+	return &CA{chain: certificates}, nil
+}
+
 // rehearse signs a certificate with the names and usages that every member needs, which finds constraints of any kind.
 func (ca *CA) rehearse(now time.Time) error {
 	template := leaf("rehearsal", x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth)

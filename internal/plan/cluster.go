@@ -26,6 +26,8 @@ type cluster struct {
 	fault Notice
 	// copying is true while new Machines copy a running member, and no member counts as out of date.
 	copying bool
+	// disputed is true if the last comparison found that voters hold different data.
+	disputed bool
 }
 
 // seat is a Machine, a member, or both.
@@ -46,6 +48,8 @@ type seat struct {
 	expired bool
 	// wanted Machines make up the replicas that the cluster converges on.
 	wanted bool
+	// corrupt is true if a majority of those that have a say hold other data than this voter.
+	corrupt bool
 }
 
 func (s *seat) voter() bool   { return s.member != nil && !s.member.Learner }
@@ -89,12 +93,10 @@ func survey(v *View) *cluster {
 		}
 	}
 	c.lowest = c.lowestVersion()
-	c.fault = c.Spec.Fault
-	if !c.fault.IsSet() {
-		c.fault = checkVersion(c.Spec.Version, c.lowest)
-	}
+	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.rolledBack(), c.safeguardFault())
 	failed := c.Record.Failure.Count > 0 && c.Record.Failure.Revision == c.Spec.Revision
-	c.copying = c.fault.IsSet() || (failed && c.repairAtStake())
+	c.copying = c.fault.IsSet() || c.unguarded() || (failed && c.repairAtStake())
+	c.judgeData()
 	c.chooseWanted()
 	return c
 }
@@ -180,7 +182,11 @@ func (c *cluster) chooseWanted() {
 		case s.Suspended:
 			s.wanted = true
 			room--
-		case !s.UpToDate && !c.copying:
+		case c.rejoining(s):
+			// It is as new to this cluster as the restore, and its time to join runs from there.
+			s.wanted, s.Created = true, c.Record.Restore.Since
+			room--
+		case !s.UpToDate && !c.copying && (!s.InPlace || !s.Ready):
 		case s.voter() || (s.Ready && !c.departed(s)):
 			s.wanted = !s.expired
 			room -= rank(s.wanted)

@@ -21,23 +21,38 @@ func (c *cluster) gate(step Step, subject *seat) Step {
 			continue
 		}
 		voters++
+		if s == subject && step.Action.interrupts() {
+			continue
+		}
 		if !s.healthy() {
 			absent = append(absent, s.Name)
 			continue
 		}
-		witness := *s.member
-		witness.ClientURL = s.ClientURL
-		step.Witnesses = append(step.Witnesses, witness)
+		step.Witnesses = append(step.Witnesses, s.witness())
 		// etcd judges a change by the age of the asked member's connections, so ask the oldest.
 		if step.Via == "" && s.voter() {
 			step.Via = s.ClientURL
 		}
 	}
+	if voters == 1 && step.Action.interrupts() && subject.healthy() {
+		step.Message += " It is the only member, so etcd does not serve meanwhile."
+		return step
+	}
 	if len(step.Witnesses) < quorumOf(voters) || step.Via == "" {
-		return wait(ReasonProtectingQuorum, fmt.Sprintf("Leaving %s as it is: after the change %d of %d voters would be healthy, and %d are needed. Bring back %s first.",
-			subject.Name, len(step.Witnesses), voters, quorumOf(voters), list(absent)))
+		remedy := "Bring back " + list(absent) + " first."
+		if len(absent) == 0 {
+			remedy = "Another member must join first."
+		}
+		return wait(ReasonProtectingQuorum, fmt.Sprintf("Leaving %s as it is: after the change %d of %d voters would be healthy, and %d are needed. %s",
+			subject.Name, len(step.Witnesses), voters, quorumOf(voters), remedy))
 	}
 	return step
+}
+
+func (s *seat) witness() Member {
+	witness := *s.member
+	witness.ClientURL = s.ClientURL
+	return witness
 }
 
 // remove takes a member out, if the gate and the clients allow it. A leader first hands over.
@@ -56,16 +71,16 @@ func (c *cluster) remove(s *seat, why string) Step {
 	if c.leader == nil {
 		return wait(ReasonWaitingForEtcd, fmt.Sprintf("Keeping %s: it leads, and must answer so that it can hand over first.", s.Name))
 	}
-	return c.moveLeader()
+	return c.moveLeader("leave")
 }
 
 // moveLeader prefers a member that stays, so that a rollout moves leadership once.
-func (c *cluster) moveLeader() Step {
+func (c *cluster) moveLeader(purpose string) Step {
 	heirs := c.all(func(s *seat) bool { return s != c.leader && s.voter() && s.healthy() })
-	stays := func(s *seat) int { return rank(s.wanted) + rank(s.replica()) + rank(s.live()) }
+	stays := func(s *seat) int { return rank(s.wanted) + rank(s.replica()) + rank(s.live()) - 4*rank(s.corrupt) }
 	heir := slices.MaxFunc(heirs, func(a, b *seat) int { return stays(a) - stays(b) })
 
-	step := on(heir, MoveLeader, ReasonMovingLeader, fmt.Sprintf("Moving leadership from %s, which is to leave, to %s.", c.leader.Name, heir.Name))
+	step := on(heir, MoveLeader, ReasonMovingLeader, fmt.Sprintf("Moving leadership from %s, which is to %s, to %s.", c.leader.Name, purpose, heir.Name))
 	step.Member, step.Via = heir.member.ID, c.leader.ClientURL
 	return c.gate(step, heir)
 }

@@ -34,7 +34,7 @@ func (c *cluster) judgeHealth(s *seat) {
 		s.since = s.UnhealthySince
 	}
 	timeout := c.Spec.UnhealthyTimeout
-	s.expired = timeout > 0 && !s.Suspended && !s.since.IsZero() && c.Now.Sub(s.since) >= timeout
+	s.expired = timeout > 0 && !s.Suspended && !c.comingBack(s) && !s.since.IsZero() && c.Now.Sub(s.since) >= timeout
 }
 
 func (c *cluster) ownProbe(s *seat) Probe {
@@ -103,30 +103,6 @@ func awaitHealth(c *cluster) []Step {
 	return steps
 }
 
-// reportAlarms only reports: an alarm stops writes on every member, so it is no reason to replace one.
-func reportAlarms(c *cluster) []Step {
-	if alarm := c.alarm(); alarm.IsSet() {
-		return []Step{{Action: Blocked, Notice: alarm}}
-	}
-	return nil
-}
-
-func (c *cluster) alarm() Notice {
-	if len(c.authority.Alarms) == 0 {
-		return Notice{}
-	}
-	alarm := c.authority.Alarms[0]
-	source := "member " + alarm.Member.String() + ", which has left the cluster"
-	if s := c.first(func(s *seat) bool { return s.member != nil && s.member.ID == alarm.Member }); s != nil {
-		source = s.Name
-	}
-	remedy := "Compare the members with etcdctl endpoint hashkv, delete the Machine of any that differs, and then run etcdctl alarm disarm."
-	if alarm.Type == "NOSPACE" {
-		remedy = "Compact and defragment, or raise quota-backend-bytes in extraArgs, and then run etcdctl alarm disarm."
-	}
-	return because(ReasonAlarm, fmt.Sprintf("etcd refuses writes because of a %s alarm from %s. %s", alarm.Type, source, remedy))
-}
-
 func reportNoQuorum(c *cluster) []Step {
 	_, outage := c.outage()
 	return []Step{{Action: Blocked, Notice: outage}}
@@ -138,7 +114,7 @@ func (c *cluster) outage() (Health, Notice) {
 	voters := c.all(func(s *seat) bool { return s.Ready || s.Name == c.Record.Seed })
 	if len(voters) == 0 {
 		return Unknown, because(ReasonUnreachable, "The cluster was initialised, but none of its Machines is left and no member answers. "+
-			"It is never initialised again: bring the Machines back, or delete this EtcdadmCluster and restore a backup into a new one.")
+			"It is never initialised again: bring the Machines back, or create an EtcdRestore from the Latest snapshot.")
 	}
 	var answer, silent []string
 	down := 0
@@ -153,10 +129,10 @@ func (c *cluster) outage() (Health, Notice) {
 	who := fmt.Sprintf("Answering: %s. Silent: %s. Nothing is changed meanwhile.", list(answer), list(silent))
 	if len(voters)-down < quorumOf(len(voters)) {
 		return Unhealthy, because(ReasonNoQuorum, fmt.Sprintf("etcd has no quorum, which takes %d of %d voters. %s "+
-			"Bring hosts or their network back; if they are gone for good, restore a backup.", quorumOf(len(voters)), len(voters), who))
+			"Bring hosts or their network back; if they are gone for good, create an EtcdRestore from a Survivor or the Latest snapshot.", quorumOf(len(voters)), len(voters), who))
 	}
 	return Unknown, because(ReasonUnreachable, "No member serves the manager a read, so etcd may or may not have quorum. "+who+
-		" Check the manager's route to port 2379, then the hosts; restore a backup only if they are gone for good.")
+		" Check the manager's route to port 2379, then the hosts; create an EtcdRestore, from a Survivor or the Latest snapshot, only if they are gone for good.")
 }
 
 func list(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }

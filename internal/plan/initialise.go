@@ -47,8 +47,13 @@ func initialise(c *cluster) []Step {
 	case !seed.wanted:
 		return nil
 	case c.quorum:
-		record.ClusterID = c.authority.ClusterID
+		if c.Recovery.Initial && !seed.Host.Agent {
+			break // only the agent knows where the restored cluster began
+		}
+		record.ClusterID, record.FirstRevision = c.authority.ClusterID, seed.Host.Restored.FirstRevision
 		return []Step{write(record, ReasonInitializing, fmt.Sprintf("Recording cluster %s, which %s has started.", record.ClusterID, seed.Name))}
+	case seed.Host.Stage == HostInstalled && c.Recovery.Initial:
+		return []Step{c.startFromSnapshot(seed)}
 	case seed.Host.Stage == HostInstalled:
 		return []Step{on(seed, StartSeed, ReasonInitializing, fmt.Sprintf("Starting the cluster on %s.", seed.Name))}
 	}

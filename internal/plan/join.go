@@ -39,6 +39,9 @@ func addLearner(c *cluster) []Step {
 	if voters > 1 && voters-len(absent) < quorumOf(voters+1) {
 		return nil // etcd would refuse; awaitHealth or a repair deals with the absent
 	}
+	if steps := c.checkDataBeforeJoin(); steps != nil {
+		return steps
+	}
 	var steps []Step
 	for _, s := range joiners {
 		if holder := c.holderOfAddress(s); holder != nil {
@@ -158,7 +161,7 @@ func (c *cluster) failedToJoin(s *seat) bool {
 func (c *cluster) refusal(s *seat) string {
 	var detail string
 	for attempt, setback := range c.Setbacks {
-		onHost := attempt.Action == Prepare || attempt.Action == StartSeed || attempt.Action == StartLearner
+		onHost := attempt.Action == Prepare || attempt.Action == StartSeed || attempt.Action == StartRestored || attempt.Action == StartLearner
 		if !setback.Routine && (attempt.Joiner == s.Name || (onHost && attempt.Machine == s.Name)) {
 			detail = max(detail, setback.Detail)
 		}

@@ -47,7 +47,7 @@ func (c *cluster) needsRoom() bool { return c.Spec.MaxSurge == 0 && c.lacksMachi
 
 // releaseSurplus picks the voter that stops being a replica.
 func releaseSurplus(c *cluster) []Step {
-	if !c.batchOver() {
+	if !c.batchOver() || c.disputed {
 		return nil
 	}
 	surplus := c.count((*seat).serving) - c.Spec.Replicas
@@ -90,6 +90,7 @@ func (c *cluster) leavesFirst(a, b *seat) int {
 	return cmp.Or(
 		rank(b.expired)-rank(a.expired),
 		rank(b.DeleteFirst)-rank(a.DeleteFirst),
+		rank(a.UpToDate || a.InPlace)-rank(b.UpToDate || b.InPlace),
 		rank(a.UpToDate)-rank(b.UpToDate),
 		rank(a.healthy())-rank(b.healthy()),
 		crowd(b)-crowd(a),
@@ -122,7 +123,9 @@ func removeLeavingVoters(c *cluster) []Step {
 	})
 	var steps []Step
 	for _, s := range leaving {
-		steps = append(steps, c.leave(s)...)
+		for _, step := range c.leave(s) {
+			steps = append(steps, c.checkDataBefore(step))
+		}
 		if slices.ContainsFunc(steps, Step.Acts) {
 			break // while etcd defers one removal it defers them all
 		}

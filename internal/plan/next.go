@@ -20,17 +20,27 @@ var newClusterRules = []rule{
 }
 
 // Without a linearizable read the membership is unknown, so nothing is made, removed or destroyed.
+// Expired certificates, or the restart of a sole member, may be the cause.
 var noQuorumRules = []rule{
 	adoptMachines,
+	renewCertificates,
+	finishRestart,
 	reportNoQuorum,
 }
 
 // With quorum. Membership comes before Machines because etcd's five-second clocks start with each join.
 var rules = []rule{
 	adoptMachines,
-	reportAlarms,
-	reportSpecFault,
+	fenceLatecomers,
+	renewCertificates,
+	finishRestart,
+	forgetRollback,
 	recordMembers,
+	removeCorruptMembers,
+	clearAlarms,
+	reportSpecFault,
+	takeSafeguard,
+	resetHosts,
 	advanceLearner,
 	evictLearner,
 	removeDeadVoters,
@@ -49,10 +59,17 @@ var rules = []rule{
 	createMachines,
 	discardLeftovers,
 	forgetFailedJoins,
+	finishRestore,
 	awaitHosts,
 	awaitHealth,
+	updateInPlace,
+	renewClientCertificate,
+	rotateCA,
 	awaitHandover,
 	reportSuspended,
+	updateAgents,
+	defragment,
+	compareNowAndThen,
 }
 
 // Next returns the first action that a rule wants. A rule that cannot act yields to the later ones;
@@ -89,6 +106,10 @@ func (c *cluster) rules() []rule {
 		return []rule{tearDown}
 	case c.Obstacle.IsSet():
 		return []rule{reportObstacle}
+	case c.nextRequest() != nil:
+		return []rule{admitRestore}
+	case c.restoring():
+		return restoreRules
 	case c.disposable() && c.ControlPlane.Fault.IsSet() && len(c.Machines) == 0:
 		return []rule{driveControlPlane}
 	case c.disposable():

@@ -23,7 +23,12 @@ type Report struct {
 	// Version is the lowest that a voter runs, or empty.
 	Version string
 
+	// Certificates is set while one needs attention.
+	Certificates Notice
+
 	Replicas, ReadyReplicas, UpToDateReplicas int
+	// Tolerated is how many more voters may fail, if there is quorum.
+	Tolerated int
 
 	// Members has one entry for each of View.Machines, in order.
 	Members []MemberReport
@@ -50,6 +55,8 @@ func Assess(v View) Report {
 	c := survey(&v)
 	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover(), Endpoints: c.announcement()}
 	r.Available, r.Availability = c.availability()
+	r.Certificates = c.certificateTrouble()
+	r.Tolerated = max(0, c.count(func(s *seat) bool { return s.voter() && s.healthy() })-quorumOf(c.count((*seat).voter)))
 	if !r.Fault.IsSet() {
 		r.Fault = v.ControlPlane.Fault
 	}
@@ -80,6 +87,8 @@ func (c *cluster) availability() (Health, Notice) {
 	switch {
 	case c.disposable():
 		return Unhealthy, because(ReasonNotInitialized, "The cluster has not been started yet.")
+	case !c.quorum && c.Record.Restore.Phase.stopped():
+		return Unhealthy, because(ReasonRestoring, fmt.Sprintf("etcd is stopped for the EtcdRestore %s.", c.Record.Restore.Name))
 	case !c.quorum:
 		return c.outage()
 	case len(c.authority.Alarms) > 0:
@@ -94,5 +103,5 @@ func (c *cluster) ready() bool {
 	fit := c.count(func(s *seat) bool { return s.serving() && s.Ownership == Owned && s.Ready && s.UpToDate && s.healthy() })
 	return fit == c.Spec.Replicas && c.count((*seat).replica) == fit &&
 		c.Record.ClusterID != 0 && c.ClientSecret && slices.Equal(c.servingURLs(), c.Record.Endpoints) &&
-		len(c.authority.Alarms) == 0 && !c.fault.IsSet() && c.Teardown == NoTeardown
+		len(c.authority.Alarms) == 0 && !c.fault.IsSet() && !c.disputed && !c.restoring() && c.Teardown == NoTeardown
 }

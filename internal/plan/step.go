@@ -36,6 +36,23 @@ const (
 	OfferEndpoints Action = "OfferEndpoints"
 	// WakeControlPlane tells the control plane that the client Secret exists.
 	WakeControlPlane Action = "WakeControlPlane"
+	// RecordUpdate writes on the Machine that its host runs Settings, and then writes Step.Record.
+	RecordUpdate Action = "RecordUpdate"
+	// TakeSnapshot makes the EtcdSnapshot of View.Safeguard, in place of a failed one.
+	TakeSnapshot Action = "TakeSnapshot"
+	// RenewClientSecret gives the API servers' Secrets a new certificate and the CAs to trust.
+	RenewClientSecret Action = "RenewClientSecret"
+	// RollControlPlane has every control-plane Machine replaced that is older than that certificate.
+	RollControlPlane Action = "RollControlPlane"
+	// ConfirmCredentials notes that no client has an earlier certificate.
+	ConfirmCredentials  Action = "ConfirmCredentials"
+	ClearCredentialsAck Action = "ClearCredentialsAck"
+	// AdvanceRotation takes the CA to its next Rotation.
+	AdvanceRotation Action = "AdvanceRotation"
+	// FindSnapshot looks up the source of Step.Record's restore, and writes the Record with it.
+	FindSnapshot Action = "FindSnapshot"
+	// ForgetMember makes the Machine an owned one that has never been a member.
+	ForgetMember Action = "ForgetMember"
 	// Finalize lets the EtcdadmCluster go.
 	Finalize Action = "Finalize"
 )
@@ -48,7 +65,39 @@ const (
 	StartSeed Action = "StartSeed"
 	// StartLearner starts the Machine's member, with Peers as the membership.
 	StartLearner Action = "StartLearner"
+	// RenewCertificates gives the Machine's member and agent new keys and certificates.
+	RenewCertificates Action = "RenewCertificates"
+	UpdateAgent       Action = "UpdateAgent"
+	// StageSettings has the host get Spec.Settings ready.
+	StageSettings Action = "StageSettings"
+	// RevertSettings takes a member that does not serve back from Settings.
+	RevertSettings Action = "RevertSettings"
+
+	// Rehearse asks each of Machines whether it could restore from its own data, and then writes Step.Record.
+	Rehearse Action = "Rehearse"
+	// SendSnapshot begins to stream the snapshot to the Machine, which prepares a cluster under Token from it.
+	SendSnapshot Action = "SendSnapshot"
+	// RestoreOwnData has the Machine prepare a cluster under Token from its fenced data.
+	RestoreOwnData Action = "RestoreOwnData"
+	// FenceHosts durably stops etcd on each of Machines, at the same time.
+	FenceHosts Action = "FenceHosts"
+	// StartRestored starts the cluster that the Machine has prepared under Token.
+	StartRestored Action = "StartRestored"
+	// ResetHost sets the Machine's fenced data aside, so that it can join.
+	ResetHost Action = "ResetHost"
 )
+
+// Actions that take the Machine's member out of service for a moment, if every one of Witnesses answers again just before.
+const (
+	// SwitchSettings restarts it with Settings.
+	SwitchSettings Action = "SwitchSettings"
+	// SwitchTrust restarts it with the CAs of Credentials.Trust.
+	SwitchTrust Action = "SwitchTrust"
+	// Defragment first writes Step.Record.
+	Defragment Action = "Defragment"
+)
+
+func (a Action) interrupts() bool { return a == SwitchSettings || a == SwitchTrust || a == Defragment }
 
 // Actions on etcd. Each is sent to Via, and only if every one of Witnesses answers again just before.
 const (
@@ -57,6 +106,10 @@ const (
 	// MoveLeader makes Member the leader.
 	MoveLeader   Action = "MoveLeader"
 	RemoveMember Action = "RemoveMember"
+	// Disarm clears Alarm.
+	Disarm Action = "Disarm"
+	// CompareHashes asks all of Witnesses, and changes nothing. Its result is the next View's Comparison.
+	CompareHashes Action = "CompareHashes"
 )
 
 // Notice is one reason and one sentence. They serve the condition, the event, the log and the tests alike.
@@ -78,6 +131,9 @@ type Step struct {
 	FailureDomain string
 	Like          string
 	Record        Record
+	Settings      string
+	Token         string
+	Alarm         Alarm
 
 	Member ID
 	Peers  []Member
@@ -92,7 +148,7 @@ type Step struct {
 // Acts reports whether the step asks for anything.
 func (s Step) Acts() bool { return s.Action != Done && s.Action != Wait && s.Action != Blocked }
 
-// Attempt identifies an action and its object. Prepare has one for each of its Machines.
+// Attempt identifies an action and its object. Prepare and FenceHosts have one for each of its Machines.
 type Attempt struct {
 	Action  Action
 	Machine string

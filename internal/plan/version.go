@@ -64,6 +64,11 @@ func (c *cluster) versionFits(s *seat) bool {
 	return s.Version == "" || !checkVersion(s.Version, c.lowest).IsSet()
 }
 
+// Opens tells whether an etcd release can start from a snapshot that another took.
+func Opens(release, snapshot string) bool {
+	return parseVersion(release).minor >= parseVersion(snapshot).minor
+}
+
 // checkVersion judges a new member's version by the lowest that runs. etcd itself admits any newer one.
 func checkVersion(wanted string, lowest version) Notice {
 	const field = "spec.etcdadmConfigSpec.cloudInitConfig.version"

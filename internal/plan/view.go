@@ -62,8 +62,16 @@ type View struct {
 	Probes map[string]Probe
 	// LeaderSees tells which members the leader has just heard from. It is nil if the leader did not say.
 	LeaderSees map[ID]bool
+	// Compacted is the revision that the history is compacted to. It is looked up only during an alarm.
+	Compacted int64
 	// StraysUnhealthySince carries Report.Strays' timers from the last pass.
 	StraysUnhealthySince map[ID]time.Time
+
+	Hosting     Hosting
+	Credentials Credentials
+	Comparison  Comparison
+	Safeguard   Safeguard
+	Recovery    Recovery
 
 	// Setbacks are actions that were tried a moment ago and are not to be tried yet again.
 	Setbacks map[Attempt]Setback
@@ -76,6 +84,8 @@ type Spec struct {
 	Version  string
 	// Revision identifies what new Machines are made from.
 	Revision string
+	// Settings identifies the part of that which a host can change in place.
+	Settings string
 	// FailureDomains are those that Machines may be put in, sorted.
 	FailureDomains []string
 	// UnhealthyTimeout and JoinTimeout turn their repair off when they are zero.
@@ -86,6 +96,8 @@ type Spec struct {
 	StableEndpoints []string
 	// Drain is how long whatever is behind the stable endpoints takes to follow a change of the members.
 	Drain time.Duration
+	// Defragment allows defragmentation.
+	Defragment bool
 	// Fault is set when no Machine can be made from the spec. Repair then copies a running member.
 	Fault Notice
 }
@@ -120,6 +132,16 @@ type ControlPlane struct {
 	Converged bool
 }
 
+// Hosting tells whether the manager's own API server keeps its state in this cluster.
+type Hosting int
+
+// The hostings.
+const (
+	HostingUnknown Hosting = iota
+	HostedElsewhere
+	SelfHosted
+)
+
 // Teardown tells whether the whole cluster is to go.
 type Teardown int
 
@@ -136,17 +158,27 @@ const (
 
 // Record is what must outlive status. It is written whole, by compare-and-swap.
 type Record struct {
-	// Seed is the Machine that starts the cluster under Token. Both may change until ClusterID is set.
+	// Seed is the Machine that starts the cluster under Token. Once ClusterID is set, only a restore changes the three.
 	Seed  string `json:"seed,omitempty"`
 	Token string `json:"token,omitempty"`
-	// ClusterID is set once. From then on the cluster is never initialised again.
+	// ClusterID means that the cluster is never initialised again.
 	ClusterID ID `json:"clusterID,omitempty"`
+	// FirstRevision is where a cluster began that was started on restored data.
+	FirstRevision int64 `json:"firstRevision,omitempty"`
 	// Endpoints is the published list, sorted.
 	Endpoints []string `json:"endpoints,omitempty"`
 	// Earlier are the lists published before it that a client may still have, oldest first.
 	Earlier [][]string `json:"earlier,omitempty"`
 	Failure Failure    `json:"failure,omitzero"`
 	Offer   Offer      `json:"offer,omitzero"`
+
+	Restart      Restart         `json:"restart,omitzero"`
+	Rollback     Rollback        `json:"rollback,omitzero"`
+	Defragmented Defragmentation `json:"defragmented,omitzero"`
+
+	Restore Restore `json:"restore,omitzero"`
+	// Outcomes keeps a restore from running twice. The newest is last.
+	Outcomes []Outcome `json:"outcomes,omitempty"`
 }
 
 // Offer counts how often one list had to be written into the control plane.
@@ -193,6 +225,10 @@ type Machine struct {
 	// Hooked is true while our pre-terminate hook protects the host.
 	Hooked   bool
 	UpToDate bool
+	// InPlace is true if it is out of date, and Spec.Settings alone would bring it up to date.
+	InPlace bool
+	// Infrastructure identifies its InfraMachine.
+	Infrastructure string
 	// DeleteFirst and Remediate are Cluster API's delete-machine and remediate-machine annotations.
 	DeleteFirst bool
 	Remediate   bool
@@ -225,6 +261,32 @@ type Host struct {
 	Stage Stage
 	// Detail says what is wrong, if anything, in the agent's or the network's own words.
 	Detail string
+
+	// Agent is true if the pinned agent answered. The fields from here on are its word.
+	Agent bool
+	// Outdated is true if the manager has another agent for it, which it has not rejected.
+	Outdated bool
+
+	// Expiry, Issuer and Trust are those of a member's certificates, as in Credentials.
+	Expiry        time.Time
+	Issuer, Trust string
+
+	// Settings are those that etcd is launched with. Reverted are the last that it was taken back from.
+	Settings              string
+	Reverted, RevertCause string
+	// Staged gets other settings ready, and Restored the data of the cluster with another token.
+	Staged, Restored Job
+	Fence            Fence
+}
+
+// Job is work that an agent does in the background.
+type Job struct {
+	// For names the settings or the token. It is empty if there is no job.
+	For   string
+	Done  bool
+	Error string
+	// Revision is that of restored data, and FirstRevision where the new cluster begins.
+	Revision, FirstRevision int64
 }
 
 // Stage tells how far a host has come.
@@ -288,6 +350,11 @@ type Probe struct {
 	Committed uint64
 	Applied   uint64
 	Alarms    []Alarm
+	Revision  int64
+	// StorageVersion follows the cluster's version. etcd 3.5 does not tell it.
+	StorageVersion string
+	// Size is that of the database file, of which InUse would be left by a defragmentation.
+	Size, InUse, Quota int64
 
 	// Members is set if Answer is Serving. It is sorted by ID.
 	Members []Member

@@ -48,6 +48,8 @@ type Plane struct {
 	Admin Identity
 	// Client acts as Admin, without a cache.
 	Client client.WithWatch
+	// StorageURL is the etcd behind the API server.
+	StorageURL string
 
 	opts    Options
 	scratch string
@@ -84,14 +86,13 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	if p.scratch, err = sandbox.TempDir("etcd-lab-plane-"); err != nil {
 		return err
 	}
-	etcd, err := p.startEtcd()
-	if err != nil {
+	if p.StorageURL, err = p.startEtcd(); err != nil {
 		return err
 	}
 	// The definitions are large, so they are parsed while the API server starts.
 	definitions := sync.OnceValues(p.readDefinitions)
 	go func() { _, _ = definitions() }()
-	if err := p.startAPIServer(ctx, etcd); err != nil {
+	if err := p.startAPIServer(ctx, p.StorageURL); err != nil {
 		return err
 	}
 	d, err := definitions()

@@ -1,0 +1,64 @@
+package controllers
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pkg/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// findSnapshot pins the source, so that a restore which resumes does not come upon a later one.
+func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
+	archive, found, err := p.shelf().open(ctx)
+	if err != nil {
+		p.memory.transfer.fail(p.transferKey(), err)
+		return nil
+	}
+	archive.Close()
+	record.Restore.Source = plan.Source{Name: found.Name, Version: found.Version, Time: found.TakenAt, Revision: found.Revision}
+	record.Restore.After = max(record.Restore.After, found.highest)
+	return p.writeRecord(ctx, record)
+}
+
+// sendSnapshot only begins the transfer, which may take far longer than a pass.
+func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) {
+	shelf, request, version := p.shelf(), p.restoreRequest(m, token), p.agentStatus(m).Install.Version
+	host := p.Network.Agent(p.memory.links.credentials, p.target(m))
+	p.memory.transfer.begin(ctx, p.transferKey(), func(ctx context.Context) error {
+		defer host.Close()
+		archive, found, err := shelf.open(ctx)
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		if !plan.Opens(version, found.Version) {
+			return final(errors.Errorf("the snapshot %s is from etcd %s, which %s cannot open: raise cloudInitConfig.version", found.Name, found.Version, version))
+		}
+		body, err := archive.Read(ctx, found.Description)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = body.Close() }()
+		request.Size, request.After = found.Size, max(request.After, found.highest)
+		return errors.WithMessage(host.Restore(ctx, request, body), "sending "+found.Name+" to "+request.Name)
+	})
+}
+
+func (p *pass) restoreRequest(m *clusterv1.Machine, token string) agent.RestoreRequest {
+	return agent.RestoreRequest{Token: token, Name: m.Name, PeerURL: peerURL(p.recordedAddress(m)), After: p.record.Restore.After}
+}
+
+// rehearse needs every survivor to be fit, since which of them has the most is known only once all are stopped.
+func (p *pass) rehearse(ctx context.Context, step plan.Step) error {
+	errs := p.onEach(step, func(m *clusterv1.Machine) error { return p.agentOf(m).Rehearse(ctx, agent.RehearseRequest{}) })
+	if i := slices.IndexFunc(step.Machines, func(name string) bool { return errs[plan.Attempt{Action: step.Action, Machine: name}] != nil }); i >= 0 {
+		name := step.Machines[i]
+		p.memory.transfer.fail(p.transferKey(), errors.WithMessage(errs[plan.Attempt{Action: step.Action, Machine: name}], name))
+		return nil
+	}
+	return p.writeRecord(ctx, step.Record)
+}

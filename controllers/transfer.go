@@ -1,0 +1,140 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
+)
+
+// transferPause is how long a failed transfer is shown before it is tried again.
+const transferPause = 5 * time.Second
+
+// transfer reads a restore's source beside the passes. It only feeds a host's staging area: it stops and starts nothing.
+type transfer struct {
+	// key names the token and the seed that it is for.
+	key    string
+	cancel context.CancelFunc
+	// pending delivers the outcome. It is nil once that has been taken.
+	pending chan error
+	err     error
+	ended   time.Time
+}
+
+func (t *transfer) begin(ctx context.Context, key string, work func(context.Context) error) {
+	t.stop()
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	pending := make(chan error, 1)
+	*t = transfer{key: key, cancel: cancel, pending: pending}
+	go func() { pending <- work(ctx) }()
+}
+
+func (t *transfer) fail(key string, err error) {
+	t.stop()
+	*t = transfer{key: key, err: err, ended: time.Now()}
+}
+
+func (t *transfer) stop() {
+	if t.cancel != nil {
+		t.cancel()
+	}
+	*t = transfer{}
+}
+
+// collect is called before the hosts are probed, so that a transfer is not seen to end before its host can say so.
+func (t *transfer) collect() {
+	select {
+	case t.err = <-t.pending:
+		t.pending, t.ended = nil, time.Now()
+	default:
+		if t.pending == nil && time.Since(t.ended) > transferPause {
+			t.stop()
+		}
+	}
+}
+
+// state gives up a transfer that is not for key.
+func (t *transfer) state(key string) plan.Transfer {
+	if t.key != key {
+		t.stop()
+	}
+	if t.err == nil {
+		return plan.Transfer{Running: t.pending != nil}
+	}
+	hopeless := errors.As(t.err, &finalError{}) || errors.Is(t.err, snapshot.ErrUnusable) || errors.Is(t.err, agent.ErrRefused)
+	return plan.Transfer{Error: t.err.Error(), Final: hopeless}
+}
+
+// finalError is one that another try would meet again.
+type finalError struct{ error }
+
+func final(err error) error { return finalError{err} }
+
+func (o *objects) transferKey() string {
+	if r := o.record.Restore; r.Name != "" {
+		return r.Token + "/" + r.Seed
+	}
+	return o.record.Token + "/" + o.record.Seed
+}
+
+// shelf says where the snapshot to restore is.
+type shelf struct {
+	stores     backup.Stores
+	namespace  string
+	storage    *etcdv1.Storage
+	encryption *etcdv1.Encryption
+	of         client.ObjectKey
+	// name is empty for the latest.
+	name string
+}
+
+func (p *pass) shelf() shelf {
+	spec := p.etcd.Spec.DeepCopy()
+	s := shelf{stores: p.Stores, namespace: p.etcd.Namespace, of: client.ObjectKeyFromObject(p.etcd), name: p.record.Restore.Source.Name}
+	if spec.Backup != nil {
+		s.storage, s.encryption = &spec.Backup.Storage, spec.Backup.Encryption
+	}
+	if initial := spec.InitialSnapshot; initial != nil && p.record.Restore.Name == "" {
+		s.storage, s.encryption, s.name = cmp.Or(initial.Storage, s.storage), cmp.Or(initial.Encryption, s.encryption), initial.Name
+		s.of = client.ObjectKey{Namespace: cmp.Or(initial.Namespace, s.of.Namespace), Name: cmp.Or(initial.EtcdClusterName, s.of.Name)}
+	}
+	return s
+}
+
+// stored is a snapshot, and the highest revision of any beside it.
+type stored struct {
+	snapshot.Description
+	highest int64
+}
+
+func (s shelf) open(ctx context.Context) (*snapshot.Archive, stored, error) {
+	if s.storage == nil {
+		return nil, stored{}, final(errors.New("the EtcdadmCluster has no spec.backup.storage to take a snapshot from"))
+	}
+	archive, err := s.stores.Open(ctx, s.namespace, *s.storage, s.encryption, s.of)
+	if err != nil {
+		return nil, stored{}, err
+	}
+	all, err := archive.List(ctx)
+	i := slices.IndexFunc(all, func(d snapshot.Description) bool { return s.name == "" || d.Name == s.name })
+	switch {
+	case err == nil && len(all) == 0:
+		err = final(errors.Errorf("the storage holds no snapshot of %s: check its prefix or path", s.of))
+	case err == nil && i < 0:
+		err = final(errors.Errorf("the storage holds no snapshot %s of %s: the latest is %s", s.name, s.of, all[0].Name))
+	}
+	if err != nil {
+		archive.Close()
+		return nil, stored{}, err
+	}
+	return archive, stored{all[i], slices.MaxFunc(all, func(a, b snapshot.Description) int { return cmp.Compare(a.Revision, b.Revision) }).Revision}, nil
+}

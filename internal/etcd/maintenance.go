@@ -1,0 +1,91 @@
+package etcd
+
+import (
+	"context"
+	"time"
+
+	"github.com/pkg/errors"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"google.golang.org/grpc"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// scanTimeout bounds the calls that go through the whole database.
+const scanTimeout = 25 * time.Second
+
+// Defragment blocks the member until it is done. etcd carries on if the call gives up.
+func (c *Client) Defragment(ctx context.Context) error {
+	return c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
+		return err
+	})
+}
+
+// Disarm clears one alarm on every member.
+func (c *Client) Disarm(ctx context.Context, alarm plan.Alarm) error {
+	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{
+			Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(alarm.Member), Alarm: pb.AlarmType(pb.AlarmType_value[alarm.Type]),
+		})
+		return err
+	})
+}
+
+// Hash is that of a member's keys. Two are comparable only if their Span is equal.
+type Hash struct {
+	Value uint32
+	Span  Span
+}
+
+// Span is the history that a Hash covers.
+type Span struct{ Compacted, Revision int64 }
+
+// Hash covers the keys up to a revision. If that is compacted, as it is in a cluster that has been idle since,
+// it covers the member's latest.
+func (c *Client) Hash(ctx context.Context, revision int64) (hash Hash, err error) {
+	err = c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
+		reply, err := pb.NewMaintenanceClient(conn).HashKV(ctx, &pb.HashKVRequest{Revision: revision})
+		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
+			reply, err = pb.NewMaintenanceClient(conn).HashKV(ctx, &pb.HashKVRequest{})
+			revision = reply.GetHeader().GetRevision()
+		}
+		hash = Hash{Value: reply.GetHash(), Span: Span{Compacted: reply.GetCompactRevision(), Revision: revision}}
+		return err
+	})
+	return hash, err
+}
+
+// Compacted finds the revision that the history is compacted to, between 1 and latest. No call tells it outright.
+func (c *Client) Compacted(ctx context.Context, latest int64) (int64, error) {
+	low, high := int64(1), latest
+	for low < high {
+		middle := low + (high-low)/2
+		err := c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+			_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}, Revision: middle, Serializable: true, CountOnly: true})
+			return err
+		})
+		switch {
+		case errors.Is(err, rpctypes.ErrCompacted):
+			low = middle + 1
+		case err == nil:
+			high = middle
+		default:
+			return 0, err
+		}
+	}
+	return low, nil
+}
+
+// Modified is the revision at which a key was last written, or zero. The value is not read.
+func (c *Client) Modified(ctx context.Context, key string) (revision int64, err error) {
+	err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
+		reply, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte(key), KeysOnly: true})
+		if kvs := reply.GetKvs(); len(kvs) > 0 {
+			revision = kvs[0].ModRevision
+		}
+		return err
+	})
+	return revision, err
+}

@@ -1,0 +1,181 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+)
+
+// caNotice is how long before its end a CA is announced.
+const caNotice = 365 * 24 * time.Hour
+
+// Credentials is the state of the CA and of the API servers' certificate.
+type Credentials struct {
+	// Issuer identifies the CA that is to sign the members' certificates, and Trust the CAs that they are to accept.
+	Issuer, Trust string
+	CAExpiry      time.Time
+	// RenewBefore is how long before its end a certificate is renewed.
+	RenewBefore time.Duration
+	Rotation    Rotation
+	// OwnCA is true if a person brought the CA, and so must bring the next.
+	OwnCA bool
+	// NextFault says why the next CA that a person brought cannot be used.
+	NextFault string
+
+	// ClientExpiry is when the certificate in the client Secret ends. ClientStale is true if that was issued for other CAs.
+	ClientExpiry time.Time
+	ClientStale  bool
+	// HeldExpiry is when the oldest earlier certificate ends that a client may still hold. It is zero if there is none.
+	HeldExpiry time.Time
+	// Renewed is from when on a new Machine is sure to get the new certificate.
+	Renewed time.Time
+	// Rolling is true once the control plane has been asked to replace the Machines that hold one, and Rolled once it has.
+	Rolling, Rolled bool
+	// Acknowledged is a person's word that every client has the new one.
+	Acknowledged bool
+}
+
+// Rotation is a stage in replacing the CA. After the last, only the new CA is trusted.
+type Rotation int
+
+// The stages, in order.
+const (
+	NoRotation Rotation = iota
+	RotationDue
+	// Introducing trusts both CAs. The old one signs for the members, and the new one for the clients.
+	Introducing
+	// Reissuing trusts both, and the new one signs for all.
+	Reissuing
+)
+
+// Due is true for a certificate that is near its end, unless the CA could not sign a longer one.
+func (c Credentials) Due(expiry, now time.Time) bool {
+	return !expiry.IsZero() && expiry.Sub(now) <= c.RenewBefore && expiry.Before(c.CAExpiry)
+}
+
+func (c *cluster) needsRenewal(s *seat) bool {
+	h := s.Host
+	return h.Agent && !h.Expiry.IsZero() && (h.Stage == HostRunning || h.Stage == HostStopped) && !c.departed(s) &&
+		(c.Credentials.Due(h.Expiry, c.Now) || h.Issuer != c.Credentials.Issuer)
+}
+
+// renewCertificates needs no quorum, as it restarts nothing, and expired certificates may be why there is none.
+func renewCertificates(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.all(c.needsRenewal) {
+		steps = append(steps, on(s, RenewCertificates, ReasonRenewingCertificates, fmt.Sprintf("Renewing the certificates of %s.", s.Name)))
+	}
+	return steps
+}
+
+// distrustful is a member that is not known to trust exactly the CAs that it should.
+func (c *cluster) distrustful(s *seat) bool {
+	return s.member != nil && s.Host.Trust != c.Credentials.Trust
+}
+
+// renewClientCertificate renews the API servers' certificate and has them take it up. Their hosts read it only once.
+func renewClientCertificate(c *cluster) []Step {
+	k := c.Credentials
+	held := !k.HeldExpiry.IsZero()
+	act := func(action Action, reason Reason, message string) []Step {
+		return []Step{{Action: action, Notice: because(reason, message)}}
+	}
+	switch {
+	case held && (k.Acknowledged || k.Rolled || c.Spec.Handover == None):
+		return act(ConfirmCredentials, ReasonHandedOver, "No client is waited for to load the API server's certificate any more.")
+	case k.Acknowledged:
+		return act(ClearCredentialsAck, ReasonCleaningUp, "Removing the credentials-loaded annotation, so that it counts for no later certificate.")
+	case !c.ClientSecret:
+		return nil
+	case (k.ClientStale || k.Due(k.ClientExpiry, c.Now)) && (k.Rotation != Introducing || c.first(c.distrustful) == nil):
+		return act(RenewClientSecret, ReasonRenewingCertificates, "Renewing the API server's client certificate.")
+	case !held:
+		return nil
+	case c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet() && !k.Rolling && !c.Now.Before(k.Renewed):
+		return act(RollControlPlane, ReasonHandingOver, "Rolling the control plane, so that its API servers get the new certificate.")
+	case c.Now.After(k.HeldExpiry):
+		return []Step{{Action: Blocked, Notice: c.clientTrouble()}}
+	case c.Spec.Handover == Automatic || k.Rotation != NoRotation:
+		return []Step{{Action: Wait, Notice: c.clientTrouble()}}
+	}
+	return nil
+}
+
+func (c *cluster) clientTrouble() Notice {
+	const acknowledge = "then set the annotation etcdcluster.cluster.x-k8s.io/credentials-loaded on the EtcdadmCluster."
+	end := timestamp(c.Credentials.HeldExpiry)
+	switch {
+	case c.Now.After(c.Credentials.HeldExpiry):
+		return because(ReasonClientCertificateExpired, fmt.Sprintf("An API server may hold a certificate that ended at %s, and without etcd it cannot be rolled. "+
+			"Copy the Secrets <cluster>-apiserver-etcd-client and <cluster>-etcd to every control-plane host as docs/certificates.md shows, and %s", end, acknowledge))
+	case c.Spec.Handover == Automatic:
+		return because(ReasonWaitingForClients, fmt.Sprintf("The control plane is being rolled for its new certificate, and must be done by %s. If that stalls, read its conditions.", end))
+	}
+	return because(ReasonWaitingForClients, fmt.Sprintf("The API server's certificate was renewed. Before %s, have every client load the Secrets "+
+		"<cluster>-apiserver-etcd-client and <cluster>-etcd, and %s", end, acknowledge))
+}
+
+// rotateCA never lets a certificate be used before all trust its CA, nor a CA be dropped while one is in use.
+func rotateCA(c *cluster) []Step {
+	k := c.Credentials
+	advance := func(message string) []Step {
+		return []Step{{Action: AdvanceRotation, Notice: because(ReasonRotatingCA, message)}}
+	}
+	if due := c.all(func(s *seat) bool { return s.voter() && s.Host.Trust != "" && c.distrustful(s) && !s.Suspended }); len(due) > 0 {
+		return append(c.beginRestart(due, Restart{Trust: k.Trust}), wait(ReasonRotatingCA, fmt.Sprintf("Waiting for every member to be a healthy voter, to restart %s.", due[0].Name)))
+	}
+	switch {
+	case k.Rotation == NoRotation:
+		return nil
+	case k.nextCANeeded().IsSet():
+		return []Step{{Action: Blocked, Notice: k.nextCANeeded()}}
+	case k.Rotation == RotationDue:
+		return advance("Making the next CA.")
+	}
+	if s := c.first(func(s *seat) bool {
+		return c.distrustful(s) || (k.Rotation == Reissuing && s.member != nil && s.Host.Issuer != k.Issuer)
+	}); s != nil {
+		return []Step{wait(ReasonRotatingCA, fmt.Sprintf("Waiting for %s to take up the new CA. That takes an agent that answers, and no spec.suspend.", s.Name))}
+	}
+	switch {
+	case !c.calm() || k.ClientStale || !k.HeldExpiry.IsZero():
+		return []Step{wait(ReasonRotatingCA, "Waiting for every member to be healthy, and for the clients to have the new CA.")}
+	case k.Rotation == Introducing:
+		return advance("Signing with the new CA: every member and client trusts it.")
+	}
+	return advance("Dropping the old CA: no certificate of it is in use.")
+}
+
+func (c Credentials) nextCANeeded() Notice {
+	const remedy = "Put the next CA in the Secret <cluster>-managed-etcd as next.crt and next.key"
+	switch {
+	case c.NextFault != "":
+		return because(ReasonNextCANeeded, remedy+". "+c.NextFault)
+	case c.Rotation == RotationDue && c.OwnCA:
+		return because(ReasonNextCANeeded, "spec.certificates.rotateCAAfter: the provider did not make this CA, so it does not choose the next. "+
+			remedy+", or set the annotation etcdcluster.cluster.x-k8s.io/generate-ca=true on the EtcdadmCluster.")
+	}
+	return Notice{}
+}
+
+// certificateTrouble is the most urgent thing to say about the certificates.
+func (c *cluster) certificateTrouble() Notice {
+	k := c.Credentials
+	untrusting := c.first(func(s *seat) bool { return s.Host.Trust != "" && c.distrustful(s) })
+	switch s := c.first(c.needsRenewal); {
+	case !k.HeldExpiry.IsZero():
+		return c.clientTrouble()
+	case k.nextCANeeded().IsSet():
+		return k.nextCANeeded()
+	case k.Rotation != NoRotation || untrusting != nil || k.ClientStale:
+		return because(ReasonRotatingCA, "The CA is being replaced.")
+	case s != nil:
+		return because(ReasonRenewingCertificates, fmt.Sprintf("The certificates of %s end at %s.", s.Name, timestamp(s.Host.Expiry)))
+	case k.Due(k.ClientExpiry, c.Now):
+		return because(ReasonRenewingCertificates, fmt.Sprintf("The API server's certificate ends at %s.", timestamp(k.ClientExpiry)))
+	case !k.CAExpiry.IsZero() && k.CAExpiry.Sub(c.Now) <= caNotice:
+		return because(ReasonCAExpiring, fmt.Sprintf("The CA ends at %s, and every certificate with it. Set spec.certificates.rotateCAAfter well before then.", timestamp(k.CAExpiry)))
+	}
+	return Notice{}
+}
+
+func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

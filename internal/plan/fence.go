@@ -1,0 +1,230 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Fence is an agent's word that it has durably stopped etcd, for the restore with Token.
+type Fence struct {
+	Token string
+	// Lifted is true once the host has set its old data aside, and may run a member of the new cluster.
+	Lifted bool
+	// Revision is that of the old data, which was last written at Modified. It is not known while Measuring.
+	Revision  int64
+	Modified  time.Time
+	Measuring bool
+}
+
+func (f Fence) holds() bool                 { return f.Token != "" && !f.Lifted }
+func (f Fence) liftedFor(token string) bool { return f.Token == token && f.Lifted }
+
+func (c *cluster) wasOld(s *seat) bool {
+	return slices.ContainsFunc(c.Record.Restore.Old, func(old OldHost) bool { return old.Name == s.Name })
+}
+
+func (c *cluster) poweredOff(name string) bool {
+	r := c.request(c.Record.Restore.Name)
+	return r != nil && slices.Contains(r.PoweredOff, name)
+}
+
+// beginFencing hands step the Record that lists every host which may run a member. The seed is among them whatever it
+// runs, so that a later restore fences what this one starts. A member without a Machine cannot be fenced.
+func (c *cluster) beginFencing(step func(Record) Step) Step {
+	strays := slices.Collect(maps.Keys(c.StraysUnhealthySince))
+	if c.quorum {
+		strays = nil
+		for _, s := range c.all(func(s *seat) bool { return s.stray }) {
+			strays = append(strays, s.MemberID)
+		}
+	}
+	slices.Sort(strays)
+	for _, id := range strays {
+		if !c.poweredOff(id.String()) {
+			return blocked(ReasonStrayMember, fmt.Sprintf("Member %s has no Machine, so the restore cannot fence it. "+
+				"Stop it for good, and add %s to the EtcdRestore's spec.fencing.poweredOff.", id, id))
+		}
+	}
+
+	record := c.Record
+	r := &record.Restore
+	r.Phase, r.Since, r.Old = Fencing, c.Now, slices.Clone(r.Old)
+	for _, s := range c.all(func(s *seat) bool { return !s.stray && !c.wasOld(s) }) {
+		if hasJoined(s) || s.member != nil || s.Name == r.Seed || s.Name == c.Record.Seed || len(s.OtherPeerURLs) > 0 {
+			r.Old = append(r.Old, OldHost{Name: s.Name, Infrastructure: s.Infrastructure})
+		}
+	}
+	for _, p := range c.Probes {
+		r.After = max(r.After, p.Revision)
+	}
+	return step(record)
+}
+
+// fenceOldHosts lets nothing start while an old member could serve, because clients never check the cluster ID.
+// No host is destroyed until the data to start from is ready.
+func fenceOldHosts(c *cluster) []Step {
+	record := c.Record
+	r := &record.Restore
+	if r.Phase != Fencing {
+		return c.fenceReturned()
+	}
+	r.Old = slices.Clone(r.Old)
+	var reachable, silent []*seat
+	for i, old := range r.Old {
+		switch s := c.first(func(s *seat) bool { return s.Name == old.Name }); {
+		case s == nil || old.Fenced:
+		case s.Host.Fence.Token == r.Token:
+			r.Old[i].Fenced = true
+		case s.Host.Agent:
+			reachable = append(reachable, s)
+			silent = append(silent, s) // until it has said so
+		default:
+			silent = append(silent, s)
+		}
+	}
+	if steps := c.fence(reachable, r.Token); len(steps) > 0 {
+		return steps
+	}
+
+	steps := c.readySeed()
+	if steps == nil {
+		steps = c.awaitUnfenced(silent, reachable)
+	}
+	if len(steps) == 0 {
+		seed := c.seed()
+		r.Phase, r.Since, r.Source.Revision, r.After = Starting, c.Now, seed.Host.Restored.Revision, max(r.After, seed.Host.Restored.FirstRevision)
+		record.Seed = seed.Name
+		return []Step{write(record, ReasonFencing, "Every old host is fenced.")}
+	}
+	if !slices.Equal(r.Old, c.Record.Restore.Old) {
+		return []Step{write(record, ReasonCleaningUp, "Recording which hosts are fenced.")}
+	}
+	return steps
+}
+
+// fence leaves out the hosts on which it has just failed.
+func (c *cluster) fence(hosts []*seat, token string) []Step {
+	var names []string
+	for _, s := range hosts {
+		if _, held := c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}]; !held {
+			names = append(names, s.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	return []Step{{Action: FenceHosts, Machines: names, Token: token, Notice: because(ReasonFencing, fmt.Sprintf("Stopping the old etcd on %s for good.", list(names)))}}
+}
+
+// readySeed returns nil once the seed has the data of the new cluster.
+func (c *cluster) readySeed() []Step {
+	r, seed := c.Record.Restore, c.seed()
+	if r.Source.Survivor {
+		fenced := c.all(func(s *seat) bool { return s.live() && s.Host.Fence.Token == r.Token })
+		if i := slices.IndexFunc(fenced, func(s *seat) bool { return s.Host.Fence.Measuring }); i >= 0 {
+			return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to tell how far its data goes.", fenced[i].Name))}
+		}
+		best := Source{Revision: r.Source.Revision * int64(rank(seed != nil))}
+		for _, s := range fenced {
+			if f := s.Host.Fence; f.Revision > best.Revision {
+				best = Source{Survivor: true, Name: s.Name, Revision: f.Revision, Time: f.Modified}
+			}
+		}
+		if best.Name != "" {
+			record := c.Record
+			record.Restore.Seed, record.Restore.Source = best.Name, best
+			return []Step{write(record, ReasonRestoring, fmt.Sprintf("Choosing %s, whose data goes furthest, to revision %d.", best.Name, best.Revision))}
+		}
+	}
+	if seed == nil {
+		return c.giveUp("No fenced host that answers has data.")
+	}
+	switch job := seed.Host.Restored; {
+	case !seed.Host.Agent:
+		return []Step{awaitSeed(seed)}
+	case job.For == r.Token && job.Done:
+		return nil
+	case job.For == r.Token && job.Error != "":
+		return c.giveUp(sentence(seed.Name + " cannot restore the data: " + job.Error))
+	case job.For == r.Token:
+		return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to restore the data.", seed.Name))}
+	case !r.Source.Survivor:
+		return []Step{c.sendSnapshot(seed, r.Token)}
+	}
+	step := on(seed, RestoreOwnData, ReasonRestoring, fmt.Sprintf("Restoring from the data of %s.", seed.Name))
+	step.Token = r.Token
+	return []Step{step}
+}
+
+// awaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
+// A host whose agent answers is never destroyed.
+func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
+	var timeout time.Duration
+	if request := c.request(c.Record.Restore.Name); request != nil {
+		timeout = request.FenceTimeout
+	}
+	const remedy = "If the host is off for good, name it in the EtcdRestore's spec.fencing.poweredOff."
+	var steps []Step
+	for _, s := range unfenced {
+		switch {
+		case slices.Contains(reachable, s):
+			steps = append(steps, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be fenced, which is tried again: %s", s.Name, c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}].Detail)))
+		case c.poweredOff(s.Name):
+			steps = append(steps, destroy(s, ReasonFencing, "it is powered off")...)
+		case s.Deleting || (timeout > 0 && c.Now.Sub(c.Record.Restore.Since) >= timeout):
+			steps = append(steps, destroy(s, ReasonFencing, "it cannot be told to stop etcd")...)
+			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the host of %s is gone. %s", s.Name, remedy)))
+		case timeout > 0:
+			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. Its agent has %s to answer, and then its Machine is deleted. %s", s.Name, timeout, remedy)))
+		default:
+			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced, and its agent does not answer. Bring it back, or delete its Machine. %s", s.Name, remedy)))
+		}
+	}
+	for _, name := range c.Recovery.Standing {
+		if !c.poweredOff(name) {
+			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the InfraMachine of %s is gone. %s", name, remedy)))
+		}
+	}
+	// Whatever was declared, a member that answers is not off.
+	for _, url := range slices.Sorted(maps.Keys(c.Probes)) {
+		if p := c.Probes[url]; p.Answer >= Answered && p.ClusterID == c.Record.ClusterID {
+			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts while a member of the old cluster answers at %s.", url)))
+		}
+	}
+	return steps
+}
+
+// destroy takes the next step towards the end of a Machine, whatever its host runs.
+func destroy(s *seat, reason Reason, why string) []Step {
+	switch {
+	case !s.Deleting:
+		return []Step{on(s, DeleteMachine, reason, fmt.Sprintf("Deleting %s: %s.", s.Name, why))}
+	case s.Hooked:
+		return []Step{on(s, Unhook, reason, fmt.Sprintf("Letting %s go: %s.", s.Name, why))}
+	}
+	return nil
+}
+
+// fenceReturned stops a host that was declared to be off, and is on again before the new cluster is recorded.
+func (c *cluster) fenceReturned() []Step {
+	r := c.Record.Restore
+	return c.fence(c.all(func(s *seat) bool {
+		return r.Phase == Starting && s.Deleting && c.wasOld(s) && s.Host.Agent && s.Host.Fence.Token != r.Token
+	}), r.Token)
+}
+
+// fenceLatecomers does the same afterwards, for as long as the Machine's deletion hangs.
+func fenceLatecomers(c *cluster) []Step {
+	var restored time.Time
+	for _, o := range c.Record.Outcomes {
+		if o.Failure == "" {
+			restored = o.At
+		}
+	}
+	return c.fence(c.all(func(s *seat) bool {
+		return s.Deleting && c.departed(s) && s.AddedAt.Before(restored) && s.Host.Agent && !s.Host.Fence.holds()
+	}), cmp.Or(c.Record.Token, c.Token))
+}

@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// Rollback names settings that a member did not come back with. They are not tried again while the spec asks for them.
+type Rollback struct {
+	Settings string `json:"settings"`
+	Machine  string `json:"machine"`
+	Cause    string `json:"cause"`
+}
+
+func (c *cluster) rolledBack() Notice {
+	r := c.Record.Rollback
+	if r.Settings == "" || r.Settings != c.Spec.Settings {
+		return Notice{}
+	}
+	return because(ReasonRolledBack, fmt.Sprintf("spec.etcdadmConfigSpec: %s did not come back with these settings, and was rolled back. %s "+
+		"Correct them or, to try them again, undo the change and make it anew.", r.Machine, sentence(cmp.Or(r.Cause, "etcd ran, but did not serve"))))
+}
+
+func forgetRollback(c *cluster) []Step {
+	if c.Record.Rollback.Settings == "" || c.rolledBack().IsSet() {
+		return nil
+	}
+	record := c.Record
+	record.Rollback = Rollback{}
+	return []Step{write(record, ReasonCleaningUp, "Forgetting the rollback: the spec asks for other settings.")}
+}
+
+func (c *cluster) dueInPlace(s *seat) bool {
+	return s.InPlace && s.wanted && s.voter() && !s.Suspended && !c.copying
+}
+
+func (c *cluster) staged(s *seat) bool {
+	return s.Host.Staged.For == c.Spec.Settings && s.Host.Staged.Done && s.Host.Reverted != c.Spec.Settings
+}
+
+// updateInPlace restarts no member until every host has the new settings ready.
+func updateInPlace(c *cluster) []Step {
+	due := c.all(c.dueInPlace)
+	var acts, failed, waits []Step
+	for _, s := range due {
+		switch job := s.Host.Staged; {
+		case s.Name == c.Record.Restart.Machine:
+		case !s.Host.Agent:
+			waits = append(waits, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for the agent of %s, to update it in place. %s "+
+				"If it is gone, delete the Machine.", s.Name, sentence(s.Host.Detail))))
+		case s.Host.Settings == c.Spec.Settings:
+			acts = append(acts, recordUpdate(s, c.Record))
+		case job.For != c.Spec.Settings || s.Host.Reverted == c.Spec.Settings:
+			acts = append(acts, on(s, StageSettings, ReasonUpdatingInPlace, fmt.Sprintf("Staging etcd %s and its settings on %s.", c.Spec.Version, s.Name)))
+		case job.Error != "":
+			failed = append(failed, wait(ReasonInstallFailed, fmt.Sprintf("No member is restarted: %s cannot stage the new settings. %s", s.Name, sentence(job.Error))))
+		case !job.Done:
+			waits = append(waits, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s to stage etcd %s.", s.Name, c.Spec.Version)))
+		}
+	}
+	if steps := append(append(acts, failed...), waits...); len(steps) > 0 {
+		return steps
+	}
+	return c.beginRestart(due, Restart{Settings: c.Spec.Settings})
+}
+
+func recordUpdate(s *seat, record Record) Step {
+	step := on(s, RecordUpdate, ReasonUpdatingInPlace, fmt.Sprintf("%s runs the new settings.", s.Name))
+	step.Settings, step.Record = s.Host.Settings, record
+	return step
+}
+
+// judgeSwitch is for the member that was restarted with other settings. The record is the one to write if that went well.
+func (c *cluster) judgeSwitch(s *seat, record Record) Step {
+	r := c.Record.Restart
+	// Without quorum a member serves nothing whatever its settings, unless it is the only one.
+	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1)
+	switch {
+	case c.proven(s):
+		return recordUpdate(s, record)
+	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < restartPatience):
+		return c.awaitReturn(s)
+	case c.outgrown(parseVersion(r.From)):
+		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",
+			s.Name, r.From, s.verdict.Message))
+	}
+	step := on(s, RevertSettings, ReasonRollingBack, fmt.Sprintf("Rolling %s back, which did not come back with the new settings. %s", s.Name, s.verdict.Message))
+	step.Settings = r.Settings
+	return step
+}
+
+// outgrown is true once the cluster's version has risen above that of a member. It rises when the last has left it.
+func (c *cluster) outgrown(old version) bool {
+	return parseVersion(c.authority.StorageVersion).minor > old.minor
+}
+
+// updateAgents goes on only while every agent answers, so that a bad one reaches one host at a time.
+func updateAgents(c *cluster) []Step {
+	s := c.first(func(s *seat) bool { return s.live() && s.voter() && s.Host.Outdated && !s.Suspended })
+	silent := func(s *seat) bool {
+		return s.live() && s.voter() && s.Host.Stage == HostSilent && len(s.OtherPeerURLs) == 0
+	}
+	if s == nil || !c.calm() || c.first(silent) != nil {
+		return nil
+	}
+	return []Step{on(s, UpdateAgent, ReasonUpdatingAgent, fmt.Sprintf("Updating the agent on %s.", s.Name))}
+}

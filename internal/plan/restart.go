@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// restartOffer is how long a recorded restart may wait to begin. Its patience runs from the record, so a late one is recorded anew.
+	restartOffer = 30 * time.Second
+	// restartProof is how long after a restart a member must still serve, before the next is touched.
+	restartProof = 2 * time.Second
+	// restartPatience is how long a member that runs may take to serve again.
+	restartPatience = 2 * time.Minute
+)
+
+// Restart is the one member that may be restarted now. It is recorded first, so that after a crash of the manager
+// the member is seen through before any other is touched.
+type Restart struct {
+	Machine string `json:"machine"`
+	// It is for either Settings or Trust.
+	Settings string `json:"settings,omitempty"`
+	Trust    string `json:"trust,omitempty"`
+	// From is the etcd version before it.
+	From string    `json:"from"`
+	At   time.Time `json:"at"`
+}
+
+func (r Restart) reason() Reason {
+	if r.Settings != "" {
+		return ReasonUpdatingInPlace
+	}
+	return ReasonRotatingCA
+}
+
+// comingBack exempts a member from repair for as long as a restart, and then a rollback, may take.
+func (c *cluster) comingBack(s *seat) bool {
+	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.At) < restartPatience+restartOffer
+}
+
+// calm is true if every member is a healthy voter, and none is on its way in or through a restart.
+func (c *cluster) calm() bool {
+	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && c.first(func(s *seat) bool {
+		return s.joining() || (s.member != nil && (s.learner() || !s.healthy()))
+	}) == nil
+}
+
+// nextToInterrupt takes the followers first.
+func (c *cluster) nextToInterrupt(due []*seat) *seat {
+	return slices.MinFunc(due, func(a, b *seat) int { return rank(a == c.leader) - rank(b == c.leader) })
+}
+
+// beginRestart records the restart of one of the due members, if it could be carried out now.
+func (c *cluster) beginRestart(due []*seat, restart Restart) []Step {
+	if len(due) == 0 || !c.calm() || c.disputed {
+		return nil
+	}
+	s := c.nextToInterrupt(due)
+	restart.Machine, restart.From, restart.At = s.Name, s.probe.Version, c.Now
+	if step := c.restart(s, restart); !step.Action.interrupts() {
+		return []Step{step}
+	}
+	record := c.Record
+	record.Restart = restart
+	return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s is next to restart.", s.Name))}
+}
+
+// restart is the gated step itself, or what must come before it.
+func (c *cluster) restart(s *seat, r Restart) Step {
+	step := on(s, SwitchTrust, r.reason(), fmt.Sprintf("Restarting %s with the CAs that it is to trust.", s.Name))
+	if r.Settings != "" {
+		step = on(s, SwitchSettings, r.reason(), fmt.Sprintf("Restarting %s with the new settings and etcd %s.", s.Name, c.Spec.Version))
+		step.Settings = r.Settings
+	}
+	sole := c.count((*seat).voter) == 1
+	switch {
+	case sole && c.Hosting == SelfHosted:
+		return blocked(ReasonSelfHosted, fmt.Sprintf("%s must restart, but it is the only member, and the manager's own API server runs on it. Raise spec.replicas to 3.", s.Name))
+	case sole && c.Hosting == HostingUnknown:
+		return wait(ReasonWaitingForEtcd, "Waiting to learn whether the manager's own API server runs on this etcd.")
+	case !sole && c.lastOnAList(s):
+		return wait(ReasonWaitingForHandover, fmt.Sprintf("Not restarting %s: a client lists it and no other healthy member. %s", s.Name, c.handoverRemedy()))
+	}
+	if step = c.gate(step, s); step.Acts() && !sole && s == c.leader {
+		return c.moveLeader("restart")
+	}
+	return step
+}
+
+// finishRestart sees the recorded restart through, or takes it back.
+func finishRestart(c *cluster) []Step {
+	r, record := c.Record.Restart, c.Record
+	if r.Machine == "" {
+		return nil
+	}
+	record.Restart = Restart{}
+	drop := []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", r.Machine))}
+	s := c.first(func(s *seat) bool { return s.Name == r.Machine && !s.stray && !c.departed(s) })
+	switch {
+	case s == nil:
+		return drop
+	case !s.Host.Agent:
+		return []Step{wait(r.reason(), fmt.Sprintf("Waiting for the agent of %s, to learn how its restart went. %s", s.Name, sentence(s.Host.Detail)))}
+	case r.Settings != "" && s.Host.Reverted == r.Settings:
+		record.Rollback = Rollback{Settings: r.Settings, Machine: s.Name, Cause: s.Host.RevertCause}
+		return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", s.Name))}
+	case r.Settings != "" && s.Host.Settings == r.Settings:
+		return []Step{c.judgeSwitch(s, record)}
+	case r.Trust != "" && s.Host.Trust == r.Trust:
+		if c.proven(s) {
+			return drop
+		}
+		return []Step{c.awaitReturn(s)}
+	case !c.quorum:
+		return nil
+	case c.Now.Sub(r.At) >= restartOffer || !s.healthy() || !c.stillWanted(s, r):
+		return drop
+	}
+	return []Step{c.restart(s, r)}
+}
+
+func (c *cluster) stillWanted(s *seat, r Restart) bool {
+	if r.Settings != "" {
+		return r.Settings == c.Spec.Settings && c.dueInPlace(s) && c.staged(s)
+	}
+	return r.Trust == c.Credentials.Trust
+}
+
+func (c *cluster) proven(s *seat) bool {
+	return s.healthy() && s.Host.Stage == HostRunning && c.Now.Sub(c.Record.Restart.At) >= restartProof
+}
+
+func (c *cluster) awaitReturn(s *seat) Step {
+	return wait(c.Record.Restart.reason(), fmt.Sprintf("Waiting for %s to serve after its restart.", s.Name))
+}

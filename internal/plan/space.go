@@ -1,0 +1,122 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// defragmentationPause lets clients recover between two members.
+	defragmentationPause = time.Minute
+	// worthReclaiming is the least that a member is stalled for, unless its quota is near.
+	worthReclaiming = 100 << 20
+)
+
+// Defragmentation is the last one that was begun.
+type Defragmentation struct {
+	Machine   string    `json:"machine"`
+	At        time.Time `json:"at"`
+	Compacted int64     `json:"compacted,omitempty"`
+}
+
+// hasRoom is true with a tenth of the quota free, so that an alarm which is cleared does not return at once.
+func hasRoom(size, quota int64) bool { return size <= quota/10*9 }
+
+// bloated is true if half of the file is free or, near the quota, a tenth.
+func (p Probe) bloated() bool {
+	free := p.Size - p.InUse
+	return p.InUse > 0 && ((free >= worthReclaiming && free >= p.Size/2) || (p.Size >= p.Quota/10*8 && free >= p.Size/10))
+}
+
+// defragment never compacts: the history is the API server's to manage.
+func defragment(c *cluster) []Step {
+	due := c.all(func(s *seat) bool { return s.serving() && !s.Suspended && s.probe.bloated() })
+	if len(due) == 0 || !c.Spec.Defragment || !c.calm() || !c.ready() || c.Now.Sub(c.Record.Defragmented.At) < defragmentationPause {
+		return nil
+	}
+	return []Step{c.defragment(due)}
+}
+
+func (c *cluster) defragment(due []*seat) Step {
+	s := c.nextToInterrupt(due)
+	step := on(s, Defragment, ReasonDefragmenting, fmt.Sprintf("Defragmenting %s, whose database takes %d MiB.", s.Name, s.probe.Size>>20))
+	step.Record = c.Record
+	step.Record.Defragmented = Defragmentation{Machine: s.Name, At: c.Now, Compacted: c.Compacted}
+	return c.gate(step, s)
+}
+
+// clearAlarms never replaces a member for an alarm alone, as it stops writes on all.
+func clearAlarms(c *cluster) []Step {
+	if len(c.authority.Alarms) == 0 {
+		return nil
+	}
+	report := Step{Action: Blocked, Notice: c.alarm()}
+	alarm := c.authority.Alarms[0]
+	switch {
+	case c.first(func(s *seat) bool { return s.voter() && !s.healthy() }) != nil:
+	case alarm.Type == noSpace:
+		return append(c.makeRoom(alarm), report)
+	case alarm.Type != corruption || c.disputed:
+	case !c.comparedAsTheyAre():
+		return []Step{c.compare(), report}
+	case c.sourceOf(alarm) == nil && c.first((*seat).comparable) != nil:
+		return []Step{c.disarm(alarm, "the member that raised it is gone, and the others hold the same data"), report}
+	}
+	return []Step{report}
+}
+
+// The types of an Alarm.
+const (
+	noSpace    = "NOSPACE"
+	corruption = "CORRUPT"
+)
+
+// makeRoom does not pause between members, because no write is accepted until the last is done.
+//
+// etcd learns what a compaction has freed only with the next writes, which the alarm refuses. So after each
+// compaction one member is defragmented to find out, and its size then speaks for all.
+func (c *cluster) makeRoom(alarm Alarm) []Step {
+	full := c.all(func(s *seat) bool { return s.voter() && (s.probe.Quota == 0 || !hasRoom(s.probe.Size, s.probe.Quota)) })
+	if len(full) == 0 {
+		return []Step{c.disarm(alarm, "every member has room again")}
+	}
+	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *seat) bool { return s.stray || s.Suspended }) {
+		return nil
+	}
+	needed := slices.MinFunc(c.all((*seat).voter), func(a, b *seat) int { return cmp.Compare(a.probe.InUse, b.probe.InUse) }).probe.InUse
+	fits := needed > 0 && !slices.ContainsFunc(full, func(s *seat) bool { return !hasRoom(needed+s.probe.Quota/50, s.probe.Quota) })
+	last := c.Record.Defragmented
+	again := c.nextToInterrupt(full).Name == last.Machine && c.Now.Sub(last.At) < defragmentationPause
+	if c.Compacted > max(last.Compacted, 1) || (fits && !again) {
+		return []Step{c.defragment(full)}
+	}
+	return nil
+}
+
+func (c *cluster) disarm(alarm Alarm, why string) Step {
+	s := c.first((*seat).voter)
+	step := Step{Action: Disarm, Alarm: alarm, Notice: because(ReasonClearingAlarm, fmt.Sprintf("Clearing the %s alarm of member %s: %s.", alarm.Type, alarm.Member, why))}
+	return c.gate(step, s)
+}
+
+func (c *cluster) sourceOf(alarm Alarm) *seat {
+	return c.first(func(s *seat) bool { return s.member != nil && s.member.ID == alarm.Member })
+}
+
+func (c *cluster) alarm() Notice {
+	alarm := c.authority.Alarms[0]
+	source := "member " + alarm.Member.String() + ", which has left the cluster"
+	if s := c.sourceOf(alarm); s != nil {
+		source = s.Name
+	}
+	remedy := "It is cleared once that member is replaced and the others hold the same data. If none is found to differ, delete its Machine."
+	switch {
+	case alarm.Type == noSpace && c.Spec.Defragment:
+		remedy = "Delete keys and compact, or raise quota-backend-bytes in extraArgs. It is cleared once every member is healthy and a tenth of the quota is free."
+	case alarm.Type == noSpace:
+		remedy = "Compact and defragment, or raise quota-backend-bytes in extraArgs. It is cleared once every member is healthy and a tenth of the quota is free."
+	}
+	return because(ReasonAlarm, fmt.Sprintf("etcd refuses writes because of a %s alarm from %s. %s", alarm.Type, source, remedy))
+}
