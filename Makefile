@@ -13,14 +13,16 @@ help: ## List the targets
 
 generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-copy code and the API reference
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
-	$(TOOLS)/controller-gen rbac:roleName=manager paths='{./controllers/...,./bootstrap/...}' output:rbac:dir=config/rbac
+	$(TOOLS)/controller-gen rbac:roleName=manager paths='{./controllers/...,./bootstrap/...,./backup/...}' output:rbac:dir=config/rbac
 	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
 	go run ./hack/api-reference config/crd/bases docs/reference.md
 
-build: ## Build the manager and the agents into bin/
+build: ## Build the manager, the agents and the kubectl plugin into bin/
 	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
 	@for arch in amd64 arm64; do GOOS=linux GOARCH=$$arch hack/progress.sh "Building the agent for $$arch" \
 		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$$arch ./cmd/etcd-agent || exit; done
+	@hack/progress.sh "Building the plugin" go build -ldflags "$(LDFLAGS)" -o bin/kubectl-etcd ./cmd/kubectl-etcd
+	@ln -sf kubectl-etcd bin/kubectl_complete-etcd
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules and that generated files are up to date
 	go build ./...

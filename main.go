@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -39,6 +40,9 @@ type options struct {
 	burst                                        int
 	maxValidity                                  time.Duration
 	showVersion                                  bool
+
+	stores          backup.Stores
+	snapshotWorkers int
 
 	leaderElect                               bool
 	leaderElectNamespace                      string
@@ -68,6 +72,9 @@ func parseFlags() *options {
 	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "Where /healthz and /readyz are served.")
 	fs.StringVar(&o.agentDir, "agent-dir", "", "The folder with etcd-agent-linux-<arch>. The default is the manager's own.")
 	fs.IntVar(&o.workers, "etcdadmcluster-concurrency", 256, "How many clusters are reconciled at once.")
+	fs.IntVar(&o.snapshotWorkers, "snapshot-concurrency", 2, "How many snapshots are taken at once.")
+	fs.StringVar(&o.stores.SnapshotDir, "snapshot-dir", "", "The folder for backup.storage.folder, which is refused without it.")
+	fs.BoolVar(&o.stores.OwnIdentity, "snapshot-own-identity", false, "Let S3 storage that names no Secret use the manager's own AWS credentials.")
 	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
 	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
 	fs.DurationVar(&o.maxValidity, "max-certificate-validity", 0, "The longest that a certificate may last, whatever a cluster asks for; at least 1m. The default is no limit.")
@@ -100,9 +107,10 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
+	o.stores.Reader = mgr.GetAPIReader()
 	clusters := &controllers.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
-		Network: controllers.DirectNetwork{Binaries: binaries}, WatchFilterValue: o.watchFilter, MaxCertificateValidity: o.maxValidity,
+		Network: controllers.DirectNetwork{Binaries: binaries}, Stores: o.stores, WatchFilterValue: o.watchFilter, MaxCertificateValidity: o.maxValidity,
 	}
 	if err := clusters.SetupWithManager(mgr, o.workers); err != nil {
 		return err
@@ -112,6 +120,13 @@ func run(ctx context.Context, o *options) error {
 		return err
 	}
 	if err := metrics.Setup(mgr, o.watchFilter); err != nil {
+		return err
+	}
+	snapshots := &backup.Reconciler{
+		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
+		Stores: o.stores, ClientTLS: clusters.ClientTLS, WatchFilterValue: o.watchFilter,
+	}
+	if err := snapshots.SetupWithManager(mgr, o.snapshotWorkers); err != nil {
 		return err
 	}
 	klog.InfoS("Starting", "version", version)

@@ -121,7 +121,7 @@ func (a authority) signMember(name string, hosts []string, keys agent.PublicKeys
 
 // ClientTLS returns what it takes to call a cluster's members.
 func (r *Reconciler) ClientTLS(ctx context.Context, etcd *etcdv1.EtcdadmCluster) (*tls.Config, error) {
-	name := caName(clusterNameOf(etcd))
+	name := caName(etcd.ClusterName())
 	secret, err := getLabelled[corev1.Secret](ctx, r, etcd.Namespace, name)
 	if err != nil {
 		return nil, err

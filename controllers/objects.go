@@ -128,7 +128,7 @@ func (r *Reconciler) readCluster(ctx context.Context, from client.Reader, o *obj
 	if o.record, err = readRecord(ctx, from, o.etcd); err != nil {
 		return err
 	}
-	o.clusterName = cmp.Or(o.record.clusterName(), clusterNameOf(o.etcd))
+	o.clusterName = cmp.Or(o.record.clusterName(), o.etcd.ClusterName())
 	if o.cluster, err = get[clusterv1.Cluster](ctx, from, o.etcd.Namespace, o.clusterName); err != nil {
 		return err
 	}
@@ -219,16 +219,6 @@ func (o *objects) deleting() bool {
 // hasHistory is true once a member may hold data, from when on no CA may be made anew.
 func (o *objects) hasHistory() bool {
 	return o.record.Seed != "" || o.record.ClusterID != 0 || slices.ContainsFunc(o.machines, isReady)
-}
-
-func clusterNameOf(etcd *etcdv1.EtcdadmCluster) string {
-	var owner string
-	for _, ref := range etcd.OwnerReferences {
-		if ref.Kind == clusterv1.ClusterKind && strings.HasPrefix(ref.APIVersion, clusterv1.GroupVersion.Group+"/") {
-			owner = ref.Name
-		}
-	}
-	return cmp.Or(etcd.Spec.ClusterName, etcd.Labels[clusterv1.ClusterNameLabel], owner, strings.TrimSuffix(etcd.Name, "-etcd"))
 }
 
 // refersTo ignores the UID and the API version, which a restore of the management cluster changes.

@@ -170,7 +170,7 @@ func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster stri
 	}
 	var requests []ctrl.Request
 	for i := range list.Items {
-		if clusterNameOf(&list.Items[i]) == cluster {
+		if list.Items[i].ClusterName() == cluster {
 			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
 		}
 	}

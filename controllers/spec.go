@@ -51,7 +51,7 @@ func (p *pass) spec() plan.Spec {
 }
 
 func (p *pass) specFault() plan.Notice {
-	if named := clusterNameOf(p.etcd); named != p.clusterName {
+	if named := p.etcd.ClusterName(); named != p.clusterName {
 		return notice(reasonInvalidSpec, fmt.Sprintf("spec.clusterName, or the cluster-name label, names %s, but the Machines belong to the Cluster %s and cannot move. Name that one.", named, p.clusterName))
 	}
 	check := &p.memory.spec

@@ -99,7 +99,7 @@ type shelf struct {
 
 func (p *pass) shelf() shelf {
 	spec := p.etcd.Spec.DeepCopy()
-	s := shelf{stores: p.Stores, namespace: p.etcd.Namespace, of: client.ObjectKeyFromObject(p.etcd), name: p.record.Restore.Source.Name}
+	s := shelf{stores: p.Stores, namespace: p.etcd.Namespace, of: client.ObjectKeyFromObject(p.etcd), name: cmp.Or(p.record.Restore.Source.ID, p.record.Restore.Source.Name)}
 	if spec.Backup != nil {
 		s.storage, s.encryption = &spec.Backup.Storage, spec.Backup.Encryption
 	}
@@ -125,12 +125,14 @@ func (s shelf) open(ctx context.Context) (*snapshot.Archive, stored, error) {
 		return nil, stored{}, err
 	}
 	all, err := archive.List(ctx)
-	i := slices.IndexFunc(all, func(d snapshot.Description) bool { return s.name == "" || d.Name == s.name })
+	i := slices.IndexFunc(all, func(d snapshot.Description) bool { return s.name == "" || d.Name == s.name || d.ID() == s.name })
 	switch {
 	case err == nil && len(all) == 0:
 		err = final(errors.Errorf("the storage holds no snapshot of %s: check its prefix or path", s.of))
 	case err == nil && i < 0:
 		err = final(errors.Errorf("the storage holds no snapshot %s of %s: the latest is %s", s.name, s.of, all[0].Name))
+	case err == nil && all[i].Fault != "":
+		err = final(errors.Errorf("the snapshot %s cannot be used: %s", all[i].Name, all[i].Fault))
 	}
 	if err != nil {
 		archive.Close()

@@ -110,12 +110,14 @@ rules:
   - etcdadmclusters/status
   - etcdmembers/status
   - etcdrestores/status
+  - etcdsnapshots/status
   verbs:
   - update
 - apiGroups:
   - etcdcluster.cluster.x-k8s.io
   resources:
   - etcdmembers
+  - etcdsnapshots
   verbs:
   - create
   - delete
@@ -128,16 +130,6 @@ rules:
   resources:
   - etcdrestores
   verbs:
-  - get
-  - list
-  - watch
-- apiGroups:
-  - etcdcluster.cluster.x-k8s.io
-  resources:
-  - etcdsnapshots
-  verbs:
-  - create
-  - delete
   - get
   - list
   - watch

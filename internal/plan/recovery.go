@@ -30,7 +30,8 @@ type Source struct {
 	Survivor bool `json:"survivor,omitempty"`
 	// Name is the snapshot's, and empty for the latest until that is found.
 	Name string `json:"name,omitempty"`
-	// Version is set once the snapshot is found.
+	// ID and Version are set once the snapshot is found. A name may have been used twice.
+	ID       string    `json:"id,omitempty"`
 	Version  string    `json:"version,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	Revision int64     `json:"revision,omitempty"`

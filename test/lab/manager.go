@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -38,11 +39,14 @@ func (l *Lab) StartManager(ctx context.Context, flags ...string) (*Manager, erro
 	if err != nil {
 		return nil, err
 	}
+	if err := os.MkdirAll(l.SnapshotDir(), 0o700); err != nil {
+		return nil, err
+	}
 	health, diagnostics := l.FreeAddress(), l.FreeAddress()
 	cmd := exec.Command(filepath.Join(l.Checkout, "bin", "manager"), slices.Concat(
 		[]string{"--health-addr=" + health, "--diagnostics-address=" + diagnostics, "--insecure-diagnostics", "-v=2"},
-		[]string{"--leader-elect-namespace=" + ManagerNamespace}, flags)...)
-	cmd.Env = []string{"KUBECONFIG=" + identity.Kubeconfig}
+		[]string{"--leader-elect-namespace=" + ManagerNamespace, "--snapshot-dir=" + l.SnapshotDir()}, flags)...)
+	cmd.Env = []string{"KUBECONFIG=" + identity.Kubeconfig, "AWS_EC2_METADATA_DISABLED=true"}
 	host.RunAsManager(cmd)
 	process, err := l.Run(fmt.Sprint("manager-", l.managers.Add(1)), cmd)
 	if err != nil {
