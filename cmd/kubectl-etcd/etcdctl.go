@@ -55,7 +55,7 @@ func (m *management) etcdctlEnv(ctx context.Context, name, dir string) (map[stri
 	}
 	var trust, user corev1.Secret
 	for purpose, into := range map[secret.Purpose]*corev1.Secret{secret.EtcdCA: &trust, secret.APIServerEtcdClient: &user} {
-		if err := m.Get(ctx, m.key(secret.Name(clusterNameOf(etcd), purpose)), into); err != nil {
+		if err := m.Get(ctx, m.key(secret.Name(etcd.ClusterName(), purpose)), into); err != nil {
 			return nil, err
 		}
 	}

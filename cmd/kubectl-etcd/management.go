@@ -135,11 +135,6 @@ func (m *management) members(ctx context.Context, etcd *etcdv1.EtcdadmCluster) (
 	return list.Items, err
 }
 
-// clusterNameOf is the name of the Cluster. The controller sets the label.
-func clusterNameOf(etcd *etcdv1.EtcdadmCluster) string {
-	return cmp.Or(etcd.Spec.ClusterName, etcd.Labels[clusterv1.ClusterNameLabel])
-}
-
 // labelsFor lets the manager that has the cluster see a request for it.
 func labelsFor(etcd *etcdv1.EtcdadmCluster) map[string]string {
 	labels := map[string]string{etcdv1.EtcdClusterLabel: etcd.Name}

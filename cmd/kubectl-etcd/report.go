@@ -80,7 +80,7 @@ func (m *management) gather(ctx context.Context, name string) ([]*unstructured.U
 	var objects []*unstructured.Unstructured
 	for _, s := range []source{
 		m.named(clusterKind, name), {memberKind, partsOf(etcd)}, {snapshotKind, all}, {restoreKind, all},
-		m.named(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), clusterNameOf(etcd)),
+		m.named(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), etcd.ClusterName()),
 		{clusterv1.GroupVersion.WithKind("Machine"), partsOf(etcd)}, {bootstrapv1.GroupVersion.WithKind("EtcdadmConfig"), partsOf(etcd)},
 		m.named(corev1.SchemeGroupVersion.WithKind("ConfigMap"), controllers.RecordName(name)),
 	} {

@@ -136,7 +136,7 @@ func (r *restoration) warn(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMem
 	s := r.narration()
 	s.Line(screen.Bold.Say("Restoring %s/%s, through %s:", etcd.Namespace, etcd.Name, r.server))
 	s.Item("- ", screen.Bad.Say("%s", loss))
-	s.Item("- ", screen.Plain.Say("Every member is stopped. Until the first is back, the API servers of %s have no etcd.", clusterNameOf(etcd)))
+	s.Item("- ", screen.Plain.Say("Every member is stopped. Until the first is back, the API servers of %s have no etcd.", etcd.ClusterName()))
 	if len(r.poweredOff) > 0 {
 		s.Item("- ", screen.Bad.Say("These Machines are deleted with their data, on your word that they are off: %s.", strings.Join(r.poweredOff, ", ")))
 	}

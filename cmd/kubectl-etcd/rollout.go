@@ -160,11 +160,11 @@ func (m *management) refusePaused(ctx context.Context, etcd *etcdv1.EtcdadmClust
 	if metav1.HasAnnotation(etcd.ObjectMeta, clusterv1.PausedAnnotation) {
 		return fail(exitAttention, "%s is paused: run kubectl etcd rollout resume %[1]s -n %s", etcd.Name, etcd.Namespace)
 	}
-	if !meta.IsStatusConditionTrue(etcd.Status.Conditions, clusterv1.PausedCondition) || clusterNameOf(etcd) == "" {
+	if !meta.IsStatusConditionTrue(etcd.Status.Conditions, clusterv1.PausedCondition) {
 		return nil
 	}
 	var cluster clusterv1.Cluster
-	if err := m.Get(ctx, m.key(clusterNameOf(etcd)), &cluster); err != nil || !ptr.Deref(cluster.Spec.Paused, false) {
+	if err := m.Get(ctx, m.key(etcd.ClusterName()), &cluster); err != nil || !ptr.Deref(cluster.Spec.Paused, false) {
 		return client.IgnoreNotFound(err)
 	}
 	return fail(exitAttention, "%s is paused with its Cluster: unset spec.paused of the Cluster %s", etcd.Name, cluster.Name)

@@ -81,7 +81,7 @@ var troubles = []metav1.Condition{
 func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary {
 	status := etcd.Status
 	s := summary{
-		Namespace: etcd.Namespace, Name: etcd.Name, Cluster: clusterNameOf(etcd),
+		Namespace: etcd.Namespace, Name: etcd.Name, Cluster: etcd.ClusterName(),
 		Available: conditionOf(status.Conditions, clusterv1.AvailableCondition).Status,
 		Paused:    meta.IsStatusConditionTrue(status.Conditions, clusterv1.PausedCondition),
 		Replicas:  ptr.Deref(etcd.Spec.Replicas, 1), ReadyReplicas: status.ReadyReplicas, UpToDateReplicas: status.UpToDateReplicas,

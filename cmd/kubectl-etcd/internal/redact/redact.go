@@ -39,6 +39,9 @@ var (
 			`files\.(path|owner|permissions|encoding)|users\.name|.*From\.secret\.(name|key)|certBundles\.name|proxy\.noProxy|`+
 			`diskSetup\.\w+\.(device|tableType|filesystem|label|partition)|extraArgs\.(log-level|log-format|metrics|auto-compaction-mode|feature-gates|tls-m..-version))`)
 
+	// address is a URL whose host tells where a download or an upload goes.
+	address = anyOf(`.*\.(cloudInitConfig\.etcdReleaseURL|proxy\.https?Proxy|storage\.s3\.endpoint)`)
+
 	// A setting that is a number, a duration or a truth value is no secret, and tells most.
 	flagPath   = anyOf(`.*\.extraArgs\..*`)
 	plainValue = anyOf(`true|false`, `([0-9.]+(ns|us|ms|s|m|h)?)+`)
@@ -62,7 +65,7 @@ func Objects(objects ...*unstructured.Unstructured) {
 			for _, piece := range pieces(path, text) {
 				secrets[piece] = true
 			}
-			if urls.FindString(text) == text && !strings.Contains(path, ".files.") && !flagPath.MatchString(path) {
+			if address.MatchString(path) && urls.FindString(text) == text {
 				return origin(text)
 			}
 			return Mark
@@ -78,7 +81,7 @@ func Objects(objects ...*unstructured.Unstructured) {
 			if !prose.MatchString(path) {
 				return text
 			}
-			return known.Replace(credentials.ReplaceAllString(urls.ReplaceAllStringFunc(text, origins), Mark+"@"))
+			return credentials.ReplaceAllString(urls.ReplaceAllStringFunc(known.Replace(text), origins), Mark+"@")
 		})
 	}
 }
@@ -107,7 +110,7 @@ func pieces(path, text string) []string {
 		return nil
 	}
 	var found []string
-	if u, err := url.Parse(text); err == nil && u.Host != "" {
+	if u, err := url.Parse(text); err == nil && u.Host != "" && address.MatchString(path) {
 		password, _ := u.User.Password()
 		found, text = []string{password}, u.User.String()+" "+u.RawQuery
 	} else {
