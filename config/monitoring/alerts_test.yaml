@@ -1,0 +1,213 @@
+# Unit tests for promtool. "go test ./internal/metrics" runs them, with the spec of alerts.yaml as rules.yaml.
+# Each alert is silent just before its time, and then fires for "bad" alone.
+rule_files: [rules.yaml]
+evaluation_interval: 1m
+tests:
+- name: EtcdProviderDown
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_operation_duration_seconds_count{operation="create"}', values: 0+0x9 stale}
+  alert_rule_test:
+  - {alertname: EtcdProviderDown, eval_time: 14m}
+  - alertname: EtcdProviderDown
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations:
+        summary: No manager reports, so no etcd cluster may be watched or repaired.
+        description: Check the Deployment etcd-controller-manager and its ServiceMonitor.
+- name: EtcdadmClusterUnavailable
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="Available", status="false"}', values: 1+0x1}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="Available", status="true"}', values: 1+0x1}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="new", condition="Available", status="false"}', values: 1+0x1}
+  - {series: 'capi_etcd_cluster_operation_start_timestamp_seconds{namespace="ns", etcd_cluster="new", operation="create"}', values: 0+0x1}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterUnavailable, eval_time: 0m}
+  - alertname: EtcdadmClusterUnavailable
+    eval_time: 1m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: ns/bad has no quorum, or refuses writes.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterUnreachable
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="Available", status="unknown"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="Deleting", status="false"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="deleted", condition="Available", status="unknown"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="deleted", condition="Deleting", status="true"}', values: 1+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterUnreachable, eval_time: 4m}
+  - alertname: EtcdadmClusterUnreachable
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: The manager cannot tell whether ns/bad is available.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterBlocked
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="Blocked", status="true"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="Blocked", status="false"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="SpecValid", status="true"}', values: 1+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterBlocked, eval_time: 4m}
+  - alertname: EtcdadmClusterBlocked
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: ns/bad needs a person to act.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterCannotLoseAMember
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_failures_tolerated{namespace="ns", etcd_cluster="bad"}', values: 0+0x5}
+  - {series: 'capi_etcd_cluster_desired_replicas{namespace="ns", etcd_cluster="bad"}', values: 3+0x5}
+  - {series: 'capi_etcd_cluster_failures_tolerated{namespace="ns", etcd_cluster="healthy"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_desired_replicas{namespace="ns", etcd_cluster="healthy"}', values: 3+0x5}
+  - {series: 'capi_etcd_cluster_failures_tolerated{namespace="ns", etcd_cluster="single"}', values: 0+0x5}
+  - {series: 'capi_etcd_cluster_desired_replicas{namespace="ns", etcd_cluster="single"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_failures_tolerated{namespace="ns", etcd_cluster="new"}', values: 0+0x5}
+  - {series: 'capi_etcd_cluster_desired_replicas{namespace="ns", etcd_cluster="new"}', values: 3+0x5}
+  - {series: 'capi_etcd_cluster_operation_start_timestamp_seconds{namespace="ns", etcd_cluster="new", operation="create"}', values: 0+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterCannotLoseAMember, eval_time: 4m}
+  - alertname: EtcdadmClusterCannotLoseAMember
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: ns/bad loses quorum with its next failure.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterPaused
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="Paused", status="true"}', values: 1+0x60}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="running", condition="Paused", status="false"}', values: 1+0x60}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterPaused, eval_time: 59m}
+  - alertname: EtcdadmClusterPaused
+    eval_time: 60m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: ns/bad is paused, so it is neither probed nor repaired.
+        description: Its other metrics stand still. Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterOperationSlow
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_operation_start_timestamp_seconds{namespace="ns", etcd_cluster="bad", operation="rollout"}', values: -7201+0x5}
+  - {series: 'capi_etcd_cluster_operation_start_timestamp_seconds{namespace="ns", etcd_cluster="recent", operation="rollout"}', values: -3600+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterOperationSlow, eval_time: 4m}
+  - alertname: EtcdadmClusterOperationSlow
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad, operation: rollout}
+      exp_annotations:
+        summary: The rollout of ns/bad has taken more than two hours.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterBackupFailing
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="BackupHealthy", status="false"}', values: 1+0x30}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="BackupHealthy", status="true"}', values: 1+0x30}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterBackupFailing, eval_time: 29m}
+  - alertname: EtcdadmClusterBackupFailing
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: Snapshots of ns/bad are not stored as its spec asks.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterCertificatesOverdue
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="CertificatesCurrent", status="false"}', values: 1+0x360}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="CertificatesCurrent", status="true"}', values: 1+0x360}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterCertificatesOverdue, eval_time: 359m}
+  - alertname: EtcdadmClusterCertificatesOverdue
+    eval_time: 360m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: A renewal of certificates in ns/bad has not finished.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterCertificateExpiring
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_certificate_expiration_timestamp_seconds{namespace="ns", etcd_cluster="bad"}', values: 518400+0x5}
+  - {series: 'capi_etcd_cluster_certificate_expiration_timestamp_seconds{namespace="ns", etcd_cluster="later"}', values: 691200+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterCertificateExpiring, eval_time: 4m}
+  - alertname: EtcdadmClusterCertificateExpiring
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: critical, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: A certificate of ns/bad ends within a week.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterCAExpiring
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_ca_expiration_timestamp_seconds{namespace="ns", etcd_cluster="bad"}', values: 7689600+0x5}
+  - {series: 'capi_etcd_cluster_ca_expiration_timestamp_seconds{namespace="ns", etcd_cluster="later"}', values: 7862400+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterCAExpiring, eval_time: 4m}
+  - alertname: EtcdadmClusterCAExpiring
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: The CA of ns/bad ends within 90 days.
+        description: Set spec.certificates.rotateCAAfter.
+- name: EtcdMemberUnhealthy
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_member_healthy{namespace="ns", etcd_cluster="bad", member="a"}', values: 0+0x10}
+  - {series: 'capi_etcd_member_healthy{namespace="ns", etcd_cluster="healthy", member="a"}', values: 1+0x10}
+  alert_rule_test:
+  - {alertname: EtcdMemberUnhealthy, eval_time: 9m}
+  - alertname: EtcdMemberUnhealthy
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad, member: a}
+      exp_annotations:
+        summary: ns/a is unhealthy, and has not been replaced.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdMemberDatabaseNearQuota
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_member_database_size_bytes{namespace="ns", etcd_cluster="bad", member="a"}', values: 81+0x10}
+  - {series: 'capi_etcd_member_database_quota_bytes{namespace="ns", etcd_cluster="bad", member="a"}', values: 100+0x10}
+  - {series: 'capi_etcd_member_database_size_bytes{namespace="ns", etcd_cluster="roomy", member="a"}', values: 80+0x10}
+  - {series: 'capi_etcd_member_database_quota_bytes{namespace="ns", etcd_cluster="roomy", member="a"}', values: 100+0x10}
+  alert_rule_test:
+  - {alertname: EtcdMemberDatabaseNearQuota, eval_time: 9m}
+  - alertname: EtcdMemberDatabaseNearQuota
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad, member: a}
+      exp_annotations:
+        summary: ns/a has used more than 80% of its quota.
+        description: Delete data, or raise quota-backend-bytes in extraArgs.
+- name: An invalid spec, across a change of leader
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="SpecValid", status="false", instance="a"}', values: 1 1 1 stale}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="SpecValid", status="false", instance="b"}', values: _ _ _ 1 1 1}
+  alert_rule_test:
+  - alertname: EtcdadmClusterBlocked
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: ns/bad needs a person to act.
+        description: Run kubectl etcd status -n ns bad.
