@@ -1,0 +1,128 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
+)
+
+// restingPoll is how often the manager looks at a cluster that has nothing to do.
+const restingPoll = 10 * time.Second
+
+// fleet is the clusters of one namespace, all settled, and their manager.
+type fleet struct {
+	kind, namespace string
+	manager         manager
+	clusters        [][]target
+	// startUp is zero if the manager was there before the clusters.
+	startUp time.Duration
+}
+
+// target is a host, real or not.
+type target interface {
+	Name() string
+	Freeze() error
+}
+
+func (b *bench) measure(ctx context.Context, f fleet) (err error) {
+	r := result{kind: f.kind, clusters: len(f.clusters), startUp: f.startUp}
+	b.say("Measuring %s at rest.", b.rest)
+	if r.atRest, err = b.measureRest(ctx, f); err != nil {
+		return err
+	}
+	b.say("%d MB resident, %.3f cores, %d writes.", r.residentBytes/megabyte, r.cores, r.writes)
+	if b.profiles != "" {
+		if err := f.manager.saveProfiles(ctx, b.profiles, fmt.Sprint(f.kind, "-", r.clusters)); err != nil {
+			return err
+		}
+	}
+	b.say("Freezing hosts.")
+	if r.inTrouble, err = b.measureTrouble(ctx, f); err != nil {
+		return err
+	}
+	if r.peakBytes, err = f.manager.peakBytes(); err != nil {
+		return err
+	}
+	b.results = append(b.results, r)
+	return nil
+}
+
+type atRest struct {
+	// residentBytes is the highest of one sample a second.
+	residentBytes int64
+	cores         float64
+	writes        int
+	// pollPeriod shows that the manager kept up: one that falls behind would look cheap.
+	pollPeriod time.Duration
+}
+
+// measureRest includes one scrape of the manager's metrics.
+func (b *bench) measureRest(ctx context.Context, f fleet) (r atRest, err error) {
+	passesBefore, err := f.manager.passes(ctx)
+	if err != nil {
+		return r, err
+	}
+	start := time.Now()
+	before, err := f.manager.Usage()
+	if err != nil {
+		return r, err
+	}
+	for time.Since(start) < b.rest {
+		select {
+		case <-ctx.Done():
+			return r, ctx.Err()
+		case <-time.After(time.Second):
+		}
+		usage, err := f.manager.Usage()
+		if err != nil {
+			return r, err
+		}
+		r.residentBytes = max(r.residentBytes, usage.ResidentBytes)
+	}
+	passes, err := f.manager.passes(ctx)
+	if err != nil {
+		return r, err
+	}
+	after, err := f.manager.Usage()
+	if err != nil {
+		return r, err
+	}
+	took := time.Since(start)
+	r.residentBytes, r.cores = max(r.residentBytes, after.ResidentBytes), (after.CPU-before.CPU).Seconds()/took.Seconds()
+	r.pollPeriod = time.Duration(float64(took) * float64(len(f.clusters)) / max(passes-passesBefore, 1))
+
+	writes, err := b.lab.Writes(f.namespace)
+	if err != nil {
+		return r, err
+	}
+	writes = slices.DeleteFunc(writes, func(w plane.Write) bool { return w.Time.Before(start) })
+	for _, w := range writes[:min(len(writes), 5)] {
+		b.say("Written at rest: %s", w)
+	}
+	r.writes = len(writes)
+	return r, b.checkReady(ctx, f)
+}
+
+func (b *bench) checkReady(ctx context.Context, f fleet) error {
+	var list etcdv1.EtcdadmClusterList
+	if err := b.lab.Client.List(ctx, &list, client.InNamespace(f.namespace)); err != nil {
+		return errors.WithStack(err)
+	}
+	if len(list.Items) != len(f.clusters) {
+		return errors.Errorf("there are %d EtcdadmClusters", len(list.Items))
+	}
+	for _, cluster := range list.Items {
+		if !cluster.Status.Ready {
+			return errors.Errorf("%s is not ready: %v", cluster.Name, meta.FindStatusCondition(cluster.Status.Conditions, etcdv1.ProgressingCondition))
+		}
+	}
+	return nil
+}
