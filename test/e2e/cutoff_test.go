@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"crypto/tls"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -120,6 +121,14 @@ func (m mortalMember) Remove(ctx context.Context, id plan.ID) error {
 	return m.life.write("remove a member", func() error { return m.Member.Remove(ctx, id) })
 }
 
+func (m mortalMember) Defragment(ctx context.Context) error {
+	return m.life.write("defragment", func() error { return m.Member.Defragment(ctx) })
+}
+
+func (m mortalMember) Disarm(ctx context.Context, alarm plan.Alarm) error {
+	return m.life.write("disarm an alarm", func() error { return m.Member.Disarm(ctx, alarm) })
+}
+
 type mortalAgent struct {
 	controllers.Agent
 	life *life
@@ -145,4 +154,51 @@ func (a mortalAgent) Install(ctx context.Context, request agent.InstallRequest) 
 
 func (a mortalAgent) Start(ctx context.Context, request agent.StartRequest) error {
 	return a.life.write("start etcd", func() error { return a.Agent.Start(ctx, request) })
+}
+
+func (a mortalAgent) Update(ctx context.Context, binary agent.Binary) error {
+	return a.life.write("update the agent", func() error { return a.Agent.Update(ctx, binary) })
+}
+
+func (a mortalAgent) Rekey(ctx context.Context, request agent.RekeyRequest) error {
+	return a.life.write("make new keys", func() error { return a.Agent.Rekey(ctx, request) })
+}
+
+func (a mortalAgent) Renew(ctx context.Context, request agent.RenewRequest) error {
+	return a.life.write("renew the certificates", func() error { return a.Agent.Renew(ctx, request) })
+}
+
+func (a mortalAgent) Trust(ctx context.Context, request agent.TrustRequest) error {
+	return a.life.write("switch the trust", func() error { return a.Agent.Trust(ctx, request) })
+}
+
+func (a mortalAgent) Stage(ctx context.Context, request agent.StageRequest) error {
+	return a.life.write("stage the settings", func() error { return a.Agent.Stage(ctx, request) })
+}
+
+func (a mortalAgent) Switch(ctx context.Context, request agent.SwitchRequest) error {
+	return a.life.write("switch the settings", func() error { return a.Agent.Switch(ctx, request) })
+}
+
+func (a mortalAgent) Revert(ctx context.Context, request agent.RevertRequest) error {
+	return a.life.write("revert the settings", func() error { return a.Agent.Revert(ctx, request) })
+}
+
+func (a mortalAgent) Fence(ctx context.Context, request agent.FenceRequest) error {
+	return a.life.write("fence the host", func() error { return a.Agent.Fence(ctx, request) })
+}
+
+func (a mortalAgent) Reset(ctx context.Context, request agent.ResetRequest) error {
+	return a.life.write("reset the host", func() error { return a.Agent.Reset(ctx, request) })
+}
+
+func (a mortalAgent) Rehearse(ctx context.Context, request agent.RehearseRequest) error {
+	if a.life.over.Load() {
+		return errCutOff
+	}
+	return a.Agent.Rehearse(ctx, request)
+}
+
+func (a mortalAgent) Restore(ctx context.Context, request agent.RestoreRequest, snapshot io.Reader) error {
+	return a.life.write("restore the data", func() error { return a.Agent.Restore(ctx, request, snapshot) })
 }

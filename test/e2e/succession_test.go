@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -68,7 +69,7 @@ func (b backdrop) newReconciler(l *life) (*controllers.Reconciler, error) {
 	options.Cache = &client.CacheOptions{Reader: b.manager.GetCache()}
 	cached, err := client.New(b.manager.GetConfig(), options)
 	return &controllers.Reconciler{
-		Client: cached, APIReader: live, Recorder: &events.FakeRecorder{},
+		Client: cached, APIReader: live, Recorder: &events.FakeRecorder{}, Stores: backup.Stores{Reader: live},
 		Network: mortalNetwork{controllers.DirectNetwork{Binaries: b.binaries}, l},
 	}, err
 }
