@@ -44,7 +44,10 @@ func (p *pass) viewHost(m *clusterv1.Machine) plan.Host {
 
 func (p *pass) hostOf(status *agent.Status) plan.Host {
 	h, settings, restore := stageOf(status), status.Settings, status.Restore
-	h.Agent, h.Expiry, h.Issuer, h.Trust = true, status.Etcd.CertificateExpiry, status.Etcd.Issuer, status.Etcd.Trust
+	h.Agent, h.Issuer, h.Trust = true, status.Etcd.Issuer, status.Etcd.Trust
+	if h.Issuer != "" {
+		h.Expiry = status.Etcd.CertificateExpiry
+	}
 	h.Settings, h.Reverted, h.RevertCause = settings.Current, settings.Reverted, settings.Cause
 	h.Staged = plan.Job{For: settings.Staged, Done: settings.Staging.State == agent.InstallDone, Error: settings.Staging.Error}
 	h.Restored = plan.Job{For: restore.Token, Done: restore.State == agent.InstallDone, Error: restore.Error, Revision: restore.Revision, FirstRevision: restore.Start}
