@@ -27,6 +27,8 @@ var briskly = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForCont
 type memory struct {
 	uid   types.UID
 	links *links
+	// arrived is set once the cluster has had its turn for a first pass.
+	arrived bool
 
 	// distrustCache is set after a write, which a cache cannot have seen yet.
 	distrustCache atomic.Bool
@@ -96,7 +98,7 @@ func (m *memory) bind(uid types.UID) {
 	if m.uid != uid {
 		m.links.close()
 		m.transfer.stop()
-		*m = memory{uid: uid, setbacks: map[plan.Attempt]*setback{}}
+		*m = memory{uid: uid, arrived: m.arrived, setbacks: map[plan.Attempt]*setback{}}
 		// The clusters of a manager that has just started are not all compared at once.
 		m.comparison.At = time.Now().Add(-rand.N(plan.ComparisonInterval / 2))
 	}

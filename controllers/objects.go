@@ -55,7 +55,7 @@ type objects struct {
 // load reads from the cache unless that is known to be behind. It leaves objects nil if the cluster is not ours.
 func (p *pass) load(ctx context.Context, key client.ObjectKey) (err error) {
 	if !p.memory.distrustCache.Load() {
-		p.objects, err = p.read(ctx, p.Client, key, &objects{})
+		p.objects, err = p.read(ctx, p.cacheFor(key.Name), key, &objects{})
 		if err != nil || p.objects == nil || (p.etcd.UID == p.memory.uid && p.record.version() == p.memory.recordVersion) {
 			return err
 		}

@@ -5,6 +5,7 @@ package controllers
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +31,9 @@ type Reconciler struct {
 
 	// startWatch is nil without a manager.
 	startWatch func() error
+	indexed    bool
+	// arrivals counts the first passes that are under way.
+	arrivals atomic.Int32
 
 	mu       sync.Mutex
 	memories map[client.ObjectKey]*memory
@@ -47,6 +51,11 @@ type pass struct {
 
 // Reconcile takes at most one step.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	done, delay := r.arrive(r.memoryOf(request.NamespacedName))
+	if delay > 0 {
+		return ctrl.Result{RequeueAfter: delay}, nil
+	}
+	defer done()
 	p, err := r.observe(ctx, request.NamespacedName)
 	if p == nil {
 		return retry(err)

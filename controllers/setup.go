@@ -85,8 +85,11 @@ func CacheOptions(namespace string) cache.Options {
 // SetupWithManager starts the controller. A pass mostly waits for the network, so workers should be many:
 // then clusters that do not answer delay no other.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
-	byLabel := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
-		name := o.GetLabels()[etcdv1.EtcdClusterLabel]
+	if err := r.indexByCluster(mgr.GetFieldIndexer()); err != nil {
+		return err
+	}
+	byEtcdCluster := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
+		name := etcdClusterOf(o)
 		if name == "" {
 			return nil
 		}
@@ -95,27 +98,17 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	byCluster := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 		return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetName())
 	})
-	bySpec := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
-		key := client.ObjectKey{Namespace: o.GetNamespace()}
-		switch o := o.(type) {
-		case *etcdv1.EtcdRestore:
-			key.Name = o.Spec.EtcdClusterName
-		case *etcdv1.EtcdSnapshot:
-			key.Name = o.Spec.EtcdClusterName
-		}
-		return []ctrl.Request{{NamespacedName: key}}
-	})
 	c, err := ctrl.NewControllerManagedBy(mgr).
 		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
 		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(onUpdate(clusterChanged))).
-		Watches(&clusterv1.Machine{}, byLabel, builder.WithPredicates(onUpdate(machineChanged))).
-		Watches(&etcdv1.EtcdMember{}, byLabel, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&etcdv1.EtcdRestore{}, bySpec, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&etcdv1.EtcdSnapshot{}, bySpec).
-		Watches(&corev1.Secret{}, byLabel).
-		Watches(&corev1.ConfigMap{}, byLabel).
-		Watches(&corev1.Service{}, byLabel).
-		Watches(&discoveryv1.EndpointSlice{}, byLabel).
+		Watches(&clusterv1.Machine{}, byEtcdCluster, builder.WithPredicates(onUpdate(machineChanged))).
+		Watches(&etcdv1.EtcdMember{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&etcdv1.EtcdRestore{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
+		Watches(&etcdv1.EtcdSnapshot{}, byEtcdCluster).
+		Watches(&corev1.Secret{}, byEtcdCluster).
+		Watches(&corev1.ConfigMap{}, byEtcdCluster).
+		Watches(&corev1.Service{}, byEtcdCluster).
+		Watches(&discoveryv1.EndpointSlice{}, byEtcdCluster).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			// The default back-off reaches 1000 s, in which nothing would be probed or repaired.

@@ -21,7 +21,7 @@ func (r *Reconciler) readSnapshots(ctx context.Context, etcd *etcdv1.EtcdadmClus
 		return nil, nil
 	}
 	var list etcdv1.EtcdSnapshotList
-	err := r.Client.List(ctx, &list, client.InNamespace(etcd.Namespace), client.UnsafeDisableDeepCopy)
+	err := r.cacheFor(etcd.Name).List(ctx, &list, client.InNamespace(etcd.Namespace), client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }
 

@@ -1,0 +1,31 @@
+package controllers
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// A cluster's first pass makes a TLS connection to each member and agent. A manager that began them all at once would
+// miss its own time-outs, and report a healthy fleet as unreachable. Taking turns also spreads the later polls evenly.
+const (
+	maxArrivals = 16
+	// longestArrival keeps clusters that do not answer from holding up the others.
+	longestArrival = time.Second
+)
+
+// arrive returns how long to stay away if it is not the cluster's turn yet. Otherwise the pass must call done.
+func (r *Reconciler) arrive(m *memory) (done func(), delay time.Duration) {
+	if m.arrived {
+		return func() {}, 0
+	}
+	if r.arrivals.Add(1) > maxArrivals {
+		r.arrivals.Add(-1)
+		return nil, wait.Jitter(200*time.Millisecond, 2)
+	}
+	m.arrived = true
+	done = sync.OnceFunc(func() { r.arrivals.Add(-1) })
+	time.AfterFunc(longestArrival, done)
+	return done, 0
+}

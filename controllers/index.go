@@ -1,0 +1,55 @@
+package controllers
+
+import (
+	"context"
+
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// clusterIndex finds an EtcdadmCluster's objects in the cache. Without it every pass would go through its whole
+// namespace, and a fleet's cost would grow with the square of its size.
+const clusterIndex = "etcdCluster"
+
+func (r *Reconciler) indexByCluster(indexer client.FieldIndexer) error {
+	for _, kind := range []client.Object{
+		&clusterv1.Machine{}, &bootstrapv1.EtcdadmConfig{}, &etcdv1.EtcdMember{}, &etcdv1.EtcdSnapshot{}, &etcdv1.EtcdRestore{},
+	} {
+		if err := indexer.IndexField(context.Background(), kind, clusterIndex, func(o client.Object) []string { return []string{etcdClusterOf(o)} }); err != nil {
+			return err
+		}
+	}
+	r.indexed = true
+	return nil
+}
+
+// etcdClusterOf names the EtcdadmCluster that an object belongs to, if any.
+func etcdClusterOf(object client.Object) string {
+	switch o := object.(type) {
+	case *etcdv1.EtcdRestore:
+		return o.Spec.EtcdClusterName
+	case *etcdv1.EtcdSnapshot:
+		return o.Spec.EtcdClusterName
+	}
+	return object.GetLabels()[etcdv1.EtcdClusterLabel]
+}
+
+// cacheFor reads from the cache. Its lists may leave out the objects of other EtcdadmClusters.
+func (r *Reconciler) cacheFor(etcdClusterName string) client.Reader {
+	if !r.indexed {
+		return r.Client
+	}
+	return narrowReader{r.Client, etcdClusterName}
+}
+
+type narrowReader struct {
+	client.Reader
+	etcdClusterName string
+}
+
+func (r narrowReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	return r.Reader.List(ctx, list, append(options, client.MatchingFields{clusterIndex: r.etcdClusterName})...)
+}
