@@ -25,6 +25,8 @@ const (
 	previousCertKey = "previous.crt"
 	// inUseAnnotation is when a rotation made the CA the signing one.
 	inUseAnnotation = "etcdcluster.cluster.x-k8s.io/in-use-since"
+	// madeAnnotation is the fingerprint of the last CA that we made for a rotation.
+	madeAnnotation = "etcdcluster.cluster.x-k8s.io/generated-ca"
 )
 
 // authority is a signing CA and, during a rotation, the one before or after it.
@@ -96,12 +98,12 @@ func (a authority) chains() (text []byte) {
 	return text
 }
 
-// forClients signs the API servers' certificate, so that one rollout gives them both the new CA and a certificate from it.
-func (a authority) forClients() *pki.CA {
-	if a.next != nil {
-		return a.next
+// end is the soonest that a CA which signs may cut a certificate short.
+func (a authority) end() time.Time {
+	if a.next != nil && a.next.NotAfter().Before(a.NotAfter()) {
+		return a.next.NotAfter()
 	}
-	return a.CA
+	return a.NotAfter()
 }
 
 func (a authority) tlsConfig() *tls.Config {
@@ -133,12 +135,26 @@ func (r *Reconciler) ClientTLS(ctx context.Context, etcd *etcdv1.EtcdadmCluster)
 	return a.tlsConfig(), nil
 }
 
-func (p *pass) rotation(now time.Time) plan.Rotation {
-	a := p.memory.links.ca
-	since, err := time.Parse(time.RFC3339, p.secrets.ca.Annotations[inUseAnnotation])
-	if err != nil {
-		since = a.Made()
+// inUseSince takes the earlier of two times for a first CA: a move makes its Secret anew, and a user's is not backdated as ours are.
+func (p *pass) inUseSince() time.Time {
+	secret := p.secrets.ca
+	if since, err := time.Parse(time.RFC3339, secret.Annotations[inUseAnnotation]); err == nil {
+		return since
 	}
+	return slices.MinFunc([]time.Time{p.memory.links.ca.Made(), secret.CreationTimestamp.Time}, time.Time.Compare)
+}
+
+// ownCA is true if a person brought the signing CA, at the start or for a rotation.
+func (p *pass) ownCA() bool {
+	secret := p.secrets.ca
+	if annotated(secret, inUseAnnotation) {
+		return secret.Annotations[madeAnnotation] != p.memory.links.ca.Fingerprint()
+	}
+	return !annotated(secret, generatedAnnotation)
+}
+
+func (p *pass) rotation(now time.Time) plan.Rotation {
+	a, since := p.memory.links.ca, p.inUseSince()
 	switch after := timeOf(p.etcd.Spec.Certificates.RotateCAAfter); {
 	case a.previous != nil:
 		return plan.Reissuing
@@ -154,11 +170,7 @@ func (p *pass) advanceRotation(ctx context.Context) error {
 	secret, a := p.secrets.ca, p.memory.links.ca
 	switch p.view.Credentials.Rotation {
 	case plan.RotationDue:
-		next, err := pki.NewEtcdCA(p.clusterName, time.Now())
-		if err != nil {
-			return err
-		}
-		return p.edit(ctx, secret, func() { secret.Data[nextCertKey], secret.Data[nextKeyKey] = next.Certificate, next.Key })
+		return p.makeNextCA(ctx)
 	case plan.Introducing:
 		return p.edit(ctx, secret, func() {
 			secret.Data[previousCertKey] = a.Chain()
@@ -173,4 +185,20 @@ func (p *pass) advanceRotation(ctx context.Context) error {
 		return err
 	}
 	return p.edit(ctx, secret, func() { delete(secret.Data, previousCertKey) })
+}
+
+func (p *pass) makeNextCA(ctx context.Context) error {
+	pair, err := pki.NewEtcdCA(p.clusterName, time.Now())
+	if err != nil {
+		return err
+	}
+	next, err := pki.ParseCA(pair, time.Now())
+	if err != nil {
+		return err
+	}
+	secret := p.secrets.ca
+	return p.edit(ctx, secret, func() {
+		secret.Data[nextCertKey], secret.Data[nextKeyKey] = pair.Certificate, pair.Key
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, madeAnnotation, next.Fingerprint())
+	})
 }

@@ -30,9 +30,8 @@ const (
 
 // The client Secret's annotations change in the same write as its certificate.
 const (
-	// issuerAnnotation is the fingerprint of the CA that signed it, and trustAnnotation the digest of the CAs trusted then.
-	issuerAnnotation = "etcdcluster.cluster.x-k8s.io/issuer"
-	trustAnnotation  = "etcdcluster.cluster.x-k8s.io/trust"
+	// trustAnnotation is the digest of the CAs that it was issued for. It is empty if the next CA could not sign yet.
+	trustAnnotation = "etcdcluster.cluster.x-k8s.io/trust"
 	// heldAnnotation is when the oldest earlier certificate ends that a client may hold.
 	heldAnnotation = "etcdcluster.cluster.x-k8s.io/held-until"
 	// renewedAnnotation is from when on a new Machine is sure to get the new one.
@@ -61,8 +60,8 @@ func (p *pass) viewCredentials(now time.Time) plan.Credentials {
 	}
 	a, s := p.memory.links.ca, p.secrets
 	k := plan.Credentials{
-		Issuer: agent.Digest(string(a.Certificate())), Trust: agent.Digest(a.bundle()), CAExpiry: a.NotAfter(),
-		Rotation: p.rotation(now), OwnCA: !annotated(s.ca, generatedAnnotation) && p.etcd.Annotations[etcdv1.GenerateCAAnnotation] != "true", NextFault: a.nextFault,
+		Issuer: agent.Digest(string(a.Certificate())), Trust: agent.Digest(a.bundle()), CAExpiry: a.end(),
+		Rotation: p.rotation(now), OwnCA: p.ownCA() && p.etcd.Annotations[etcdv1.GenerateCAAnnotation] != "true", NextFault: a.nextFault,
 		ClientExpiry: s.clientExpiry(), HeldExpiry: s.clientTime(heldAnnotation), Renewed: s.clientTime(renewedAnnotation),
 		Acknowledged: annotated(p.etcd, etcdv1.CredentialsLoadedAnnotation),
 	}
@@ -78,18 +77,17 @@ func (p *pass) viewCredentials(now time.Time) plan.Credentials {
 	return k
 }
 
-// missingIssuer stops everything if the CA of the API servers' certificate is taken away in mid-rotation.
-// Members that were restarted without it would refuse them.
+// missingIssuer stops everything if the CA of the API servers' certificate is taken away in mid-rotation, or comes back
+// with another subject. Members that were restarted without it would refuse them.
 func (p *pass) missingIssuer() plan.Notice {
-	if p.secrets.client == nil {
+	s := p.secrets
+	certificate := s.clientCertificate()
+	if certificate == nil || !annotated(s.client, trustAnnotation) ||
+		slices.ContainsFunc(p.memory.links.ca.trusted(), func(ca *pki.CA) bool { return ca.Signed(certificate) }) {
 		return plan.Notice{}
 	}
-	issuer := p.secrets.client.Annotations[issuerAnnotation]
-	if issuer == "" || slices.ContainsFunc(p.memory.links.ca.trusted(), func(ca *pki.CA) bool { return ca.Fingerprint() == issuer }) {
-		return plan.Notice{}
-	}
-	return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s no longer holds the CA that signed %s. Put %s and %s back.",
-		p.secrets.ca.Name, p.secrets.client.Name, nextCertKey, nextKeyKey))
+	return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s no longer holds the CA that signed %s. Put that back, in a rotation as %s and %s. "+
+		"A renewed CA must keep its key and its subject.", s.ca.Name, s.client.Name, nextCertKey, nextKeyKey))
 }
 
 // publishTrust overwrites a Secret that somebody else made only for a rotation, and only if it has the CA that is to go.
@@ -114,29 +112,48 @@ func (p *pass) issueClientSecret(ctx context.Context) error {
 	if err := p.publishTrust(ctx); err != nil {
 		return err
 	}
-	a, secret := p.memory.links.ca, p.secrets.client
-	signer := a.forClients()
-	annotations := map[string]string{issuerAnnotation: signer.Fingerprint(), trustAnnotation: p.view.Credentials.Trust}
-	if secret == nil && a.next != nil {
-		// The members may not trust the next CA yet. This one counts as stale, and is renewed once they do.
-		signer = a.CA
-		annotations = map[string]string{issuerAnnotation: signer.Fingerprint(), trustAnnotation: ""}
-	}
+	signer, trust := p.clientSigner()
 	pair, err := signer.IssueAPIServerClient(p.validity())
 	if err != nil {
 		return err
 	}
+	annotations := map[string]string{trustAnnotation: trust}
+	if held := p.heldUntil(); !held.IsZero() {
+		annotations[heldAnnotation] = held.UTC().Format(time.RFC3339)
+		annotations[renewedAnnotation] = time.Now().Add(secretSpread).UTC().Format(time.RFC3339)
+	}
+	secret := p.secrets.client
 	if secret == nil {
 		_, err = p.createSecret(ctx, clientName(p.clusterName), pair, annotations)
 		return err
 	}
-	k := p.view.Credentials
-	annotations[heldAnnotation] = cmp.Or(k.HeldExpiry, k.ClientExpiry, time.Now()).UTC().Format(time.RFC3339)
-	annotations[renewedAnnotation] = time.Now().Add(secretSpread).UTC().Format(time.RFC3339)
 	return p.edit(ctx, secret, func() {
 		secret.Annotations = merged(secret.Annotations, annotations)
 		secret.Data = map[string][]byte{corev1.TLSCertKey: pair.Certificate, corev1.TLSPrivateKeyKey: pair.Key}
 	})
+}
+
+// clientSigner is the next CA as soon as every member trusts it, so that one rollout gives the API servers both that
+// CA and a certificate from it. One that is issued before then counts as stale.
+func (p *pass) clientSigner() (signer *pki.CA, trust string) {
+	switch a := p.memory.links.ca; {
+	case a.next == nil:
+		return a.CA, p.view.Credentials.Trust
+	case plan.TrustIsEven(p.view):
+		return a.next, p.view.Credentials.Trust
+	default:
+		return a.CA, ""
+	}
+}
+
+// heldUntil is when the oldest certificate ends that a client may hold now. It is zero before the first.
+func (p *pass) heldUntil() time.Time {
+	if p.secrets.client == nil && !p.etcd.Status.CreationComplete {
+		return time.Time{}
+	}
+	// Of a Secret that was deleted or garbled, status has a time that is no later.
+	k := p.view.Credentials
+	return cmp.Or(k.HeldExpiry, k.ClientExpiry, timeOf(p.etcd.Status.CertificateExpiry), time.Now())
 }
 
 // clientTime is zero if the client Secret has no such annotation.
@@ -147,14 +164,20 @@ func (s secrets) clientTime(annotation string) (t time.Time) {
 	return t
 }
 
-// clientExpiry is zero if there is no readable client certificate.
-func (s secrets) clientExpiry() time.Time {
+// clientCertificate is nil if there is none that can be read.
+func (s secrets) clientCertificate() (certificate *x509.Certificate) {
 	if s.client != nil {
 		if block, _ := pem.Decode(s.client.Data[corev1.TLSCertKey]); block != nil {
-			if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-				return certificate.NotAfter
-			}
+			certificate, _ = x509.ParseCertificate(block.Bytes)
 		}
+	}
+	return certificate
+}
+
+// clientExpiry is zero if there is no readable client certificate.
+func (s secrets) clientExpiry() time.Time {
+	if certificate := s.clientCertificate(); certificate != nil {
+		return certificate.NotAfter
 	}
 	return time.Time{}
 }

@@ -4,6 +4,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -110,6 +111,11 @@ func (ca *CA) Pool() *x509.CertPool {
 func (ca *CA) Fingerprint() string {
 	sum := sha256.Sum256(ca.chain[0].RawSubjectPublicKeyInfo)
 	return hex.EncodeToString(sum[:])
+}
+
+// Signed is true if whoever trusts this CA takes it for the certificate's issuer, whatever their dates.
+func (ca *CA) Signed(certificate *x509.Certificate) bool {
+	return bytes.Equal(certificate.RawIssuer, ca.chain[0].RawSubject) && certificate.CheckSignatureFrom(ca.chain[0]) == nil
 }
 
 // Made is when the CA was made, if it is ours. Another may be up to an hour older.

@@ -12,7 +12,8 @@ const caNotice = 365 * 24 * time.Hour
 type Credentials struct {
 	// Issuer identifies the CA that is to sign the members' certificates, and Trust the CAs that they are to accept.
 	Issuer, Trust string
-	CAExpiry      time.Time
+	// CAExpiry is when the signing CA ends, or the next one if that is sooner.
+	CAExpiry time.Time
 	// RenewBefore is how long before its end a certificate is renewed.
 	RenewBefore time.Duration
 	Rotation    Rotation
@@ -72,6 +73,19 @@ func (c *cluster) distrustful(s *seat) bool {
 	return s.member != nil && s.Host.Trust != c.Credentials.Trust
 }
 
+// TrustIsEven is true if every member is known to trust the CAs that it should. Until then the next CA signs nothing.
+func TrustIsEven(v View) bool {
+	c := survey(&v)
+	return c.first(c.distrustful) == nil
+}
+
+// clientNeedsRenewal lets a change of the CAs wait for the last certificate to be loaded, or an acknowledgement of
+// that could pass for one of this. The end of a certificate waits for nothing.
+func (c *cluster) clientNeedsRenewal() bool {
+	k := c.Credentials
+	return k.Due(k.ClientExpiry, c.Now) || (k.ClientStale && k.HeldExpiry.IsZero() && (k.Rotation != Introducing || c.first(c.distrustful) == nil))
+}
+
 // renewClientCertificate renews the API servers' certificate and has them take it up. Their hosts read it only once.
 func renewClientCertificate(c *cluster) []Step {
 	k := c.Credentials
@@ -86,7 +100,7 @@ func renewClientCertificate(c *cluster) []Step {
 		return act(ClearCredentialsAck, ReasonCleaningUp, "Removing the credentials-loaded annotation, so that it counts for no later certificate.")
 	case !c.ClientSecret:
 		return nil
-	case (k.ClientStale || k.Due(k.ClientExpiry, c.Now)) && (k.Rotation != Introducing || c.first(c.distrustful) == nil):
+	case c.clientNeedsRenewal():
 		return act(RenewClientSecret, ReasonRenewingCertificates, "Renewing the API server's client certificate.")
 	case !held:
 		return nil
