@@ -24,8 +24,10 @@ func (p *pass) agentOf(m *clusterv1.Machine) *agentLink { return p.memory.links.
 
 // renewCertificates records the agent's next key before the agent changes to it, so that it is known by either.
 func (p *pass) renewCertificates(ctx context.Context, m *clusterv1.Machine) error {
-	if err := p.agentOf(m).Rekey(ctx, agent.RekeyRequest{}); err != nil {
-		return err
+	if status := p.agentStatus(m); status == nil || status.Renewal.Pin == "" {
+		if err := p.agentOf(m).Rekey(ctx, agent.RekeyRequest{}); err != nil {
+			return err
+		}
 	}
 	answer := p.agentOf(m).ask(ctx)
 	if answer.err != nil {
@@ -47,10 +49,13 @@ func (p *pass) renewCertificates(ctx context.Context, m *clusterv1.Machine) erro
 	if err := p.agentOf(m).Renew(ctx, agent.RenewRequest{Certificates: certificates}); err != nil {
 		return err
 	}
-	return p.editMachine(ctx, m, func(m *clusterv1.Machine) {
-		m.Annotations[etcdv1.AgentPinAnnotation] = next.Pin
-		delete(m.Annotations, etcdv1.NextAgentPinAnnotation)
-	})
+	return p.editMachine(ctx, m, retirePin)
+}
+
+// retirePin ends the trust in the key that an agent had before its renewal.
+func retirePin(m *clusterv1.Machine) {
+	m.Annotations[etcdv1.AgentPinAnnotation] = m.Annotations[etcdv1.NextAgentPinAnnotation]
+	delete(m.Annotations, etcdv1.NextAgentPinAnnotation)
 }
 
 func (p *pass) updateAgent(ctx context.Context, m *clusterv1.Machine) error {

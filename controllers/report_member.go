@@ -157,8 +157,12 @@ func (p *pass) reportMachine(ctx context.Context, m *clusterv1.Machine, seen pla
 	if version == "" && !seen.Ready {
 		version = p.kubernetesVersion(ctx) // the control plane may have come after the Machine
 	}
+	status := p.agentStatus(m)
 	err := p.editMachine(ctx, m, func(m *clusterv1.Machine) {
 		m.Spec.Version = version
+		if next := m.Annotations[etcdv1.NextAgentPinAnnotation]; next != "" && status != nil && status.Pin == next {
+			retirePin(m) // the renewal was cut off before its last write
+		}
 		if metadata := p.etcd.Spec.MachineTemplate.Metadata; checkMetadata(metadata) == nil {
 			applyMetadata(m, metadata)
 		}
