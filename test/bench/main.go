@@ -1,4 +1,4 @@
-// Command bench times create, scale, roll and repair against their floors, and measures a cluster at rest.
+// Command bench times create, scale, roll, repair and snapshots against their floors, and measures a cluster at rest.
 // It fails if an operation does not finish or loses a write, but not if a target is missed.
 package main
 
@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -24,7 +25,9 @@ type options struct {
 	runs      int
 	kinds     []labv1.HostKind
 	scenarios []scenario
-	trace     bool
+	// sizes are those of the databases that snapshots are taken of, in MB and ascending.
+	sizes []int
+	trace bool
 }
 
 func main() {
@@ -52,7 +55,8 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "How often each figure is measured.")
 	flag.BoolVar(&o.trace, "trace", false, "Print a timeline of each operation, with the manager's log.")
 	hosts := flag.String("hosts", "", "Any of process and container, with commas. The default is all that can run here.")
-	only := flag.String("only", "create,scale,roll,repair,rest", "What to measure, with commas.")
+	only := flag.String("only", "create,scale,roll,repair,rest,snapshot", "What to measure, with commas.")
+	sizes := flag.String("sizes", "100,1000", "The databases that snapshots are taken of, in MB, with commas.")
 	flag.Parse()
 	if o.runs < 1 {
 		return o, errors.New("-runs must be at least 1")
@@ -64,6 +68,14 @@ func parseFlags() (o options, err error) {
 		}
 		o.scenarios = append(o.scenarios, scenarios[i])
 	}
+	for text := range strings.SplitSeq(*sizes, ",") {
+		size, err := strconv.Atoi(text)
+		if err != nil || size < 1 || size > 2000 {
+			return o, errors.Errorf("-sizes: %q is not a number from 1 to 2000, where etcd's default quota ends", text)
+		}
+		o.sizes = append(o.sizes, size)
+	}
+	slices.Sort(o.sizes)
 	o.kinds, err = parseHosts(*hosts)
 	return o, err
 }

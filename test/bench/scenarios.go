@@ -27,6 +27,7 @@ var scenarios = []scenario{
 	{"roll", 3, (*trial).roll},
 	{"repair", 3, (*trial).repair},
 	{"rest", 3, (*trial).rest},
+	{"snapshot", 1, (*trial).snapshot},
 }
 
 const (
@@ -192,7 +193,7 @@ func (t *trial) weigh(ctx context.Context) error {
 		agent = memory{resident: max(agent.resident, m.resident), peak: max(agent.peak, m.peak)}
 	}
 	t.results.add(t.kind, figure{name: "rest: manager, resident", unit: megabytes, limit: new(80.0)}, manager.resident)
-	t.results.add(t.kind, figure{name: "rest: manager, peak", unit: megabytes, limit: new(80.0), note: "over all trials so far"}, manager.peak)
+	t.results.add(t.kind, figure{name: "rest: manager, peak", unit: megabytes, limit: new(80.0), note: "since the manager started"}, manager.peak)
 	t.results.add(t.kind, figure{name: "rest: largest agent, resident", unit: megabytes, limit: new(25.0)}, agent.resident)
 	t.results.add(t.kind, figure{name: "rest: largest agent, peak", unit: megabytes, limit: new(25.0)}, agent.peak)
 	return nil
