@@ -120,8 +120,8 @@ func (b *bench) checkReady(ctx context.Context, f fleet) error {
 		return errors.Errorf("there are %d EtcdadmClusters", len(list.Items))
 	}
 	for _, cluster := range list.Items {
-		if !cluster.Status.Ready {
-			return errors.Errorf("%s is not ready: %v", cluster.Name, meta.FindStatusCondition(cluster.Status.Conditions, etcdv1.ProgressingCondition))
+		if !cluster.Status.Ready || !meta.IsStatusConditionFalse(cluster.Status.Conditions, etcdv1.ProgressingCondition) {
+			return errors.Errorf("%s is not at rest: %v", cluster.Name, meta.FindStatusCondition(cluster.Status.Conditions, etcdv1.ProgressingCondition))
 		}
 	}
 	return nil

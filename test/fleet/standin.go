@@ -52,6 +52,7 @@ func newStandIns(m *model) (*standIns, error) {
 	rpcs := grpc.NewServer()
 	pb.RegisterMaintenanceServer(rpcs, &member{})
 	pb.RegisterClusterServer(rpcs, &member{})
+	pb.RegisterKVServer(rpcs, &member{})
 	members, agents := http.NewServeMux(), http.NewServeMux()
 	members.Handle("/", rpcs)
 	members.HandleFunc("GET /metrics", serveTraffic)
@@ -195,6 +196,12 @@ func (w wire) Read(data []byte) (int, error) {
 type member struct {
 	pb.UnimplementedMaintenanceServer
 	pb.UnimplementedClusterServer
+	pb.UnimplementedKVServer
+}
+
+// Range finds nothing: the model holds no keys.
+func (*member) Range(ctx context.Context, _ *pb.RangeRequest) (*pb.RangeResponse, error) {
+	return &pb.RangeResponse{Header: hostOf(ctx).etcd.Header}, nil
 }
 
 func (*member) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
