@@ -15,7 +15,7 @@ import (
 func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 	archive, found, err := p.shelf().open(ctx)
 	if err != nil {
-		p.memory.transfer.fail(p.transferKey(), err)
+		p.memory.transfer.fail(err)
 		return nil
 	}
 	archive.Close()
@@ -28,7 +28,7 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) {
 	shelf, request, version := p.shelf(), p.restoreRequest(m, token), p.agentStatus(m).Install.Version
 	host := p.Network.Agent(p.memory.links.credentials, p.target(m))
-	p.memory.transfer.begin(ctx, p.transferKey(), func(ctx context.Context) error {
+	p.memory.transfer.begin(ctx, func(ctx context.Context) error {
 		defer host.Close()
 		archive, found, err := shelf.open(ctx)
 		if err != nil {
@@ -57,7 +57,7 @@ func (p *pass) rehearse(ctx context.Context, step plan.Step) error {
 	errs := p.onEach(step, func(m *clusterv1.Machine) error { return p.agentOf(m).Rehearse(ctx, agent.RehearseRequest{}) })
 	if i := slices.IndexFunc(step.Machines, func(name string) bool { return errs[plan.Attempt{Action: step.Action, Machine: name}] != nil }); i >= 0 {
 		name := step.Machines[i]
-		p.memory.transfer.fail(p.transferKey(), errors.WithMessage(errs[plan.Attempt{Action: step.Action, Machine: name}], name))
+		p.memory.transfer.fail(errors.WithMessage(errs[plan.Attempt{Action: step.Action, Machine: name}], name))
 		return nil
 	}
 	return p.writeRecord(ctx, step.Record)

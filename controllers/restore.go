@@ -65,7 +65,7 @@ func (r *Reconciler) standingHosts(ctx context.Context, o *objects) (standing []
 }
 
 func (p *pass) viewRecovery() plan.Recovery {
-	recovery := plan.Recovery{Initial: p.etcd.Spec.InitialSnapshot != nil, Transfer: p.memory.transfer.state(p.transferKey()), Standing: p.standing}
+	recovery := plan.Recovery{Initial: p.etcd.Spec.InitialSnapshot != nil, Transfer: p.memory.transfer.state(p.transferKey(), p.etcd.Generation), Standing: p.standing}
 	for _, restore := range p.restores {
 		spec := restore.Spec
 		recovery.Requests = append(recovery.Requests, plan.Request{
@@ -142,8 +142,15 @@ func (p *pass) checkHosting(ctx context.Context, memberURL string) {
 	if err != nil {
 		return
 	}
-	p.memory.hosting, p.memory.hostingAt = plan.HostedElsewhere, version
 	if fmt.Sprint(revision) == version {
-		p.memory.hosting = plan.SelfHosted
+		p.memory.hosting, p.memory.hostingAt = plan.SelfHosted, version
+		return
 	}
+	if revision != 0 {
+		// It is a copy, as in a cluster that began as a snapshot of the management cluster, or else ours is out of date.
+		if latest, err := readRecord(ctx, p.APIReader, p.etcd); err != nil || latest.version() != version {
+			return
+		}
+	}
+	p.memory.hosting, p.memory.hostingAt = plan.HostedElsewhere, version
 }

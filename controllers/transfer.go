@@ -16,8 +16,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
-// transferPause is how long a failed transfer is shown before it is tried again.
-const transferPause = 5 * time.Second
+// A failed transfer is shown for firstTransferPause before it is tried again, and twice as long each further time.
+const (
+	firstTransferPause = 5 * time.Second
+	maxTransferPause   = 2 * time.Minute
+)
 
 // transfer reads a restore's source beside the passes. It only feeds a host's staging area: it stops and starts nothing.
 type transfer struct {
@@ -27,20 +30,25 @@ type transfer struct {
 	// pending delivers the outcome. It is nil once that has been taken.
 	pending chan error
 	err     error
-	ended   time.Time
+	retryAt time.Time
+	pause   time.Duration
+	// generation is the EtcdadmCluster's. A new one may have put the fault right, and so ends the pause.
+	generation int64
 }
 
-func (t *transfer) begin(ctx context.Context, key string, work func(context.Context) error) {
-	t.stop()
+func (t *transfer) begin(ctx context.Context, work func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	pending := make(chan error, 1)
-	*t = transfer{key: key, cancel: cancel, pending: pending}
-	go func() { pending <- work(ctx) }()
+	t.cancel, t.pending, t.err = cancel, pending, nil
+	go func() {
+		defer cancel()
+		pending <- work(ctx)
+	}()
 }
 
-func (t *transfer) fail(key string, err error) {
-	t.stop()
-	*t = transfer{key: key, err: err, ended: time.Now()}
+func (t *transfer) fail(err error) {
+	t.pause = min(max(2*t.pause, firstTransferPause), maxTransferPause)
+	t.err, t.retryAt = err, time.Now().Add(t.pause)
 }
 
 func (t *transfer) stop() {
@@ -53,19 +61,22 @@ func (t *transfer) stop() {
 // collect is called before the hosts are probed, so that a transfer is not seen to end before its host can say so.
 func (t *transfer) collect() {
 	select {
-	case t.err = <-t.pending:
-		t.pending, t.ended = nil, time.Now()
+	case err := <-t.pending:
+		if t.pending = nil; err != nil {
+			t.fail(err)
+		}
 	default:
-		if t.pending == nil && time.Since(t.ended) > transferPause {
-			t.stop()
+		if time.Now().After(t.retryAt) {
+			t.err = nil
 		}
 	}
 }
 
 // state gives up a transfer that is not for key.
-func (t *transfer) state(key string) plan.Transfer {
-	if t.key != key {
+func (t *transfer) state(key string, generation int64) plan.Transfer {
+	if t.key != key || (t.generation != generation && t.pending == nil) {
 		t.stop()
+		t.key, t.generation = key, generation
 	}
 	if t.err == nil {
 		return plan.Transfer{Running: t.pending != nil}

@@ -51,14 +51,11 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 
 	record := c.Record
 	r := &record.Restore
-	r.Phase, r.Since, r.Old = Fencing, c.Now, slices.Clone(r.Old)
+	r.Phase, r.Since, r.Old, r.After = Fencing, c.Now, slices.Clone(r.Old), c.highestRevision()
 	for _, s := range c.all(func(s *seat) bool { return !s.stray && !c.wasOld(s) }) {
 		if hasJoined(s) || s.member != nil || s.Name == r.Seed || s.Name == c.Record.Seed || len(s.OtherPeerURLs) > 0 {
 			r.Old = append(r.Old, OldHost{Name: s.Name, Infrastructure: s.Infrastructure})
 		}
-	}
-	for _, p := range c.Probes {
-		r.After = max(r.After, p.Revision)
 	}
 	return step(record)
 }
@@ -148,7 +145,7 @@ func (c *cluster) readySeed() []Step {
 	case job.For == r.Token && job.Done:
 		return nil
 	case job.For == r.Token && job.Error != "":
-		return c.giveUp(sentence(seed.Name + " cannot restore the data: " + job.Error))
+		return c.seedFailed(seed)
 	case job.For == r.Token:
 		return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to restore the data.", seed.Name))}
 	case !r.Source.Survivor:
@@ -190,7 +187,8 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 	}
 	// Whatever was declared, a member that answers is not off.
 	for _, url := range slices.Sorted(maps.Keys(c.Probes)) {
-		if p := c.Probes[url]; p.Answer >= Answered && p.ClusterID == c.Record.ClusterID {
+		ofOldHost := c.first(func(s *seat) bool { return s.ClientURL == url && c.wasOld(s) }) != nil
+		if p := c.Probes[url]; p.Answer >= Answered && (p.ClusterID == c.Record.ClusterID || ofOldHost) {
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts while a member of the old cluster answers at %s.", url)))
 		}
 	}
@@ -224,7 +222,8 @@ func fenceLatecomers(c *cluster) []Step {
 			restored = o.At
 		}
 	}
+	token := cmp.Or(c.Record.Token, c.Token)
 	return c.fence(c.all(func(s *seat) bool {
-		return s.Deleting && c.departed(s) && s.AddedAt.Before(restored) && s.Host.Agent && !s.Host.Fence.holds()
-	}), cmp.Or(c.Record.Token, c.Token))
+		return s.Deleting && c.departed(s) && s.AddedAt.Before(restored) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
+	}), token)
 }

@@ -4,10 +4,17 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 )
 
-// maxOutcomes bounds how many restores are remembered after their EtcdRestores are gone.
-const maxOutcomes = 100
+const (
+	// maxOutcomes bounds how many restores are remembered after their EtcdRestores are gone.
+	maxOutcomes = 100
+	// sourcePatience is how long a source that cannot be read may hold up repairs, and may yet take etcd back.
+	sourcePatience = 10 * time.Minute
+	// restoreRetry is the least time between two tries of a host that failed to restore, once etcd is stopped.
+	restoreRetry = time.Minute
+)
 
 // While a restore is under way nothing else changes, until the new cluster is recorded.
 var restoreRules = []rule{
@@ -66,13 +73,22 @@ func admitRestore(c *cluster) []Step {
 
 // freshRestore starts over under a new token. The hosts that an unfinished one had stopped must be fenced under that too.
 func (c *cluster) freshRestore(name string, source Source) Restore {
-	restore := Restore{Name: name, Source: source, Phase: Verifying, Since: c.Now, Token: c.Token, After: max(c.Record.FirstRevision, c.Record.Restore.After)}
+	restore := Restore{Name: name, Source: source, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
 	if c.restoring() {
 		for _, old := range c.Record.Restore.Old {
 			restore.Old = append(restore.Old, OldHost{Name: old.Name, Infrastructure: old.Infrastructure})
 		}
 	}
 	return restore
+}
+
+// highestRevision asks the members too, because the Record knows nothing of a restore by hand.
+func (c *cluster) highestRevision() int64 {
+	highest := max(c.Record.FirstRevision, c.Record.Restore.After)
+	for _, p := range c.Probes {
+		highest = max(highest, p.Revision)
+	}
+	return highest
 }
 
 func (c *cluster) withOutcome(o Outcome) []Outcome {
@@ -100,7 +116,18 @@ func (c *cluster) giveUp(why string) []Step {
 		return []Step{c.refuse(r.Name, why)}
 	}
 	return []Step{blocked(ReasonRestoreFailed, fmt.Sprintf("etcd is stopped, and the EtcdRestore %s cannot go on. %s "+
-		"Put that right, or delete it and create one with another source.", r.Name, why))}
+		"Put that right, or delete it and create one with another name and source.", r.Name, why))}
+}
+
+// seedFailed starts over under a new token if there is no way back, because an agent tries each token once.
+func (c *cluster) seedFailed(seed *seat) []Step {
+	record, r := c.Record, c.Record.Restore
+	why := sentence(seed.Name + " cannot restore the data: " + seed.Host.Restored.Error)
+	if len(r.Old) == 0 || c.Now.Sub(r.Since) < restoreRetry {
+		return c.giveUp(why)
+	}
+	record.Restore = c.freshRestore(r.Name, r.Source)
+	return []Step{write(record, ReasonRestoreFailed, fmt.Sprintf("Starting the EtcdRestore %s over. %s", r.Name, why))}
 }
 
 func (c *cluster) seed() *seat {
@@ -130,7 +157,7 @@ func verifySource(c *cluster) []Step {
 		return c.giveUp("The manager's own API server runs on this etcd, so the manager could not start it again. Follow the offline procedure in docs/restore.md.")
 	case c.Hosting == HostingUnknown && c.quorum:
 		return []Step{wait(ReasonRestoring, "Waiting to learn whether the manager's own API server runs on this etcd.")}
-	case transfer.Final:
+	case transfer.Final, transfer.Error != "" && len(r.Old) == 0 && c.Now.Sub(r.Since) >= sourcePatience:
 		return c.giveUp(sentence(transfer.Error))
 	case transfer.Error != "":
 		return []Step{wait(ReasonStepFailed, "The source cannot be read, and is tried again: "+sentence(transfer.Error))}
@@ -147,7 +174,7 @@ func verifySource(c *cluster) []Step {
 	case seed == nil:
 		return nil
 	case seed.Host.Restored.For == r.Token && seed.Host.Restored.Error != "":
-		return c.giveUp(sentence(seed.Name + " cannot restore the snapshot: " + seed.Host.Restored.Error))
+		return c.seedFailed(seed)
 	case seed.Host.Restored.For == r.Token && seed.Host.Restored.Done:
 		return []Step{c.beginFencing(func(record Record) Step {
 			return write(record, ReasonFencing, fmt.Sprintf("The snapshot %s is ready on %s. Stopping the old cluster.", r.Source.Name, seed.Name))
@@ -159,13 +186,16 @@ func verifySource(c *cluster) []Step {
 }
 
 func (c *cluster) sendSnapshot(seed *seat, token string) Step {
+	sending := fmt.Sprintf("Sending the snapshot to %s, which restores it.", seed.Name)
 	switch {
 	case !seed.Host.Agent:
 		return awaitSeed(seed)
+	case c.Recovery.Transfer.Error != "":
+		return wait(ReasonStepFailed, "The source cannot be read, and is tried again: "+sentence(c.Recovery.Transfer.Error))
 	case c.Recovery.Transfer.Running || (seed.Host.Restored.For == token && seed.Host.Restored.Error == ""):
-		return wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to receive and restore the snapshot.", seed.Name))
+		return wait(ReasonRestoring, sending)
 	}
-	step := on(seed, SendSnapshot, ReasonRestoring, fmt.Sprintf("Sending the snapshot to %s.", seed.Name))
+	step := on(seed, SendSnapshot, ReasonRestoring, sending)
 	step.Token = token
 	return step
 }
