@@ -144,11 +144,11 @@ func (s *site) Tools() string { return filepath.Join(s.Checkout, "bin", "tools")
 // Keep makes Close leave Dir, as LAB_KEEP=1 does. Call it on a failure.
 func (s *site) Keep() { s.keep.Store(true) }
 
-func (s *site) startLab(ctx context.Context) (*Lab, error) {
+func (s *site) startLab(ctx context.Context, storage ...string) (*Lab, error) {
 	s.open.Add(1)
 	l := &Lab{site: s}
 	l.managerIdentity = sync.OnceValues(l.makeManagerIdentity)
-	if err := l.start(ctx, filepath.Join(s.Dir, fmt.Sprint("plane-", s.started.Add(1)))); err != nil {
+	if err := l.start(ctx, filepath.Join(s.Dir, fmt.Sprint("plane-", s.started.Add(1))), storage); err != nil {
 		if !errors.Is(ctx.Err(), context.Canceled) {
 			s.Keep()
 		}
@@ -157,12 +157,12 @@ func (s *site) startLab(ctx context.Context) (*Lab, error) {
 	return l, nil
 }
 
-func (l *Lab) start(ctx context.Context, dir string) (err error) {
+func (l *Lab) start(ctx context.Context, dir string, storage []string) (err error) {
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return errors.WithStack(err)
 	}
 	l.Plane, err = plane.Start(ctx, plane.Options{
-		Tools: l.Tools(), Dir: dir, Scheme: Scheme, AuditedUser: managerUser,
+		Tools: l.Tools(), Dir: dir, Scheme: Scheme, AuditedUser: managerUser, Storage: storage,
 		CRDs: []string{filepath.Join(l.Checkout, "config", "crd", "bases"), filepath.Join(l.Checkout, "test", "lab", "api", "crd")},
 	})
 	if err != nil {

@@ -40,6 +40,8 @@ type Options struct {
 	CRDs []string
 	// AuditedUser is the user whose writes Writes lists.
 	AuditedUser string
+	// Storage, if set, holds the API server's flags for an etcd that it is to use instead of one of its own.
+	Storage []string
 }
 
 // Plane is a running management plane.
@@ -48,7 +50,7 @@ type Plane struct {
 	Admin Identity
 	// Client acts as Admin, without a cache.
 	Client client.WithWatch
-	// StorageURL is the etcd behind the API server.
+	// StorageURL is the etcd behind the API server, unless Options.Storage names one.
 	StorageURL string
 
 	opts    Options
@@ -86,13 +88,17 @@ func (p *Plane) start(ctx context.Context) (err error) {
 	if p.scratch, err = sandbox.TempDir("etcd-lab-plane-"); err != nil {
 		return err
 	}
-	if p.StorageURL, err = p.startEtcd(); err != nil {
-		return err
+	storage := p.opts.Storage
+	if storage == nil {
+		if p.StorageURL, err = p.startEtcd(); err != nil {
+			return err
+		}
+		storage = []string{"--etcd-servers=" + p.StorageURL}
 	}
 	// The definitions are large, so they are parsed while the API server starts.
 	definitions := sync.OnceValues(p.readDefinitions)
 	go func() { _, _ = definitions() }()
-	if err := p.startAPIServer(ctx, p.StorageURL); err != nil {
+	if err := p.startAPIServer(ctx, storage); err != nil {
 		return err
 	}
 	d, err := definitions()
@@ -167,7 +173,7 @@ func (p *Plane) startEtcd() (url string, err error) {
 
 const apiServerPort = 12400
 
-func (p *Plane) startAPIServer(ctx context.Context, etcd string) error {
+func (p *Plane) startAPIServer(ctx context.Context, storage []string) error {
 	address := p.block.Addr().String()
 	certificate, key, err := cert.GenerateSelfSignedCertKey(address, nil, nil)
 	if err != nil {
@@ -186,7 +192,6 @@ func (p *Plane) startAPIServer(ctx context.Context, etcd string) error {
 		}
 	}
 	cmd := exec.Command(p.kubernetes("kube-apiserver"),
-		"--etcd-servers="+etcd,
 		"--bind-address="+address, "--advertise-address="+address, fmt.Sprint("--secure-port=", apiServerPort),
 		"--endpoint-reconciler-type=none", "--service-cluster-ip-range=192.0.2.0/24",
 		"--tls-cert-file=tls.crt", "--tls-private-key-file=tls.key", "--token-auth-file=tokens.csv",
@@ -195,7 +200,7 @@ func (p *Plane) startAPIServer(ctx context.Context, etcd string) error {
 		"--authorization-mode=RBAC", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--enable-priority-and-fairness=false",
 		"--audit-policy-file=audit.yaml", "--audit-log-path="+p.auditLog())
-	cmd.Dir = p.scratch
+	cmd.Args, cmd.Dir = append(cmd.Args, storage...), p.scratch
 	// Start-up allocates heavily, and memory is cheaper here than time.
 	cmd.Env = []string{"GOGC=300"}
 	server, err := p.Run("kube-apiserver", cmd)
