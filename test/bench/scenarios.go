@@ -27,6 +27,7 @@ var scenarios = []scenario{
 	{"roll", 3, (*trial).roll},
 	{"repair", 3, (*trial).repair},
 	{"rest", 3, (*trial).rest},
+	{"planned", 3, (*trial).planned},
 	{"snapshot", 1, (*trial).snapshot},
 }
 
