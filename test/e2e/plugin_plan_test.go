@@ -32,17 +32,17 @@ func TestPluginPlanPredicts(t *testing.T) {
 		spec.Replicas = new(int32(3))
 		c.Expect(c.expectPredicted(manager)).To(And(HaveField("PeakMachines", 3), HaveField("ControlPlaneRollouts", 1)))
 	})
-	c.step("a replacing rollout in two batches, to a template that is new in the file", func(c cluster) {
+	c.step("a replacing rollout in two batches to a template that is new in the file", func(c cluster) {
 		c.manifest.Template.Name = "next"
 		spec.InfrastructureTemplate.Name, spec.Rollout.MaxSurge = "next", new(int32(2))
 		spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"snapshot-count": "20000"}
 		c.Expect(c.expectPredicted(manager)).To(And(HaveField("PeakMachines", 5), HaveField("DeletedMachines", 3), HaveField("ControlPlaneRollouts", 2)))
 	})
-	c.step("a rollout in place, for a field that has left the file", func(c cluster) {
+	c.step("a rollout in place for a field that has left the file", func(c cluster) {
 		spec.Rollout.Strategy, spec.EtcdadmConfigSpec.ExtraArgs = etcdv1.InPlaceStrategy, nil
 		c.Expect(c.expectPredicted(manager)).To(And(HaveField("CreatedMachines", 0), HaveField("Restarts", 3), HaveField("ControlPlaneRollouts", 0)))
 	})
-	c.step("the same file again causes no step, and planning writes nothing", func(c cluster) {
+	c.step("the same file again causes no step and planning writes nothing", func(c cluster) {
 		before := c.etcd()
 		c.Expect(c.succeeds(c.plugin("plan", c.EtcdName, "-f", c.writeManifest(c.manifest.Etcd)))).To(saying("would cause no step"))
 		smaller := c.manifest.Etcd.DeepCopy()

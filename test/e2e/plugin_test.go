@@ -35,7 +35,7 @@ func plantSecrets(etcd *etcdv1.EtcdadmCluster) {
 	config.PostEtcdadmCommands = []string{"true post-" + planted}
 	config.Proxy = &bootstrapv1.Proxy{HTTPSProxy: "http://user:proxy-" + planted + "@127.0.0.1:1"}
 	config.CloudInitConfig.EtcdReleaseURL = strings.Replace(config.CloudInitConfig.EtcdReleaseURL, "://", "://user:url-"+planted+"@", 1)
-	config.ExtraArgs = map[string]string{"cors": "https://flag-" + planted + ".example", "snapshot-count": "20000"}
+	config.ExtraArgs = map[string]string{"cors": "https://flag-" + planted + ".example:443", "snapshot-count": "20000"}
 	etcd.Spec.MachineTemplate.Metadata.Annotations = map[string]string{"example.com/token": "machine-" + planted}
 	metav1.SetMetaDataAnnotation(&etcd.ObjectMeta, "example.com/token", "cluster-"+planted)
 }

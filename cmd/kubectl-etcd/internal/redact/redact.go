@@ -51,6 +51,8 @@ var (
 
 	urls        = regexp.MustCompile(`(?i)\b[a-z][a-z0-9+.-]*://[^\s"\\]+`)
 	credentials = regexp.MustCompile(`[^\s"/:@]+:[^\s"/@]+@`)
+	// refusedFlag is etcd quoting a value of extraArgs, in an event that outlives the spec which had it.
+	refusedFlag = regexp.MustCompile(`invalid value .*? for flag (-[\w-]+).*?(\. Correct extraArgs|$)`)
 )
 
 // Objects redacts all of them in place, and together: what is withheld from one is also taken out of the others' messages and logs.
@@ -81,6 +83,7 @@ func Objects(objects ...*unstructured.Unstructured) {
 			if !prose.MatchString(path) {
 				return text
 			}
+			text = refusedFlag.ReplaceAllString(text, "invalid value "+Mark+" for flag ${1}${2}")
 			return credentials.ReplaceAllString(urls.ReplaceAllStringFunc(known.Replace(text), origins), Mark+"@")
 		})
 	}

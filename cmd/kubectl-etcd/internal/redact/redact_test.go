@@ -39,6 +39,9 @@ kind: EtcdMember
 status:
   log: ['{"level":"info","msg":"Running","args":["--auth-token=jwt,key=\"hush\""]}']
 ---
+kind: Event
+message: 'etcd refuses to start: invalid value "hush-flag" for flag -cors: bad address: hush-flag. Correct extraArgs.'
+---
 kind: Cluster
 spec: {topology: {version: v1.36.3, variables: [{name: hush-name, value: {password: hush-variable}}]}}
 ---
@@ -69,7 +72,7 @@ func TestNoSecretIsLeftAndTheRestIs(t *testing.T) {
 	}
 	for _, kept := range []string{
 		`cluster-name":"prod"`, `paused":"true"`, "3.6.18", "backups", "/etc/env", "admin", "8589934592", "v1.36.3", "https://REDACTED@s3.example",
-		"mirror.example/REDACTED: 404.", "https://192.0.2.1:2379,https://192.0.2.2:2379.", `level\":\"info`, "REDACTED: 403",
+		"mirror.example/REDACTED: 404.", "https://192.0.2.1:2379,https://192.0.2.2:2379.", `level\":\"info`, "REDACTED: 403", "flag -cors. Correct",
 	} {
 		if !strings.Contains(all, kept) {
 			t.Errorf("%s is missing from %s", kept, all)
