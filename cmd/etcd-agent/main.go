@@ -1,4 +1,4 @@
-// Command etcd-agent runs on an etcd host. It installs and starts etcd when the controller asks it to.
+// Command etcd-agent runs on an etcd host. It installs, starts, keeps and restores etcd as the controller asks.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 	"syscall"
 
@@ -23,6 +24,11 @@ var version = "dev"
 
 // memoryLimit makes the collector work harder near it. With the program's own pages, the agent stays under 25 MB.
 const memoryLimit = 12 << 20
+
+// init keeps main on the main thread, which host.Run needs.
+func init() {
+	runtime.LockOSThread()
+}
 
 func main() {
 	if err := run(); err != nil {

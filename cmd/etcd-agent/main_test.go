@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -113,6 +114,33 @@ func TestFromDeliveryToAServingMember(t *testing.T) {
 	t.Logf("%d bytes on disk, and %d resident at the peak", binaries[0].Size, peakResidentBytes(process.Pid))
 	g.Expect(peakResidentBytes(process.Pid)).To(BeNumerically("<", 25_000_000))
 
+	// Updates leave etcd alone, whether or not they work.
+	etcd, original := onlyChild(g, process.Pid), agenttest.Must(os.ReadFile(binaries[0].Path))
+	update := func(program []byte) agent.Binary {
+		binary := programOf(t, program)
+		g.Expect(client.Update(t.Context(), binary)).To(Succeed())
+		return binary
+	}
+	g.Expect(status()).To(HaveField("Program", agent.ProgramStatus{Arch: runtime.GOARCH, SHA256: binaries[0].SHA256}))
+	misnamed := binaries[0]
+	misnamed.SHA256 = strings.Repeat("0", 64)
+	g.Expect(client.Update(t.Context(), misnamed)).To(MatchError(ContainSubstring("does not have the SHA-256")))
+	junk := update([]byte("junk"))
+	g.Expect(status()).To(HaveField("Program", And(HaveField("Rejected", junk.SHA256), HaveField("Error", ContainSubstring("exec format error")))))
+	g.Expect(client.Update(t.Context(), junk)).To(MatchError(agent.ErrRefused))
+
+	var running agent.Binary
+	for _, ending := range []string{"a", "b"} {
+		running = update(slices.Concat(original, []byte(ending)))
+		g.Eventually(status).Should(HaveField("Program", agent.ProgramStatus{Arch: runtime.GOARCH, SHA256: running.SHA256}))
+		g.Eventually(host.Path(agent.BinaryPath + ".next")).ShouldNot(BeADirectory())
+	}
+	g.Expect(os.ReadFile(host.Path(agent.BinaryPath))).To(HaveSuffix("b"))
+
+	g.Expect(onlyChild(g, process.Pid)).To(Equal(etcd))
+	g.Expect(host.Etcdctl("compact", "2")).To(ContainSubstring("compacted"))
+	g.Eventually(os.ReadFile).WithArguments(host.Path("/var/log/etcd.log")).Should(ContainSubstring("finished scheduled compaction"))
+
 	// The agent starts an etcd that was killed again.
 	g.Expect(syscall.Kill(onlyChild(g, process.Pid), syscall.SIGKILL)).To(Succeed())
 	g.Eventually(status).Should(And(HaveField("Etcd.State", agent.EtcdRunning), HaveField("Etcd.Error", ContainSubstring("killed"))))
@@ -128,6 +156,19 @@ func TestFromDeliveryToAServingMember(t *testing.T) {
 		}
 		return err
 	}).Should(MatchError(syscall.ECONNREFUSED))
-	boot(t, host)
+	second := boot(t, host)
 	g.Eventually(host.Etcdctl).WithArguments("get", "key").Should(HaveSuffix("value\n"))
+
+	// A program that ends without serving gives way to the one before it.
+	crashing := update([]byte("#!/bin/sh\n[ \"$1\" = --version ] && echo etcd-agent v10.0.0"))
+	g.Expect(second.Wait()).To(MatchError("exit status 1"))
+	boot(t, host)
+	g.Eventually(status).Should(HaveField("Program", And(HaveField("SHA256", running.SHA256), HaveField("Rejected", crashing.SHA256))))
+	g.Eventually(host.Etcdctl).WithArguments("get", "key").Should(HaveSuffix("value\n"))
+}
+
+func programOf(t *testing.T, content []byte) agent.Binary {
+	dir := t.TempDir()
+	agenttest.Check(os.WriteFile(filepath.Join(dir, "etcd-agent-linux-"+runtime.GOARCH), content, 0o600))
+	return agenttest.Must(agent.LoadBinaries(dir))[0]
 }

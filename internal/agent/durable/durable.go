@@ -2,6 +2,7 @@
 package durable
 
 import (
+	"encoding/json"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -83,4 +84,66 @@ func Sync(path string) error {
 	}
 	defer func() { _ = file.Close() }()
 	return file.Sync()
+}
+
+// SyncTree flushes a directory and all that is in it.
+func SyncTree(dir string) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		return Sync(path)
+	})
+}
+
+// Move renames a file or a directory for good. It makes the missing parents of to.
+func Move(from, to string) error {
+	if err := MakeDir(filepath.Dir(to)); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	if err := Sync(filepath.Dir(to)); err != nil {
+		return err
+	}
+	return Sync(filepath.Dir(from))
+}
+
+// Symlink makes path a link to target, in place of any file or link. There is no moment at which path is missing.
+func Symlink(target, path string) error {
+	if present, _ := os.Readlink(path); present == target {
+		return nil
+	}
+	part := path + ".part"
+	_ = os.Remove(part)
+	if err := os.Symlink(target, part); err != nil {
+		return err
+	}
+	return Move(part, path)
+}
+
+// Store writes a record as JSON that only its owner can read.
+func Store[R any](path string, record R) error {
+	encoded, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return Write(File{Path: path, Mode: 0o600, Content: encoded})
+}
+
+// Load returns what Store wrote, or nil if there is no such file.
+func Load[R any](path string) (*R, error) {
+	encoded, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	record := new(R)
+	if err := json.Unmarshal(encoded, record); err != nil {
+		return nil, errors.Wrapf(err, "reading %s", path)
+	}
+	return record, nil
 }

@@ -20,10 +20,13 @@ var (
 	ephemeralPort = regexp.MustCompile(`\S+:[0-9]+->`)
 )
 
-// Reason is a writer for the output of one run of etcd. It keeps one line at most. The zero value is ready to use.
+// Reason is a writer for the output of one run of etcd. Its memory is bounded. The zero value is ready to use.
 type Reason struct {
 	line []byte
 	text string
+	// tail is a ring of the starts of the last lines, and count is how many there have been.
+	tail  [agent.MaxLogLines][]byte
+	count int
 }
 
 // Write never fails.
@@ -36,6 +39,10 @@ func (r *Reason) Write(p []byte) (int, error) {
 		if text := fatal(bytes.TrimSpace(r.line)); text != "" {
 			r.text = agent.Printable(ephemeralPort.ReplaceAllString(text, ""))
 		}
+		// One byte more than fits shows that a line was cut.
+		slot := &r.tail[r.count%len(r.tail)]
+		*slot = append((*slot)[:0], r.line[:min(len(r.line), agent.MaxLogLineBytes+1)]...)
+		r.count++
 		r.line = r.line[:0]
 	}
 	return len(p), nil
@@ -44,6 +51,17 @@ func (r *Reason) Write(p []byte) (int, error) {
 // String returns the last complaint that etcd does not survive, without its time, or "" if there was none.
 func (r *Reason) String() string {
 	return r.text
+}
+
+// Lines returns the last lines, fit for EtcdStatus.Log.
+func (r *Reason) Lines() []string {
+	var lines []string
+	for i := max(0, r.count-len(r.tail)); i < r.count; i++ {
+		if line := agent.LogLine(string(r.tail[i%len(r.tail)])); line != "" {
+			lines = append(lines, line)
+		}
+	}
+	return lines
 }
 
 func fatal(line []byte) string {

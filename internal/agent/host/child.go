@@ -4,8 +4,6 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/exec"
-	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -21,126 +19,190 @@ const etcdLogPath = "/var/log/etcd.log"
 // child supervises etcd as a process that dies with the agent.
 type child struct {
 	options Options
+	thread  parentThread
 
 	mu sync.Mutex
 	// cancel ends the loop that keeps etcd running, and ended is closed after it. Both are nil before the first start.
 	cancel context.CancelFunc
 	ended  chan struct{}
-	// since is when the current process started, or zero if there is none.
-	since    time.Time
+	// running is nil if there is no process.
+	running  *process
 	lastExit string
+	lastLog  []string
+}
+
+// process is one run of etcd.
+type process struct {
+	*os.Process
+	output *os.File
+	since  time.Time
 }
 
 func (c *child) start(context.Context) error {
 	c.mu.Lock()
-	if c.ended != nil {
+	ended := c.ended
+	c.mu.Unlock()
+	if ended != nil {
 		select {
-		case <-c.ended:
+		case <-ended:
 		default:
-			c.mu.Unlock()
 			return nil
 		}
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	ended, launched := make(chan struct{}), make(chan error, 1)
-	c.cancel, c.ended = cancel, ended
-	c.mu.Unlock()
-
-	go func() {
-		defer close(ended)
-		c.keep(ctx, launched)
-	}()
-	return errors.Wrap(<-launched, "launching etcd")
+	first, err := c.launch()
+	c.begin(first, err)
+	return errors.Wrap(err, "launching etcd")
 }
 
 func (c *child) resume(ctx context.Context) error {
 	return c.start(ctx)
 }
 
-func (c *child) stop(context.Context) error {
-	c.close()
-	return nil
-}
-
-func (c *child) close() {
+func (c *child) stop(_ context.Context, grace time.Duration) error {
 	c.mu.Lock()
 	cancel, ended := c.cancel, c.ended
 	c.mu.Unlock()
-	if cancel != nil {
-		cancel()
-		<-ended
+	if cancel == nil {
+		return nil
 	}
+	cancel()
+	for {
+		select {
+		case <-ended:
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.lastExit, c.lastLog = "", nil
+			return nil
+		case <-time.After(grace):
+			c.mu.Lock()
+			if c.running != nil {
+				_ = c.running.Kill()
+			}
+			c.mu.Unlock()
+		}
+	}
+}
+
+func (c *child) close() {
+	_ = c.stop(context.Background(), restartGrace)
 }
 
 func (c *child) status(context.Context) agent.EtcdStatus {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
-	case c.since.IsZero():
-		return agent.EtcdStatus{State: agent.EtcdStopped, Error: c.lastExit}
-	case time.Since(c.since) < settledAfter:
-		return agent.EtcdStatus{State: agent.EtcdRunning, Error: c.lastExit}
+	case c.running == nil:
+		return agent.EtcdStatus{State: agent.EtcdStopped, Error: c.lastExit, Log: c.lastLog}
+	case time.Since(c.running.since) < settledAfter:
+		return agent.EtcdStatus{State: agent.EtcdRunning, Error: c.lastExit, Log: c.lastLog}
 	}
 	return agent.EtcdStatus{State: agent.EtcdRunning}
 }
 
-// keep reports the outcome of the first launch on launched.
-func (c *child) keep(ctx context.Context, launched chan<- error) {
-	// The kernel sends the parent-death signal when the thread that forked ends, not when the process does.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-
-	output := &boundedLog{path: c.options.path(etcdLogPath)}
-	defer output.close()
-
-	for {
-		var reason etcdlog.Reason
-		cmd := c.command(ctx, io.MultiWriter(&reason, output))
-		err := cmd.Start()
-		if err == nil {
-			c.mu.Lock()
-			c.since = time.Now()
-			c.mu.Unlock()
-		}
-		if launched != nil {
-			launched <- err
-			launched = nil
-		}
-
-		ending := exit{status: 1}
-		if err != nil {
-			ending.reason = agent.Stable(err).Error()
-		} else {
-			_ = cmd.Wait() // The process state says more than the error does.
-			ending = exitOf(cmd.ProcessState, reason.String())
-		}
-		c.mu.Lock()
-		c.since, c.lastExit = time.Time{}, ending.String()
-		if ctx.Err() != nil {
-			c.lastExit = ""
-		}
-		c.mu.Unlock()
-
-		if ending.final() {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(restartDelay):
-		}
+// bequeath runs on the parent thread, so no other process can be launched after it has looked.
+func (c *child) bequeath() heirloom {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var left heirloom
+	if c.running == nil {
+		return left
 	}
+	if output, err := c.running.output.SyscallConn(); err == nil {
+		_ = output.Control(func(fd uintptr) {
+			// Unlike the original, a duplicate stays open in the next program.
+			if duplicate, err := syscall.Dup(int(fd)); err == nil {
+				left = heirloom{PID: c.running.Pid, Output: duplicate}
+			}
+		})
+	}
+	return left
 }
 
-func (c *child) command(ctx context.Context, output io.Writer) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "/bin/sh", c.options.path(launcherPath))
-	cmd.Dir = c.options.Root
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH")} // etcd takes settings, and proxies, from its environment.
-	cmd.Stdout, cmd.Stderr = output, output
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	cmd.WaitDelay = stopTimeout
-	return cmd
+func (c *child) inherit(left heirloom) {
+	if left.PID == 0 {
+		return
+	}
+	syscall.CloseOnExec(left.Output)
+	found, _ := os.FindProcess(left.PID) // It never fails on Unix.
+	c.running = &process{Process: found, output: os.NewFile(uintptr(left.Output), "etcd's output"), since: time.Now()}
+	c.begin(c.running, nil)
+}
+
+func (c *child) launch() (launched *process, err error) {
+	output, input, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = input.Close() }()
+	c.thread.do(func() {
+		var started *os.Process
+		started, err = os.StartProcess("/bin/sh", []string{"/bin/sh", c.options.path(launcherPath)}, &os.ProcAttr{
+			Dir:   c.options.Root,
+			Env:   []string{"PATH=" + os.Getenv("PATH")}, // etcd takes settings, and proxies, from its environment.
+			Files: []*os.File{os.Stdin, input, input},
+			Sys:   &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL},
+		})
+		if err != nil {
+			_ = output.Close()
+			return
+		}
+		launched = &process{Process: started, output: output, since: time.Now()}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.running = launched
+	})
+	return launched, err
+}
+
+// begin keeps etcd running, from the outcome of a first launch on.
+func (c *child) begin(current *process, err error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	ended := make(chan struct{})
+	c.mu.Lock()
+	c.cancel, c.ended = cancel, ended
+	c.mu.Unlock()
+
+	go func() {
+		defer close(ended)
+		log := &boundedLog{path: c.options.path(etcdLogPath)}
+		defer log.close()
+
+		for ; ; current, err = c.launch() {
+			var reason etcdlog.Reason
+			ending := exit{status: 1}
+			if err != nil {
+				ending.reason = agent.Stable(err).Error()
+			} else {
+				state := current.await(ctx, io.MultiWriter(&reason, log))
+				ending = exitOf(state, reason.String())
+			}
+			c.mu.Lock()
+			c.running, c.lastExit, c.lastLog = nil, ending.String(), reason.Lines()
+			c.mu.Unlock()
+
+			if ending.final() {
+				return
+			}
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(restartDelay):
+			}
+		}
+	}()
+}
+
+// await returns when the process has ended and its output is copied. It asks the process to end when ctx does.
+func (p *process) await(ctx context.Context, log io.Writer) *os.ProcessState {
+	defer func() { _ = p.output.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = p.Signal(syscall.SIGTERM) })()
+
+	var copying sync.WaitGroup
+	copying.Go(func() { _, _ = io.Copy(log, p.output) })
+	state, _ := p.Wait() // There is no state if the program before this one saw the end.
+	_ = p.output.SetReadDeadline(time.Now().Add(time.Second))
+	copying.Wait()
+	return state
 }
 
 func exitOf(state *os.ProcessState, reason string) exit {

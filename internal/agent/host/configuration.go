@@ -3,7 +3,6 @@ package host
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/url"
@@ -11,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/pkg/errors"
 
@@ -26,17 +24,8 @@ const (
 	etcdctlEnvPath = "/etc/etcd/etcdctl.env"
 	launcherPath   = "/etc/etcd/run-etcd.sh"
 
-	caPath             = "/etc/etcd/pki/ca.crt"
-	serverCertPath     = "/etc/etcd/pki/server.crt"
-	serverKeyPath      = "/etc/etcd/pki/server.key"
-	peerCertPath       = "/etc/etcd/pki/peer.crt"
-	peerClientCertPath = "/etc/etcd/pki/peer-client.crt"
-	peerKeyPath        = "/etc/etcd/pki/peer.key"
-	clientCertPath     = "/etc/etcd/pki/etcdctl-etcd-client.crt"
-	clientKeyPath      = "/etc/etcd/pki/etcdctl-etcd-client.key"
-
-	// exitDataLost is the launcher's exit status when it refuses to start etcd. No supervisor tries again after it.
-	exitDataLost = 78
+	// exitRefused is the launcher's exit status when it refuses to start etcd. No supervisor tries again after it.
+	exitRefused = 78
 )
 
 // launcher starts etcd under both supervisors. Users' text meets only the shell's quoting, and never systemd's.
@@ -66,38 +55,27 @@ var (
 type configuration struct {
 	options Options
 	request agent.StartRequest
-	command install.Command
 	keys    *etcdKeys
 }
 
-// validate returns what the agent would be accepting.
-func (c configuration) validate() (acceptance, error) {
+func (c configuration) acceptance() acceptance {
 	r := c.request
-	if err := validateMembership(r); err != nil {
-		return acceptance{}, err
-	}
-	expiry, err := c.validateCertificates()
-	if err != nil {
-		return acceptance{}, err
-	}
 	return acceptance{
 		Mode: r.Mode, Name: r.Name, ClusterToken: r.ClusterToken, PeerURL: r.PeerURL, ClientURL: r.ClientURL,
-		Peers: c.peers(), CertificateExpiry: expiry,
-	}, nil
+		Peers: c.peers(), PeerCommonNames: r.PeerCommonNames,
+	}
 }
 
 func validateMembership(r agent.StartRequest) error {
 	switch {
-	case r.Mode != agent.StartSeed && r.Mode != agent.StartJoin:
+	case r.Mode != agent.StartSeed && r.Mode != agent.StartJoin && r.Mode != agent.StartRestored:
 		return errors.Errorf("the mode %.20q is unknown", r.Mode)
-	case r.Mode == agent.StartSeed && len(r.Peers) != 1:
+	case r.Mode != agent.StartJoin && len(r.Peers) != 1:
 		return errors.New("a seed must be its own only peer")
 	case r.Mode == agent.StartJoin && (len(r.Peers) < 2 || len(r.Peers) > maxPeers):
 		return errors.Errorf("a joiner needs 2 to %d peers, itself included", maxPeers)
 	case !slices.Contains(r.Peers, agent.Peer{Name: r.Name, URL: r.PeerURL}):
 		return errors.New("the peers do not include this member")
-	case r.ClusterToken == "" || r.ClusterToken != agent.Printable(r.ClusterToken):
-		return errors.New("the cluster token is empty or not printable")
 	}
 	names, urls := slices.Clone(r.PeerCommonNames), []string{r.ClientURL}
 	for _, peer := range r.Peers {
@@ -108,41 +86,21 @@ func validateMembership(r agent.StartRequest) error {
 			return errors.Errorf("etcd cannot take %.100q as a name", name)
 		}
 	}
-	for _, location := range urls {
-		u, err := url.Parse(location)
-		if err != nil || u.Port() == "" || location != "https://"+u.Host || !listItem.MatchString(location) {
-			return errors.New("a member's URL is not of the form https://host:port")
-		}
+	if slices.ContainsFunc(urls, func(location string) bool { return !validURL(location) }) {
+		return errURL
 	}
-	return nil
+	return validateToken(r.ClusterToken)
 }
 
-// validateCertificates returns when the first of them ends.
-func (c configuration) validateCertificates() (time.Time, error) {
-	given := c.request.Certificates
-	if !x509.NewCertPool().AppendCertsFromPEM([]byte(given.CA)) {
-		return time.Time{}, errors.New("the CA is not a PEM certificate")
-	}
-	var ends []time.Time
-	for _, check := range []struct {
-		name, certificate string
-		key               *keyPair
-	}{
-		{"server", given.Server, &c.keys.server},
-		{"peer", given.Peer, &c.keys.peer},
-		{"peer client", given.PeerClient, &c.keys.peer},
-		{"client", given.Client, &c.keys.client},
-	} {
-		pair, err := tls.X509KeyPair([]byte(check.certificate), check.key.privatePEM)
-		if err != nil {
-			return time.Time{}, errors.Errorf("the %s certificate is not for this host's key", check.name)
-		}
-		if names := c.request.PeerCommonNames; check.key == &c.keys.peer && len(names) > 0 && !slices.Contains(names, pair.Leaf.Subject.CommonName) {
-			return time.Time{}, errors.Errorf("the %s certificate's name is not one that peers accept", check.name)
-		}
-		ends = append(ends, pair.Leaf.NotAfter)
-	}
-	return slices.MinFunc(ends, time.Time.Compare), nil
+var errURL = errors.New("a member's URL is not of the form https://host:port")
+
+func validURL(location string) bool {
+	u, err := url.Parse(location)
+	return err == nil && u.Port() != "" && location == "https://"+u.Host && listItem.MatchString(location)
+}
+
+func (c configuration) validateCertificates() error {
+	return cmp.Or(validateBundle(c.request.Certificates.CA), validateCertificates(c.request.Certificates, c.keys, c.request.PeerCommonNames))
 }
 
 func (c configuration) peers() []string {
@@ -158,23 +116,11 @@ func (c configuration) files() []durable.File {
 	public := func(path, content string) durable.File {
 		return durable.File{Path: c.options.path(path), Mode: 0o644, Content: []byte(content)}
 	}
-	private := func(path string, content []byte) durable.File {
-		return durable.File{Path: c.options.path(path), Mode: 0o600, Content: content}
-	}
-	given := c.request.Certificates
 	return []durable.File{
-		public(caPath, given.CA),
-		public(serverCertPath, given.Server),
-		public(peerCertPath, given.Peer),
-		public(peerClientCertPath, given.PeerClient),
-		public(clientCertPath, given.Client),
-		private(serverKeyPath, c.keys.server.privatePEM),
-		private(peerKeyPath, c.keys.peer.privatePEM),
-		private(clientKeyPath, c.keys.client.privatePEM),
+		public(caPath, c.request.Certificates.CA),
 		public(envPath, c.env()),
 		public(initialEnvPath, c.initialEnv()),
 		public(etcdctlEnvPath, c.etcdctlEnv()),
-		private(launcherPath, []byte(c.launcher())),
 	}
 }
 
@@ -234,15 +180,19 @@ func (c configuration) etcdctlEnv() string {
 	})
 }
 
-// launcher passes users' settings as flags, because etcd ignores an empty variable and only warns of an unknown one.
-func (c configuration) launcher() string {
-	words := []string{quote(c.command.Path)}
-	for _, flag := range c.command.Flags {
+func fencedLauncher() string {
+	return fmt.Sprintf("#!/bin/sh\necho %s >&2\nexit %d\n", quote(errFenced.Error()), exitRefused)
+}
+
+// launcherFor passes users' settings as flags, because etcd ignores an empty variable and only warns of an unknown one.
+func launcherFor(options Options, command install.Command) string {
+	words := []string{quote(command.Path)}
+	for _, flag := range command.Flags {
 		words = append(words, quote(flag))
 	}
-	path := func(hostPath string) string { return quote(c.options.path(hostPath)) }
+	path := func(hostPath string) string { return quote(options.path(hostPath)) }
 	return fmt.Sprintf(launcher, path(envPath), path(walDir), path(firstWitness), path(partialWitness),
-		quote(dataLostMessage), exitDataLost, path(initialEnvPath), strings.Join(words, " \\\n  "))
+		quote(dataLostMessage), exitRefused, path(initialEnvPath), strings.Join(words, " \\\n  "))
 }
 
 // localAddress is where the host itself reaches etcd.

@@ -22,7 +22,7 @@ import (
 // in between, wal.tmp is the witness. So no witness ever exists beside data, whenever the power fails and whether
 // or not an agent runs, and whatever takes the data away leaves none behind.
 const (
-	walDir         = agent.DataDir + "/member/wal"
+	walDir         = memberDir + "/wal"
 	firstWitness   = walDir + "/never-started"
 	partialWitness = walDir + ".tmp"
 )
@@ -58,16 +58,24 @@ func inspectData(options Options) dataState {
 	return withoutLog
 }
 
-// checkDataDirFree fails if the data directory holds anything of value. Empty files and directories are not, and
-// neither is the lost+found of a new file system.
+// checkDataDirFree fails if the data directory holds anything of value that the agent has not put there itself.
 func checkDataDirFree(options Options) error {
-	return fs.WalkDir(os.DirFS(options.path(agent.DataDir)), ".", func(name string, entry fs.DirEntry, err error) error {
+	found, err := findData(options.path(agent.DataDir), "lost+found", filepath.Base(asideDir), filepath.Base(restoreDir))
+	if found != "" {
+		return errors.Errorf("%s already holds data (%s), which the agent never deletes. Use an image and a disk without it.", agent.DataDir, found)
+	}
+	return errors.Wrapf(err, "reading %s", agent.DataDir)
+}
+
+// findData returns the name of a file of value in dir, or "". Empty files and directories have none.
+func findData(dir string, skipped ...string) (found string, err error) {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
 		case err != nil:
-			return errors.Wrapf(err, "reading %s", agent.DataDir)
-		case entry.IsDir() && name == "lost+found":
+			return err
+		case entry.IsDir() && slices.Contains(skipped, name):
 			return fs.SkipDir
 		case entry.IsDir():
 			return nil
@@ -75,8 +83,10 @@ func checkDataDirFree(options Options) error {
 		if info, err := entry.Info(); err == nil && info.Size() == 0 && !strings.HasSuffix(name, ".wal") {
 			return nil
 		}
-		return errors.Errorf("%s already holds data (%s), which the agent never deletes. Use an image and a disk without it.", agent.DataDir, name)
+		found = name
+		return fs.SkipAll
 	})
+	return found, err
 }
 
 func writeWitness(options Options) error {

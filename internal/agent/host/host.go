@@ -3,13 +3,13 @@ package host
 
 import (
 	"context"
-	"io/fs"
+	"crypto/tls"
+	"log"
 	"net"
 	"os"
 	"path/filepath"
 	"strconv"
 	"sync"
-	"sync/atomic"
 
 	"github.com/pkg/errors"
 	"golang.org/x/sync/errgroup"
@@ -35,66 +35,144 @@ func (o Options) path(hostPath string) string {
 // host answers the calls.
 type host struct {
 	options   Options
+	program   *program
+	keyring   *keyring
 	identity  *identity
 	installer *install.Installer
 	member    *member
+	restorer  *restorer
 	post      *postCommands
-	// keys is nil until they are on disk.
-	keys atomic.Pointer[etcdKeys]
+	listener  net.Listener
 
-	// changing keeps Install and Start apart. Status never takes it.
+	// changing keeps the calls that change the host apart. Status never takes it.
 	changing sync.Mutex
+	closed   bool
 }
 
 // Run serves until ctx ends. An etcd under systemd outlives it; a child process does not.
+// An update replaces the whole process, and needs that Run is called on the main thread.
 func Run(ctx context.Context, options Options) error {
+	return withParentThread(func(thread parentThread) error {
+		own, err := openProgram(options)
+		if err != nil {
+			return errors.Wrap(err, "looking at the agent's program")
+		}
+		h := &host{options: options, program: own}
+		supervisor := newSupervisor(options, thread)
+		defer supervisor.close()
+
+		var next string
+		if err = h.open(supervisor); err == nil {
+			supervisor.inherit(own.legacy.Etcd)
+			next, err = h.run(ctx)
+		}
+		h.close()
+		thread.do(func() {
+			switch {
+			case ctx.Err() != nil:
+			case err != nil && own.onTrial.Load():
+				if etcd := supervisor.bequeath(); etcd.PID != 0 {
+					own.legacy.Etcd = etcd
+				}
+				err = own.fallBack(own.sha256, err)
+			case err == nil && next != "":
+				err = own.become(next, supervisor.bequeath())
+			}
+		})
+		return err
+	})
+}
+
+// open reads all that the agent remembers, and leaves etcd alone.
+func (h *host) open(supervisor supervisor) (err error) {
+	// Holding the port comes before all other work, since it keeps a second agent out.
+	if h.listener, err = net.Listen("tcp", net.JoinHostPort(h.options.ListenAddress, strconv.Itoa(agent.Port))); err != nil {
+		return err
+	}
+	if h.identity, err = loadIdentity(h.options); err != nil {
+		return errors.Wrap(err, "loading the agent's identity")
+	}
+	// Keys that exist are loaded before the first call, so that a finished installation never looks unfinished.
+	if h.keyring, err = openKeyring(h.options); err != nil {
+		return err
+	}
+	removeStrayDeliveries(h.options)
+
+	if h.installer, err = install.Open(install.Options{Root: h.options.Root, OfficialURL: install.OfficialReleases}); err != nil {
+		return err
+	}
+	if h.member, err = openMember(h.options, supervisor, h.installer, h.keyring); err != nil {
+		return err
+	}
+	h.post = openPostCommands(h.options)
+	h.restorer, err = openRestorer(h.options, h.member)
+	return err
+}
+
+// run serves until ctx ends, or until there is a program to become, whose SHA-256 it returns.
+func (h *host) run(ctx context.Context) (next string, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)
-
-	h := &host{options: options}
-	var err error
-	if h.identity, err = loadIdentity(options); err != nil {
-		return errors.Wrap(err, "loading the agent's identity")
-	}
-	// Holding the port comes before all other work, since it keeps a second agent out.
-	listener, err := net.Listen("tcp", net.JoinHostPort(options.ListenAddress, strconv.Itoa(agent.Port)))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = listener.Close() }()
-	removeStrayDeliveries(options)
-
-	if h.installer, err = install.Open(install.Options{Root: options.Root, OfficialURL: install.OfficialReleases}); err != nil {
-		return err
-	}
-	defer h.installer.Close()
-	if h.member, err = openMember(options, newSupervisor(options)); err != nil {
-		return err
-	}
-	defer h.member.supervisor.close()
 	h.member.resume(ctx)
-	h.post = openPostCommands(options)
+	h.restorer.resume()
 
-	// Keys that exist are loaded before the first call, so that a finished installation never looks unfinished.
-	switch keys, err := loadKeys(options); {
-	case err == nil:
-		h.keys.Store(keys)
-	case errors.Is(err, fs.ErrNotExist):
-		group.Go(func() error {
-			keys, err := makeKeys(options)
-			h.keys.Store(keys)
-			return errors.Wrap(err, "making etcd's keys")
-		})
-	default:
-		return errors.Wrap(err, "loading etcd's keys")
-	}
+	h.program.receiving.Lock()
+	group.Go(h.keyring.makeFirst)
+	group.Go(func() error { return serve(ctx, h.listener, h) })
+	group.Go(func() error {
+		if h.program.onTrial.Load() {
+			if err := h.callSelf(ctx); err != nil {
+				return errors.Wrap(agent.Stable(err), "calling the agent's own port")
+			}
+		}
+		if err := h.program.settle(); err != nil {
+			log.Printf("Recording the outcome of an update failed: %v", err)
+		}
+		h.program.receiving.Unlock()
+		select {
+		case <-ctx.Done():
+		case next = <-h.program.candidate:
+			cancel()
+		}
+		return nil
+	})
 	group.Go(func() error {
 		h.post.runOnce(ctx, h.member)
 		return nil
 	})
-	group.Go(func() error { return serve(ctx, listener, h) })
-	return group.Wait()
+	err = group.Wait()
+	return next, err
+}
+
+// callSelf goes as far as is possible without the controller's certificate.
+func (h *host) callSelf(ctx context.Context) error {
+	h.status(ctx)
+	dialer := tls.Dialer{Config: &tls.Config{ServerName: agent.PinnedServerName, InsecureSkipVerify: true, MinVersion: tls.VersionTLS13}}
+	conn, err := dialer.DialContext(ctx, "tcp", net.JoinHostPort(localAddress(h.options), strconv.Itoa(agent.Port)))
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err
+}
+
+// close ends all work but etcd, however far open came.
+func (h *host) close() {
+	if h.listener != nil {
+		_ = h.listener.Close()
+	}
+	h.changing.Lock()
+	defer h.changing.Unlock()
+	h.closed = true
+	if h.restorer != nil {
+		h.restorer.work.stop()
+	}
+	if h.member != nil {
+		h.member.measuring.stop()
+	}
+	if h.installer != nil {
+		h.installer.Close()
+	}
 }
 
 // removeStrayDeliveries deletes what receivers left when the host lost power.
@@ -106,44 +184,4 @@ func removeStrayDeliveries(options Options) {
 			_ = os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}
-}
-
-func (h *host) status(ctx context.Context) agent.Status {
-	status := agent.Status{
-		Version:           h.options.Version,
-		Pin:               h.identity.pin,
-		Install:           h.installer.Status(),
-		Etcd:              h.member.status(ctx),
-		PostCommandsError: h.post.failure(),
-	}
-	if keys := h.keys.Load(); keys != nil {
-		status.Keys = keys.public()
-	} else if status.Install.State == agent.InstallDone {
-		status.Install = agent.InstallStatus{State: agent.InstallRunning}
-	}
-	return status
-}
-
-func (h *host) install(_ context.Context, request agent.InstallRequest) error {
-	h.changing.Lock()
-	defer h.changing.Unlock()
-	if h.member.accepted.Load() != nil && !h.installer.Has(request) {
-		return errors.New("this host's member has started, so its etcd stays as it is: replace the Machine to change it")
-	}
-	return h.installer.Accept(request)
-}
-
-func (h *host) start(ctx context.Context, request agent.StartRequest) error {
-	h.changing.Lock()
-	defer h.changing.Unlock()
-	command, err := h.installer.Command()
-	if err != nil {
-		return err
-	}
-	keys := h.keys.Load()
-	if keys == nil {
-		return errors.New("etcd's keys are not made yet")
-	}
-	// A caller that hangs up must not leave etcd half restarted.
-	return h.member.start(context.WithoutCancel(ctx), configuration{h.options, request, command, keys})
 }

@@ -19,11 +19,9 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 )
 
-// identity is what the agent shows its callers, and whom it accepts as one.
+// identity is what the user data gave the agent: whom it accepts as a caller, and what it shows one until it is pinned.
 type identity struct {
 	callers *x509.CertPool
-	own     tls.Certificate
-	pin     string
 
 	oneTimeKeyPath string
 	mu             sync.Mutex
@@ -48,9 +46,52 @@ func loadIdentity(options Options) (*identity, error) {
 		return nil, err
 	}
 
-	key, err := loadOwnKey(options.path(agent.KeyPath))
+	return id, nil
+}
+
+// ownKey is the key that the controller pins.
+type ownKey struct {
+	encoded     []byte
+	certificate *tls.Certificate
+	pin         string
+}
+
+// loadOwnKey makes the key if there is none. It is on disk before anyone can learn its pin.
+func loadOwnKey(path string) (ownKey, error) {
+	stored, err := os.ReadFile(path)
+	if err == nil {
+		return parseOwnKey(stored)
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		return ownKey{}, err
+	}
+	key, err := generateOwnKey()
 	if err != nil {
-		return nil, err
+		return ownKey{}, err
+	}
+	return key, durable.Write(durable.File{Path: path, Mode: 0o600, Content: key.encoded})
+}
+
+func generateOwnKey() (ownKey, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return ownKey{}, err
+	}
+	der, err := x509.MarshalECPrivateKey(key)
+	if err != nil {
+		return ownKey{}, err
+	}
+	return parseOwnKey(pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
+}
+
+func parseOwnKey(encoded []byte) (ownKey, error) {
+	block, _ := pem.Decode(encoded)
+	if block == nil {
+		return ownKey{}, errors.New("the file holds no key")
+	}
+	key, err := x509.ParseECPrivateKey(block.Bytes)
+	if err != nil {
+		return ownKey{}, err
 	}
 	// Callers look at the key alone, so the certificate is made anew at every start.
 	template := &x509.Certificate{
@@ -62,46 +103,23 @@ func loadIdentity(options Options) (*identity, error) {
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	if err != nil {
-		return nil, err
+		return ownKey{}, err
 	}
 	public, err := x509.MarshalPKIXPublicKey(key.Public())
 	if err != nil {
-		return nil, err
+		return ownKey{}, err
 	}
-	id.own = tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}
-	id.pin = agent.Pin(public)
-	return id, nil
+	return ownKey{
+		encoded: encoded, certificate: &tls.Certificate{Certificate: [][]byte{certificate}, PrivateKey: key}, pin: agent.Pin(public),
+	}, nil
 }
 
-// loadOwnKey makes the key if there is none. It is on disk before anyone can learn its pin.
-func loadOwnKey(path string) (*ecdsa.PrivateKey, error) {
-	stored, err := os.ReadFile(path)
-	if err == nil {
-		block, _ := pem.Decode(stored)
-		if block == nil {
-			return nil, errors.Errorf("%s holds no key", path)
-		}
-		return x509.ParseECPrivateKey(block.Bytes)
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.MarshalECPrivateKey(key)
-	if err != nil {
-		return nil, err
-	}
-	encoded := pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})
-	return key, durable.Write(durable.File{Path: path, Mode: 0o600, Content: encoded})
-}
-
-func (id *identity) tlsConfig() *tls.Config {
+func (id *identity) tlsConfig(keys *keyring) *tls.Config {
 	return &tls.Config{
-		MinVersion:             tls.VersionTLS13,
-		GetCertificate:         id.certificateFor,
+		MinVersion: tls.VersionTLS13,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return id.certificateFor(hello, keys.held.Load().own), nil
+		},
 		ClientAuth:             tls.RequireAndVerifyClientCert,
 		ClientCAs:              id.callers,
 		SessionTicketsDisabled: true,
@@ -109,13 +127,13 @@ func (id *identity) tlsConfig() *tls.Config {
 	}
 }
 
-func (id *identity) certificateFor(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+func (id *identity) certificateFor(hello *tls.ClientHelloInfo, own ownKey) *tls.Certificate {
 	id.mu.Lock()
 	defer id.mu.Unlock()
 	if hello.ServerName == agent.PinnedServerName || id.oneTime == nil {
-		return &id.own, nil
+		return own.certificate
 	}
-	return id.oneTime, nil
+	return id.oneTime
 }
 
 // checkCaller adds to crypto/tls, which lets a certificate that names no usage serve for all, and which looks at the

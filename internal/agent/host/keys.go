@@ -42,29 +42,38 @@ func (p *keyPair) set(key *rsa.PrivateKey) (err error) {
 	return err
 }
 
+func (k *etcdKeys) encoded() []byte {
+	return slices.Concat(k.server.privatePEM, k.peer.privatePEM, k.client.privatePEM)
+}
+
 func loadKeys(options Options) (*etcdKeys, error) {
-	rest, err := os.ReadFile(options.path(keysPath))
+	stored, err := os.ReadFile(options.path(keysPath))
 	if err != nil {
 		return nil, err
 	}
-	keys := new(etcdKeys)
+	keys, _, err := parseKeys(stored)
+	return keys, err
+}
+
+func parseKeys(encoded []byte) (keys *etcdKeys, rest []byte, err error) {
+	keys, rest = new(etcdKeys), encoded
 	for _, pair := range keys.pairs() {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
-			return nil, errors.Errorf("%s lacks a key", keysPath)
+			return nil, nil, errors.New("the file lacks a key")
 		}
 		key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if err := pair.set(key); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 	}
-	return keys, nil
+	return keys, rest, nil
 }
 
-func makeKeys(options Options) (*etcdKeys, error) {
+func generateKeys() (*etcdKeys, error) {
 	keys := new(etcdKeys)
 	var group errgroup.Group
 	for _, pair := range keys.pairs() {
@@ -76,11 +85,15 @@ func makeKeys(options Options) (*etcdKeys, error) {
 			return pair.set(key)
 		})
 	}
-	if err := group.Wait(); err != nil {
+	return keys, group.Wait()
+}
+
+func makeKeys(options Options) (*etcdKeys, error) {
+	keys, err := generateKeys()
+	if err != nil {
 		return nil, err
 	}
-	all := slices.Concat(keys.server.privatePEM, keys.peer.privatePEM, keys.client.privatePEM)
-	if err := durable.Write(durable.File{Path: options.path(keysPath), Mode: 0o600, Content: all}); err != nil {
+	if err := durable.Write(durable.File{Path: options.path(keysPath), Mode: 0o600, Content: keys.encoded()}); err != nil {
 		return nil, err
 	}
 	return keys, nil

@@ -4,26 +4,25 @@ package host
 
 import (
 	"context"
-	"encoding/json"
-	"io/fs"
 	"log"
-	"os"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/install"
 )
 
-// memberPath exists once a StartRequest is accepted. etcd never runs before that, and no witness is written after it.
+// memberPath exists from when a StartRequest is accepted until a reset. No launcher that starts etcd is written before
+// it, and no witness after it.
 const memberPath = agent.ConfigDir + "/member.json"
 
 const dataLostMessage = "The member's data in " + agent.DataDir + " is gone, and it never starts without it. Replace the Machine."
 
-// acceptance is the part of an accepted StartRequest that later ones are judged by.
+// acceptance is the part of an accepted StartRequest that later requests are judged by.
 type acceptance struct {
 	Mode         agent.StartMode `json:"mode"`
 	Name         string          `json:"name"`
@@ -31,68 +30,82 @@ type acceptance struct {
 	PeerURL      string          `json:"peerURL"`
 	ClientURL    string          `json:"clientURL"`
 	// Peers is sorted.
-	Peers             []string  `json:"peers"`
-	CertificateExpiry time.Time `json:"certificateExpiry"`
+	Peers           []string `json:"peers"`
+	PeerCommonNames []string `json:"peerCommonNames,omitempty"`
 }
 
-// member is the host's one etcd member.
+// member is the host's one etcd member. Its changes need one caller at a time.
 type member struct {
 	options    Options
 	supervisor supervisor
-	accepted   atomic.Pointer[acceptance]
+	installer  *install.Installer
+	keyring    *keyring
+
+	accepted atomic.Pointer[acceptance]
 	// configured is closed when accepted is first set.
-	configured chan struct{}
+	configured     chan struct{}
+	markConfigured func()
+
+	fence     atomic.Pointer[fence]
+	measuring job
+
+	// trusted is the Digest of the CA bundle at the last launch.
+	trusted    atomic.Pointer[string]
+	relaunches atomic.Uint64
+	// complaint is the first status that had the present error. It keeps the log from changing with every attempt.
+	complaint atomic.Pointer[agent.EtcdStatus]
 }
 
-func openMember(options Options, supervisor supervisor) (*member, error) {
-	m := &member{options: options, supervisor: supervisor, configured: make(chan struct{})}
-	stored, err := os.ReadFile(options.path(memberPath))
-	if errors.Is(err, fs.ErrNotExist) {
-		return m, nil
-	}
+func openMember(options Options, supervisor supervisor, installer *install.Installer, keys *keyring) (*member, error) {
+	m := &member{options: options, supervisor: supervisor, installer: installer, keyring: keys, configured: make(chan struct{})}
+	m.markConfigured = sync.OnceFunc(func() { close(m.configured) })
+	m.trusted.Store(new(digestOf(options.path(caPath))))
+
+	accepted, err := durable.Load[acceptance](options.path(memberPath))
 	if err != nil {
 		return nil, err
 	}
-	var accepted acceptance
-	if err := json.Unmarshal(stored, &accepted); err != nil {
-		return nil, errors.Wrapf(err, "reading %s", memberPath)
+	f, err := durable.Load[fence](options.path(fencePath))
+	if err != nil {
+		return nil, err
 	}
-	m.remember(accepted)
+	if accepted != nil {
+		m.remember(*accepted)
+		if f != nil && f.Token == accepted.ClusterToken {
+			f.Lifted, f.Measuring = true, false
+		}
+	}
+	m.fence.Store(f)
 	return m, nil
 }
 
 func (m *member) remember(accepted acceptance) {
-	if m.accepted.Swap(&accepted) == nil {
-		close(m.configured)
-	}
+	m.accepted.Store(&accepted)
+	m.markConfigured()
 }
 
-// resume does what is due when the agent starts. A failure shows in Status as a stopped etcd.
+// resume does what is due when the agent starts. A failure shows in Status as a stopped etcd, or as a missing fence.
 func (m *member) resume(ctx context.Context) {
-	if m.accepted.Load() == nil {
-		return
-	}
 	var err error
-	switch inspectData(m.options) {
-	case dataNeverWritten:
-		// The last agent may have died between accepting the request and starting etcd.
+	switch data := inspectData(m.options); {
+	case m.fence.Load().stands():
+		err = m.holdFence(ctx)
+	case m.accepted.Load() == nil, data == dataLost:
+	case m.launchDue():
+		err = m.finishLaunch(ctx)
+	case data == dataNeverWritten:
 		err = m.supervisor.start(ctx)
-	case dataPresent, dataUnreadable:
+	default:
 		err = m.supervisor.resume(ctx)
-	case dataLost:
 	}
 	if err != nil {
-		log.Printf("Starting etcd failed: %v", err)
+		log.Printf("Taking up the member failed: %v", err)
 	}
 }
 
-// start needs one caller at a time.
+// start takes a valid request that no fence forbids. It has no part in the first start on restored data.
 func (m *member) start(ctx context.Context, c configuration) error {
-	offered, err := c.validate()
-	if err != nil {
-		return err
-	}
-	accepted := m.accepted.Load()
+	offered, accepted := c.acceptance(), m.accepted.Load()
 	if accepted == nil {
 		return m.startFirst(ctx, c, offered)
 	}
@@ -103,7 +116,7 @@ func (m *member) start(ctx context.Context, c configuration) error {
 	case offered.ClusterToken != accepted.ClusterToken:
 		return errors.Errorf("%s belongs to a cluster with another token", accepted.Name)
 	case data == dataPresent:
-		return nil
+		return m.finishLaunch(ctx)
 	case data == dataLost:
 		return errors.New(dataLostMessage)
 	case data == dataUnreadable:
@@ -111,12 +124,18 @@ func (m *member) start(ctx context.Context, c configuration) error {
 	case offered.Mode != accepted.Mode:
 		return errors.Errorf("%s was started in mode %s, which cannot change", accepted.Name, accepted.Mode)
 	case slices.Equal(offered.Peers, accepted.Peers) && offered.PeerURL == accepted.PeerURL && offered.ClientURL == accepted.ClientURL:
+		if m.launchDue() {
+			return m.finishLaunch(ctx)
+		}
 		return m.supervisor.start(ctx)
 	}
 	return m.startAgain(ctx, c, offered)
 }
 
 func (m *member) startFirst(ctx context.Context, c configuration, offered acceptance) error {
+	if err := c.validateCertificates(); err != nil {
+		return err
+	}
 	if err := checkDataDirFree(m.options); err != nil {
 		return err
 	}
@@ -127,49 +146,68 @@ func (m *member) startFirst(ctx context.Context, c configuration, offered accept
 		return err
 	}
 	log.Printf("Starting %s in mode %s", offered.Name, offered.Mode)
-	return m.supervisor.start(ctx)
+	return m.launch(ctx)
 }
 
-// startAgain gives new peers to a member that has not joined yet.
+// startAgain gives new peers to a member that has not joined yet. Certificates from before a renewal are refused.
 func (m *member) startAgain(ctx context.Context, c configuration, offered acceptance) error {
-	if err := m.supervisor.stop(ctx); err != nil {
+	if err := c.validateCertificates(); err != nil {
 		return err
 	}
-	// It may have joined before it stopped. Either way it must run again.
-	var err error
-	if inspectData(m.options) == dataNeverWritten {
-		err = m.configure(c, offered)
-	}
-	if startErr := m.supervisor.start(ctx); startErr != nil {
-		return startErr
-	}
-	return err
+	return m.relaunch(ctx, func() error {
+		// It may have joined before it stopped.
+		if inspectData(m.options) != dataNeverWritten {
+			return nil
+		}
+		return m.configure(c, offered)
+	})
 }
 
+// configure needs that etcd does not run. It leaves a launch due.
 func (m *member) configure(c configuration, offered acceptance) error {
+	if err := m.keyring.publish(c.request.Certificates, c.keys); err != nil {
+		return err
+	}
 	if err := durable.Write(c.files()...); err != nil {
 		return errors.Errorf("Cannot write etcd's configuration: %v. Make room on the host.", agent.Stable(err))
 	}
-	encoded, err := json.Marshal(offered)
-	if err != nil {
+	if err := m.markLaunchDue(); err != nil {
 		return err
 	}
-	if err := durable.Write(durable.File{Path: m.options.path(memberPath), Mode: 0o600, Content: encoded}); err != nil {
+	if err := durable.Store(m.options.path(memberPath), offered); err != nil {
 		return errors.Wrap(err, "recording the member")
 	}
 	m.remember(offered)
 	return nil
 }
 
+// status leaves the certificates out.
 func (m *member) status(ctx context.Context) agent.EtcdStatus {
-	accepted := m.accepted.Load()
-	if accepted == nil {
-		return agent.EtcdStatus{}
-	}
-	status := agent.EtcdStatus{State: agent.EtcdDataLost, Error: dataLostMessage}
-	if inspectData(m.options) != dataLost {
+	relaunches, trusted := m.relaunches.Load(), *m.trusted.Load()
+	var status agent.EtcdStatus
+	switch f := m.fence.Load(); {
+	case m.accepted.Load() == nil:
+		return status
+	case f.stands() && f.holds:
+		status.State = agent.EtcdFenced
+	case inspectData(m.options) == dataLost:
+		status = agent.EtcdStatus{State: agent.EtcdDataLost, Error: dataLostMessage}
+	default:
 		status = m.supervisor.status(ctx)
+		if relaunches%2 == 1 || relaunches != m.relaunches.Load() {
+			status = agent.EtcdStatus{State: status.State}
+		}
 	}
-	status.CertificateExpiry = accepted.CertificateExpiry
+	status.Trust = trusted
+
+	switch first := m.complaint.Load(); {
+	case status.Error == "":
+		status.Log = nil
+		m.complaint.Store(nil)
+	case first != nil && first.Error == status.Error && len(first.Log) > 0:
+		status.Log = first.Log
+	default:
+		m.complaint.Store(new(status))
+	}
 	return status
 }

@@ -34,7 +34,8 @@ const (
 type postCommands struct {
 	options Options
 	// result is nil until the commands have ended.
-	result atomic.Pointer[string]
+	result  atomic.Pointer[string]
+	running atomic.Bool
 }
 
 func openPostCommands(options Options) *postCommands {
@@ -62,6 +63,8 @@ func (p *postCommands) runOnce(ctx context.Context, m *member) {
 	if _, err := os.Stat(p.options.path(agent.PostCommandsPath)); err != nil || p.result.Load() != nil || !awaitVoter(ctx, m) {
 		return
 	}
+	p.running.Store(true)
+	defer p.running.Store(false)
 	if err := p.store(postInterrupted); err != nil {
 		p.result.Store(new(fmt.Sprintf("postEtcdadmCommands cannot begin: %v. Make room on the host.", agent.Stable(err))))
 		return

@@ -33,7 +33,7 @@ func serve(ctx context.Context, listener net.Listener, h *host) error {
 		ErrorLog: log.New(io.Discard, "", 0),
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(tls.NewListener(listener, h.identity.tlsConfig())); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.Serve(tls.NewListener(listener, h.identity.tlsConfig(h.keyring))); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil
@@ -68,9 +68,20 @@ func (h *host) handler() http.Handler {
 	calls.HandleFunc("GET "+agent.StatusPath, func(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusOK, h.status(r.Context()))
 	})
-	calls.Handle("PUT "+agent.InstallPath, accept(h.install))
+	calls.Handle("PUT "+agent.InstallPath, accept(exclusively(h, h.install)))
+	calls.Handle("PUT "+agent.StartPath, accept(exclusively(h, h.start)))
+	calls.Handle("PUT "+agent.RekeyPath, accept(exclusively(h, h.rekey)))
+	calls.Handle("PUT "+agent.RenewPath, accept(exclusively(h, h.renew)))
+	calls.Handle("PUT "+agent.TrustPath, accept(exclusively(h, h.member.trust)))
+	calls.Handle("PUT "+agent.StagePath, accept(exclusively(h, h.stage)))
+	calls.Handle("PUT "+agent.SwitchPath, accept(exclusively(h, h.member.switchSettings)))
+	calls.Handle("PUT "+agent.RevertPath, accept(exclusively(h, h.member.revertSettings)))
+	calls.Handle("PUT "+agent.FencePath, accept(exclusively(h, h.fence)))
+	calls.Handle("PUT "+agent.ResetPath, accept(exclusively(h, h.reset)))
 	calls.Handle("PUT "+agent.ReachPath, accept(reach))
-	calls.Handle("PUT "+agent.StartPath, accept(h.start))
+	calls.Handle("PUT "+agent.RehearsePath, accept(h.rehearse))
+	calls.Handle("PUT "+agent.RestorePath, acceptUpload(h.restore))
+	calls.Handle("PUT "+agent.UpdatePath, acceptUpload(h.update))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := h.admit(r); err != nil {

@@ -2,6 +2,7 @@ package host
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -138,8 +139,7 @@ func FuzzStartRequest(f *testing.F) {
 		reply := httptest.NewRecorder()
 		accept(func(_ context.Context, request agent.StartRequest) error {
 			c.request = request
-			_, err := c.validate()
-			return err
+			return cmp.Or(validateMembership(request), c.validateCertificates())
 		})(reply, httptest.NewRequest(http.MethodPut, agent.StartPath, bytes.NewReader(merged)))
 
 		if reply.Code != http.StatusOK {

@@ -15,6 +15,11 @@ const (
 	// settledAfter is how long etcd must stay up before its last exit is forgotten. It is longer than a join takes to fail.
 	settledAfter = 40 * time.Second
 	stopTimeout  = 15 * time.Second
+
+	// Asked to stop, etcd finishes its requests at once, but waits 7 s for watches, which never finish. What it has
+	// acknowledged is in its log, so the kill that follows a grace loses nothing.
+	restartGrace = 2 * time.Second
+	fenceGrace   = 500 * time.Millisecond
 )
 
 // supervisor keeps the launcher running: it starts it again after a failure, and not after a clean exit.
@@ -23,20 +28,23 @@ type supervisor interface {
 	start(context.Context) error
 	// resume is called when an agent starts on a host whose member has run before.
 	resume(context.Context) error
-	// stop returns once the process is gone.
-	stop(context.Context) error
+	// stop returns once the process is gone, which it kills after grace. It forgets how earlier processes ended.
+	stop(ctx context.Context, grace time.Duration) error
+	// bequeath and inherit hand a running etcd from one program to the next.
+	bequeath() heirloom
+	inherit(heirloom)
 	// status is cheap.
 	status(context.Context) agent.EtcdStatus
 	// close is called when the agent ends.
 	close()
 }
 
-func newSupervisor(options Options) supervisor {
+func newSupervisor(options Options, thread parentThread) supervisor {
 	// systemd makes this directory when it is the init system, as sd_booted(3) documents.
 	if _, err := os.Stat("/run/systemd/system"); err == nil && options.Root == "/" {
 		return &systemd{options: options}
 	}
-	return &child{options: options}
+	return &child{options: options, thread: thread}
 }
 
 // exit is how an etcd process ended: by a signal, or else with a status.
@@ -51,7 +59,7 @@ type exit struct {
 func (e exit) final() bool {
 	switch e.signal {
 	case 0:
-		return e.status == 0 || e.status == exitDataLost
+		return e.status == 0 || e.status == exitRefused
 	case syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM, syscall.SIGPIPE:
 		return true
 	default:

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"strconv"
@@ -51,7 +52,7 @@ OOMScoreAdjust=-999
 
 [Install]
 WantedBy=multi-user.target
-`, agent.DataDir, launcherPath, restartDelay.Seconds(), exitDataLost, stopTimeout.Seconds())
+`, agent.DataDir, launcherPath, restartDelay.Seconds(), exitRefused, stopTimeout.Seconds())
 
 // systemd supervises etcd as etcd.service.
 type systemd struct {
@@ -102,18 +103,38 @@ func (*systemd) resume(context.Context) error { return nil }
 
 func (*systemd) close() {}
 
-func (s *systemd) stop(ctx context.Context) error {
+func (*systemd) bequeath() heirloom { return heirloom{} }
+
+func (*systemd) inherit(heirloom) {}
+
+func (s *systemd) stop(ctx context.Context, grace time.Duration) error {
+	if _, err := os.Stat(s.options.path(etcdUnitPath)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*stopTimeout)
 	defer cancel()
 	defer s.forget()
-	_, err := systemctl(ctx, "stop", etcdUnit)
-	return err
+
+	stopped := make(chan error, 1)
+	go func() {
+		_, err := systemctl(ctx, "stop", etcdUnit)
+		stopped <- err
+	}()
+	for {
+		select {
+		case err := <-stopped:
+			return err
+		case <-time.After(grace):
+			// This fails if the process has just gone.
+			_, _ = systemctl(ctx, "kill", "--signal=KILL", etcdUnit)
+		}
+	}
 }
 
 func (s *systemd) forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known.Error, s.knownAt, s.pid = "", time.Time{}, 0
+	s.known, s.knownAt, s.pid = agent.EtcdStatus{State: s.known.State}, time.Time{}, 0
 }
 
 // status asks systemd only when the process that it last saw is gone. If systemd does not answer, the last answer
@@ -141,7 +162,7 @@ func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
 func (s *systemd) learn(ctx context.Context, unit properties) {
 	pid := unit.number("MainPID")
 	if pid == 0 {
-		s.pid, s.known = 0, agent.EtcdStatus{State: agent.EtcdStopped, Error: unit.lastExit(ctx)}
+		s.pid, s.known = 0, unit.lastExit(ctx)
 		return
 	}
 	s.known.State = agent.EtcdRunning
@@ -150,9 +171,10 @@ func (s *systemd) learn(ctx context.Context, unit properties) {
 	}
 	// A process that was replaced between two looks has failed, though systemd no longer says how.
 	if s.pid != 0 && unit.number("NRestarts") > 0 {
-		s.known.Error = "etcd failed and was started again"
-		if reason := journalReason(ctx, s.pid); reason != "" {
-			s.known.Error = exit{status: 1, reason: reason}.String()
+		reason := journalReason(ctx, s.pid)
+		s.known.Error, s.known.Log = "etcd failed and was started again", reason.Lines()
+		if reason.String() != "" {
+			s.known.Error = exit{status: 1, reason: reason.String()}.String()
 		}
 	}
 	s.pid, s.pidSeen = pid, time.Now()
@@ -183,28 +205,30 @@ func (p properties) number(name string) int {
 	return n
 }
 
-func (p properties) lastExit(ctx context.Context) string {
+func (p properties) lastExit(ctx context.Context) agent.EtcdStatus {
 	// ExecMainCode is the si_code of waitid(2), or 0 if systemd has unloaded the unit after a clean end.
 	const exited = 1
-	switch p.number("ExecMainCode") {
-	case 0:
-		return etcdUnit + " is inactive: it was stopped, or its member has been removed"
-	case exited:
-		return exit{status: p.number("ExecMainStatus"), reason: journalReason(ctx, p.number("ExecMainPID"))}.String()
-	default:
-		return exit{signal: syscall.Signal(p.number("ExecMainStatus"))}.String()
+	code := p.number("ExecMainCode")
+	if code == 0 {
+		return agent.EtcdStatus{State: agent.EtcdStopped, Error: etcdUnit + " is inactive: it was stopped, or its member has been removed"}
 	}
+	reason := journalReason(ctx, p.number("ExecMainPID"))
+	ending := exit{signal: syscall.Signal(p.number("ExecMainStatus"))}
+	if code == exited {
+		ending = exit{status: p.number("ExecMainStatus"), reason: reason.String()}
+	}
+	return agent.EtcdStatus{State: agent.EtcdStopped, Error: ending.String(), Log: reason.Lines()}
 }
 
-// journalReason returns why a process gave up, or "" if the journal does not say.
-func journalReason(ctx context.Context, pid int) string {
+// journalReason returns what the journal has of a process's last words.
+func journalReason(ctx context.Context, pid int) *etcdlog.Reason {
 	var reason etcdlog.Reason
 	// The journal may fail to attribute the last words of a process to its unit, but it knows the stream's name.
 	cmd := exec.CommandContext(ctx, "journalctl", "--boot", "--lines=100", "--output=cat", "--all", "--no-pager",
 		"SYSLOG_IDENTIFIER=etcd", "_PID="+strconv.Itoa(pid))
 	cmd.Stdout = &reason
 	_ = cmd.Run()
-	return reason.String()
+	return &reason
 }
 
 func systemctl(ctx context.Context, args ...string) (string, error) {

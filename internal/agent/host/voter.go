@@ -26,7 +26,7 @@ func awaitVoter(ctx context.Context, m *member) bool {
 			return false
 		case <-time.After(delay):
 		}
-		if servesAsVoter(ctx, m.options, m.accepted.Load()) {
+		if self := m.accepted.Load(); self != nil && servesAsVoter(ctx, m.options, self) {
 			return true
 		}
 	}
@@ -49,6 +49,12 @@ func servesAsVoter(ctx context.Context, options Options, self *acceptance) bool 
 	var members []entry
 	return json.Unmarshal(listing, &members) == nil &&
 		slices.ContainsFunc(members, func(e entry) bool { return !e.IsLearner && slices.Contains(e.PeerURLs, self.PeerURL) })
+}
+
+// hasQuorum has the member make a linearizable read. An alarm does not mean that the quorum is lost.
+func hasQuorum(ctx context.Context, options Options, self *acceptance) bool {
+	_, err := localGet(ctx, options, localPort{agent.ClientPort, clientCertPath, clientKeyPath}, self.ClientURL+"/health?exclude=NOSPACE&exclude=CORRUPT")
+	return err == nil
 }
 
 // localPort is a port of the local etcd, and the identity that it accepts.

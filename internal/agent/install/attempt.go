@@ -47,6 +47,10 @@ func minor(version string) string {
 type attempt struct {
 	agent.InstallRequest
 	Options
+	// shelf, if it is set, takes new programs in place of installDir, which then stays as it is.
+	shelf string
+	// settled, if it is set, is what a request for the same release has put into installDir.
+	settled *installed
 }
 
 // installed is the etcd that an attempt settled on.
@@ -59,7 +63,11 @@ func (a attempt) dir() string {
 	return filepath.Join(a.Root, filepath.Clean("/"+a.InstallDir))
 }
 
+// etcd is the program that the attempt has so far.
 func (a attempt) etcd() string {
+	if a.shelf != "" && hasEtcd(a.shelf) {
+		return filepath.Join(a.shelf, "etcd")
+	}
 	return filepath.Join(a.dir(), "etcd")
 }
 
@@ -89,6 +97,9 @@ func (a attempt) validate() error {
 // obtain tries the sources in their order.
 func (a attempt) obtain(ctx context.Context) (installed, error) {
 	present, _ := versionOf(ctx, a.etcd())
+	if a.settled != nil && present == a.settled.Version {
+		return *a.settled, nil
+	}
 	if present == a.Version {
 		return installed{Version: present}, nil
 	}
@@ -234,12 +245,16 @@ func (a attempt) fromArchive(ctx context.Context, archive io.Reader, from origin
 		return installed{}, errors.Errorf(
 			"%s holds etcd %s, not %s.x. Correct cloudInitConfig.version or cloudInitConfig.etcdReleaseURL.", from.name, version, minor(a.Version))
 	}
+	target := cmp.Or(a.shelf, a.dir())
+	if err := durable.MakeDir(target); err != nil {
+		return installed{}, a.explain(from, err)
+	}
 	for _, name := range names {
-		if err := os.Rename(filepath.Join(staging, name), filepath.Join(a.dir(), name)); err != nil {
+		if err := os.Rename(filepath.Join(staging, name), filepath.Join(target, name)); err != nil {
 			return installed{}, a.explain(from, err)
 		}
 	}
-	return installed{Version: version}, a.explain(from, durable.Sync(a.dir()))
+	return installed{Version: version}, a.explain(from, durable.Sync(target))
 }
 
 // release makes the staged programs executable and starts to flush them.

@@ -4,12 +4,8 @@ package install
 //revive:disable:error-strings These errors are sentences that go into a status as they are.
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"io/fs"
 	"log"
-	"os"
 	"path/filepath"
 	"runtime/debug"
 	"slices"
@@ -42,12 +38,39 @@ type Options struct {
 type Command struct {
 	Path  string
 	Flags []string
+	// Version is the one that etcd reports.
+	Version string
 }
 
-// record is what outlives the agent: the last request, and its result once it has succeeded.
-type record struct {
+var errNotInstalled = errors.New("etcd is not installed yet")
+
+// settings are a request, and its result once it has succeeded.
+type settings struct {
 	Request   agent.InstallRequest `json:"request"`
 	Installed *installed           `json:"installed,omitempty"`
+}
+
+func (s *settings) named(digest string) bool {
+	return s != nil && s.Request.Digest() == digest
+}
+
+func (s *settings) status(failure string) agent.InstallStatus {
+	switch {
+	case s.Installed != nil:
+		return agent.InstallStatus{State: agent.InstallDone, Version: s.Installed.Version, Warning: s.Installed.Warning}
+	case failure != "":
+		return agent.InstallStatus{State: agent.InstallFailed, Error: failure}
+	}
+	return agent.InstallStatus{State: agent.InstallRunning}
+}
+
+// record is what outlives the agent. Nothing is staged until the current settings are installed.
+type record struct {
+	settings
+	Staged   *settings `json:"staged,omitempty"`
+	Previous *settings `json:"previous,omitempty"`
+	Reverted string    `json:"reverted,omitempty"`
+	Cause    string    `json:"cause,omitempty"`
 }
 
 // Installer works on the last request until it succeeds.
@@ -58,7 +81,8 @@ type Installer struct {
 	changing sync.Mutex
 	stop     func()
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// record is nil before the first request. What it points to never changes.
 	record  *record
 	failure string
 }
@@ -66,20 +90,11 @@ type Installer struct {
 // Open resumes whatever an earlier agent left unfinished.
 func Open(options Options) (*Installer, error) {
 	i := &Installer{options: options, stop: func() {}}
-	stored, err := os.ReadFile(filepath.Join(options.Root, recordPath))
-	if errors.Is(err, fs.ErrNotExist) {
-		return i, nil
-	}
-	if err != nil {
+	var err error
+	if i.record, err = durable.Load[record](filepath.Join(options.Root, recordPath)); err != nil {
 		return nil, err
 	}
-	i.record = new(record)
-	if err := json.Unmarshal(stored, i.record); err != nil {
-		return nil, errors.Wrapf(err, "reading %s", recordPath)
-	}
-	if i.record.Installed == nil {
-		i.begin(i.record.Request)
-	}
+	i.begin()
 	return i, nil
 }
 
@@ -94,13 +109,7 @@ func (i *Installer) Close() {
 func (i *Installer) Has(request agent.InstallRequest) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.record == nil {
-		return false
-	}
-	// The encoding is the same for a nil and an empty map, and cannot fail for this type.
-	accepted, _ := json.Marshal(i.record.Request)
-	offered, _ := json.Marshal(request)
-	return bytes.Equal(accepted, offered)
+	return i.record != nil && i.record.named(request.Digest())
 }
 
 // Accept records a request and starts on it, in place of any other. A repeated request changes nothing.
@@ -111,47 +120,72 @@ func (i *Installer) Accept(request agent.InstallRequest) error {
 	if i.Has(request) {
 		return nil
 	}
-	i.stop()
-	if err := i.store(record{Request: request}); err != nil {
-		return err
-	}
-	i.begin(request)
-	return nil
+	return i.replace(func(r *record) { *r = record{settings: settings{Request: request}} })
 }
 
 // Status reports a failure until an attempt succeeds, also while the next one runs.
 func (i *Installer) Status() agent.InstallStatus {
+	status, _ := i.Report()
+	return status
+}
+
+// Report returns Status together with the settings that it describes.
+func (i *Installer) Report() (agent.InstallStatus, agent.SettingsStatus) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	switch {
-	case i.record == nil:
-		return agent.InstallStatus{}
-	case i.record.Installed != nil:
-		return agent.InstallStatus{State: agent.InstallDone, Version: i.record.Installed.Version, Warning: i.record.Installed.Warning}
-	case i.failure != "":
-		return agent.InstallStatus{State: agent.InstallFailed, Error: i.failure}
+	r := i.record
+	if r == nil {
+		return agent.InstallStatus{}, agent.SettingsStatus{}
 	}
-	return agent.InstallStatus{State: agent.InstallRunning}
+	changes := agent.SettingsStatus{Current: r.Request.Digest(), Reverted: r.Reverted, Cause: r.Cause}
+	if r.Staged != nil {
+		changes.Staged, changes.Staging = r.Staged.Request.Digest(), r.Staged.status(i.failure)
+	}
+	return r.status(i.failure), changes
 }
 
 // Command fails until the installation is done.
 func (i *Installer) Command() (Command, error) {
+	r := i.current()
+	if r.Installed == nil {
+		return Command{}, errNotInstalled
+	}
+	return Command{
+		Path:    filepath.Join(i.attempt(r.Request).dir(), "etcd"),
+		Flags:   slices.Concat(extraFlags(r.Request.ExtraArgs), cipherFlags(r.Request.CipherSuites)),
+		Version: r.Installed.Version,
+	}, nil
+}
+
+func (i *Installer) attempt(request agent.InstallRequest) attempt {
+	return attempt{InstallRequest: request, Options: i.options}
+}
+
+func (i *Installer) current() record {
 	i.mu.Lock()
 	defer i.mu.Unlock()
-	if i.record == nil || i.record.Installed == nil {
-		return Command{}, errors.New("etcd is not installed yet")
+	if i.record == nil {
+		return record{}
 	}
-	done := attempt{i.record.Request, i.options}
-	return Command{Path: done.etcd(), Flags: slices.Concat(extraFlags(done.ExtraArgs), cipherFlags(done.CipherSuites))}, nil
+	return *i.record
+}
+
+// replace needs changing. It edits the record while no worker does, and then works on what is unfinished.
+func (i *Installer) replace(edit func(*record)) error {
+	i.stop()
+	defer i.begin()
+	before := i.current()
+	after := before
+	edit(&after)
+	if err := i.store(after); err != nil {
+		return err
+	}
+	i.clearShelves(before, after)
+	return nil
 }
 
 func (i *Installer) store(r record) error {
-	encoded, err := json.Marshal(r)
-	if err == nil {
-		// The request may hold passwords.
-		err = durable.Write(durable.File{Path: filepath.Join(i.options.Root, recordPath), Mode: 0o600, Content: encoded})
-	}
-	if err != nil {
+	if err := durable.Store(filepath.Join(i.options.Root, recordPath), r); err != nil {
 		return errors.Errorf("Cannot write %s: %v. Make room on the host.", recordPath, agent.Stable(err))
 	}
 	i.mu.Lock()
@@ -160,22 +194,27 @@ func (i *Installer) store(r record) error {
 	return nil
 }
 
-func (i *Installer) begin(request agent.InstallRequest) {
+// begin needs that no worker runs.
+func (i *Installer) begin() {
+	r := i.record
+	if r == nil || r.Installed != nil && (r.Staged == nil || r.Staged.Installed != nil) {
+		return
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var worker sync.WaitGroup
-	worker.Go(func() { i.work(ctx, request) })
+	worker.Go(func() { i.work(ctx, *r) })
 	i.stop = func() {
 		cancel()
 		worker.Wait()
 	}
 }
 
-func (i *Installer) work(ctx context.Context, request agent.InstallRequest) {
+func (i *Installer) work(ctx context.Context, r record) {
 	// The agent never needs this much memory again.
 	defer debug.FreeOSMemory()
 
 	for delay := firstRetry; ; delay = min(2*delay, slowestRetry) {
-		err := i.try(ctx, request)
+		err := i.try(ctx, r)
 		if err == nil || ctx.Err() != nil {
 			return
 		}
@@ -192,11 +231,20 @@ func (i *Installer) work(ctx context.Context, request agent.InstallRequest) {
 	}
 }
 
-func (i *Installer) try(ctx context.Context, request agent.InstallRequest) error {
+func (i *Installer) try(ctx context.Context, r record) error {
 	limited, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 
-	result, err := attempt{request, i.options}.run(limited)
+	unfinished, a := &r.settings, i.attempt(r.Request)
+	if r.Installed != nil {
+		r.Staged = &settings{Request: r.Staged.Request}
+		unfinished, a = r.Staged, i.attempt(r.Staged.Request)
+		a.shelf = i.shelf(a.InstallRequest)
+		if was := r.Request; a.Version == was.Version && a.ReleaseURL == was.ReleaseURL && a.ReleaseSHA256 == was.ReleaseSHA256 && a.InstallDir == was.InstallDir {
+			a.settled = r.Installed
+		}
+	}
+	result, err := a.run(limited)
 	if err != nil {
 		return err
 	}
@@ -204,6 +252,7 @@ func (i *Installer) try(ctx context.Context, request agent.InstallRequest) error
 		// A download that was cut short by the agent's own end is no reason to settle for the image's etcd.
 		return err
 	}
-	log.Printf("Installed etcd %s", result.Version)
-	return i.store(record{Request: request, Installed: &result})
+	log.Printf("etcd %s is ready", result.Version)
+	unfinished.Installed = &result
+	return i.store(r)
 }

@@ -1,0 +1,317 @@
+package host
+
+//revive:disable:error-strings These errors are sentences that go into a status as they are.
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"hash"
+	"io/fs"
+	"log"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
+)
+
+const (
+	restorationPath = agent.ConfigDir + "/restore.json"
+
+	// logBytes is what etcd reserves for its log: the segment in use, and the next.
+	logBytes = 128 << 20
+	// A snapshot is whole sectors, and then their SHA-256.
+	sectorBytes = 512
+)
+
+// restoration is the record of a RestoreRequest whose source arrived whole.
+type restoration struct {
+	Request agent.RestoreRequest `json:"request"`
+	Status  agent.RestoreStatus  `json:"status"`
+}
+
+// restorer prepares the data of a new cluster beside the member's.
+type restorer struct {
+	options Options
+	member  *member
+	// work is claimed by whoever touches restoreDir or writes the record.
+	work job
+	last atomic.Pointer[restoration]
+}
+
+func openRestorer(options Options, m *member) (*restorer, error) {
+	last, err := durable.Load[restoration](options.path(restorationPath))
+	if last != nil && last.Status.State == agent.InstallRunning {
+		last.Status.State, last.Status.Error = agent.InstallFailed, "The restore was cut short by a restart of the agent."
+	}
+	r := &restorer{options: options, member: m}
+	r.last.Store(last)
+	return r, err
+}
+
+// resume deletes what an interrupted restore left.
+func (r *restorer) resume() {
+	if r.status().State != agent.InstallDone {
+		_ = os.RemoveAll(r.options.path(restoreDir))
+	}
+}
+
+func (r *restorer) status() agent.RestoreStatus {
+	last := r.last.Load()
+	if last == nil {
+		return agent.RestoreStatus{}
+	}
+	status := last.Status
+	// The order is that in which the data moves.
+	if token := status.Token; status.State == agent.InstallDone && !holdsRestored(r.options, restoredMemberDir, token) &&
+		!holdsRestored(r.options, memberDir, token) && !r.member.livesUnder(token) && r.member.checkToken(token) == nil {
+		return agent.RestoreStatus{Token: token, State: agent.InstallFailed, Error: "The restored data in " + restoreDir + " is gone."}
+	}
+	return status
+}
+
+// covers tells whether the last restore does, or has done, all that request asks for.
+func (r *restorer) covers(request agent.RestoreRequest) bool {
+	if accepted := r.member.accepted.Load(); accepted != nil && accepted.ClusterToken == request.Token {
+		return true
+	}
+	last := r.last.Load()
+	if last == nil || r.status().State == agent.InstallFailed || request.After > max(last.Request.After, last.Status.Revision) {
+		return false
+	}
+	request.After = last.Request.After
+	return request == last.Request
+}
+
+// rehearse judges the member's own data as a source.
+func (r *restorer) rehearse() error {
+	info, err := os.Stat(offline.DatabasePath(r.options.path(agent.DataDir)))
+	if err != nil || r.member.accepted.Load() == nil || inspectData(r.options) != dataPresent {
+		return errors.Errorf("The host has no member's data in %s. Restore from another source.", agent.DataDir)
+	}
+	if _, err := r.tools(); err != nil {
+		return err
+	}
+	return r.checkRoom(info.Size())
+}
+
+func (r *restorer) tools() (offline.Restoration, error) {
+	command, err := r.member.installer.Command()
+	if err != nil {
+		return offline.Restoration{}, err
+	}
+	etcdutl := filepath.Join(filepath.Dir(command.Path), "etcdutl")
+	if info, err := os.Stat(etcdutl); err != nil || info.Mode()&0o111 == 0 {
+		return offline.Restoration{}, errors.New(
+			"The host has no etcdutl beside its etcd, and a restore needs it. Put it into cloudInitConfig.installDir, or use an image without etcd.")
+	}
+	return offline.Restoration{Etcdutl: etcdutl, Version: command.Version}, nil
+}
+
+// checkRoom counts what an earlier restore has prepared as free, since the next one discards it.
+func (r *restorer) checkRoom(dataBytes int64) error {
+	dir := r.options.path(agent.DataDir)
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(dir, &disk)
+	for errors.Is(err, fs.ErrNotExist) {
+		dir = filepath.Dir(dir)
+		err = syscall.Statfs(dir, &disk)
+	}
+	if err != nil {
+		return errors.Wrapf(err, "measuring the disk of %s", agent.DataDir)
+	}
+	free := int64(disk.Bavail) * disk.Bsize
+	_ = filepath.Walk(r.options.path(restoreDir), func(_ string, info fs.FileInfo, err error) error {
+		if err == nil {
+			free += info.Size()
+		}
+		return nil
+	})
+	if needed := dataBytes + logBytes; free < needed {
+		return errors.Errorf("The restore needs %d MiB in %s, which has %d MiB free. Make room there.", (needed-1)>>20+1, agent.DataDir, free>>20)
+	}
+	return nil
+}
+
+func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error {
+	// Far beyond any real value, and far from an overflow.
+	const maxNumber = 1 << 60
+	switch {
+	case !listItem.MatchString(request.Name):
+		return errors.Errorf("etcd cannot take %.100q as a name", request.Name)
+	case !validURL(request.PeerURL):
+		return errURL
+	case request.After < 0 || request.After > maxNumber:
+		return errors.Errorf("%d is not a revision", request.After)
+	case request.Size != snapshot.size || request.Size < 0 || request.Size > maxNumber:
+		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size, snapshot.size)
+	case request.Size != 0 && request.Size%sectorBytes != sha256.Size:
+		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", request.Size)
+	}
+	return r.member.checkToken(request.Token)
+}
+
+// fromOwnData needs that the fence does not change meanwhile.
+func (r *restorer) fromOwnData(request agent.RestoreRequest) error {
+	if !r.member.fence.Load().standsUnder(request.Token) {
+		return errors.New("the host is not fenced under this token")
+	}
+	if holdsRestored(r.options, memberDir, request.Token) {
+		return errors.New("the restored data has taken the place of the member's own")
+	}
+	if err := r.rehearse(); err != nil {
+		return err
+	}
+	return r.begin(request, func(context.Context) error { return nil })
+}
+
+func (r *restorer) fromSnapshot(request agent.RestoreRequest, snapshot upload) error {
+	if _, err := r.tools(); err != nil {
+		return err
+	}
+	// etcdutl works on a copy.
+	if err := r.checkRoom(2 * request.Size); err != nil {
+		return err
+	}
+	return r.begin(request, func(ctx context.Context) error {
+		check := &trailer{body: sha256.New(), left: request.Size - sha256.Size}
+		err := snapshot.save(ctx, r.options.path(snapshotPath), check)
+		if failure := new(fs.PathError); errors.As(err, &failure) {
+			return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, agent.Stable(err))
+		}
+		if err == nil && !bytes.Equal(check.body.Sum(nil), check.sum) {
+			return errors.New("The snapshot does not match its SHA-256, so it is damaged. Choose another.")
+		}
+		return err
+	})
+}
+
+// begin returns once fetch has, and works on.
+func (r *restorer) begin(request agent.RestoreRequest, fetch func(context.Context) error) error {
+	ctx, release := r.work.claim()
+	err := r.discard()
+	if err == nil {
+		err = fetch(ctx)
+	}
+	if err == nil {
+		err = r.store(restoration{request, agent.RestoreStatus{Token: request.Token, State: agent.InstallRunning}})
+	}
+	if err != nil {
+		_ = os.RemoveAll(r.options.path(restoreDir))
+		release()
+		return err
+	}
+	go func() {
+		defer release()
+		status, err := r.prepare(ctx, request)
+		if ctx.Err() != nil {
+			err = errors.New("another request took over")
+		}
+		if err == nil {
+			err = r.store(restoration{request, status})
+		}
+		if err != nil {
+			log.Printf("The restore failed: %v", err)
+			_ = os.RemoveAll(r.options.path(restoreDir))
+			failed := restoration{request, agent.RestoreStatus{
+				Token: request.Token, State: agent.InstallFailed, Error: agent.Printable("The restore failed: " + err.Error()),
+			}}
+			if r.store(failed) != nil {
+				r.last.Store(&failed) // The next agent finds it cut short.
+			}
+		}
+	}()
+	return nil
+}
+
+func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (agent.RestoreStatus, error) {
+	status := agent.RestoreStatus{Token: request.Token, State: agent.InstallDone}
+	work, err := r.tools()
+	if err != nil {
+		return status, err
+	}
+	work.Request, work.Source, work.DataDir = request, r.options.path(snapshotPath), r.options.path(restoredDataDir)
+	if request.Size == 0 {
+		if err := r.member.awaitWholeData(ctx); err != nil {
+			return status, err
+		}
+		work.Source = offline.DatabasePath(r.options.path(agent.DataDir))
+	}
+	if status.Revision, status.Start, err = work.Run(ctx); err != nil {
+		return status, err
+	}
+	_ = os.Remove(r.options.path(snapshotPath))
+	if err := durable.SyncTree(r.options.path(restoreDir)); err != nil {
+		return status, agent.Stable(err)
+	}
+	seal := durable.File{Path: r.options.path(restoredMemberDir + sealName), Mode: 0o600, Content: []byte(agent.Digest(request.Token))}
+	if err := durable.Write(seal); err != nil {
+		return status, agent.Stable(err)
+	}
+	return status, durable.Sync(r.options.path(agent.DataDir))
+}
+
+func (r *restorer) store(record restoration) error {
+	if err := durable.Store(r.options.path(restorationPath), record); err != nil {
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", restorationPath, agent.Stable(err))
+	}
+	r.last.Store(&record)
+	return nil
+}
+
+// discard needs work to be claimed.
+func (r *restorer) discard() error {
+	if err := durable.Remove(r.options.path(restorationPath)); err != nil {
+		return errors.Wrap(err, "forgetting the last restore")
+	}
+	r.last.Store(nil)
+	return errors.Wrap(os.RemoveAll(r.options.path(restoreDir)), "discarding the last restore")
+}
+
+// abandon frees the disk of what was prepared under token.
+func (r *restorer) abandon(token string) error {
+	if r.status().Token != token {
+		return nil
+	}
+	_, release := r.work.claim()
+	defer release()
+	return r.discard()
+}
+
+// leaveOwnData ends a restore that reads the member's data.
+func (r *restorer) leaveOwnData() {
+	if last := r.last.Load(); last != nil && last.Request.Size == 0 && last.Status.State == agent.InstallRunning {
+		r.work.stop()
+	}
+}
+
+// checkReady fails unless the data for request is prepared.
+func (r *restorer) checkReady(request agent.StartRequest) error {
+	switch last, status := r.last.Load(), r.status(); {
+	case last == nil || status.Token != request.ClusterToken || status.State != agent.InstallDone:
+		return errors.New("no restored data is ready under this token")
+	case last.Request.Name != request.Name || last.Request.PeerURL != request.PeerURL:
+		return errors.Errorf("the data was restored for %s at %s", last.Request.Name, last.Request.PeerURL)
+	}
+	return nil
+}
+
+// trailer is a writer that hashes a snapshot's body, and keeps the sum that follows it.
+type trailer struct {
+	body hash.Hash
+	left int64
+	sum  []byte
+}
+
+func (t *trailer) Write(p []byte) (int, error) {
+	n := min(t.left, int64(len(p)))
+	t.body.Write(p[:n])
+	t.left, t.sum = t.left-n, append(t.sum, p[n:]...)
+	return len(p), nil
+}

@@ -1,0 +1,75 @@
+// Package offline reads and prepares etcd's data while no member serves it.
+package offline
+
+import (
+	"encoding/binary"
+	"fmt"
+	"path/filepath"
+	"runtime/debug"
+	"time"
+
+	"github.com/pkg/errors"
+	"go.etcd.io/bbolt" //nolint:depguard // This is etcd's file format, not its client.
+)
+
+// Database is what a snapshot, or a member's database file, says of itself.
+type Database struct {
+	// Revision is the one that etcd would serve.
+	Revision int64
+	// newestKey is the revision from which etcdutl counts a bump. A compaction can leave it below Revision.
+	newestKey int64
+	// applied is the index of the last log entry that the file holds.
+	applied uint64
+	// minor is that of the oldest etcd 3 that can serve the file.
+	minor int
+}
+
+// DatabasePath returns where a data directory has its database.
+func DatabasePath(dataDir string) string {
+	return filepath.Join(dataDir, "member/snap/db")
+}
+
+// Inspect reads a few pages of the file, whatever its size.
+func Inspect(path string) (found Database, err error) {
+	// bbolt trusts the file that it maps.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the database is damaged")
+		}
+	}()
+	db, err := bbolt.Open(path, 0o400, &bbolt.Options{ReadOnly: true, Timeout: time.Second})
+	if err != nil {
+		return Database{}, err
+	}
+	defer func() { _ = db.Close() }()
+
+	err = db.View(func(tx *bbolt.Tx) error {
+		keys, meta, cluster := tx.Bucket([]byte("key")), tx.Bucket([]byte("meta")), tx.Bucket([]byte("cluster"))
+		if keys == nil || meta == nil || cluster == nil {
+			return errors.New("the database is not etcd's")
+		}
+		newest, _ := keys.Cursor().Last()
+		found = Database{
+			newestKey: number(newest),
+			Revision:  max(1, number(newest), number(meta.Get([]byte("finishedCompactRev"))), number(meta.Get([]byte("scheduledCompactRev")))),
+			applied:   uint64(number(meta.Get([]byte("consistent_index")))),
+			minor:     max(minorOf(string(meta.Get([]byte("storageVersion")))), minorOf(string(cluster.Get([]byte("clusterVersion"))))),
+		}
+		return nil
+	})
+	return found, err
+}
+
+// number decodes an index, or the main part of a revision. It is zero for a missing value.
+func number(value []byte) int64 {
+	if len(value) < 8 {
+		return 0
+	}
+	return int64(binary.BigEndian.Uint64(value))
+}
+
+func minorOf(version string) (minor int) {
+	_, _ = fmt.Sscanf(version, "3.%d", &minor)
+	return minor
+}
