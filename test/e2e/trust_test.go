@@ -79,7 +79,7 @@ func TestAHostTrustsOnlyTheControllerAndHoldsNoCAKey(t *testing.T) {
 			}))
 			return paths
 		}
-		c.Expect(holding(c.trace(c.fileOn(h, serverKey)))).To(ContainElement(serverKey), "the search finds a key that is there")
+		c.Expect(holding(c.trace(c.fileOn(h, serverKey)))).To(ContainElement(HaveSuffix("/server.key")), "the search finds a key that is there")
 		c.Expect(holding(caKeys...)).To(BeEmpty())
 	})
 }
