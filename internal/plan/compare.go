@@ -24,7 +24,7 @@ type Comparison struct {
 func (c *cluster) judgeData() {
 	hashes := c.Comparison.Hashes
 	compared := c.all(func(s *seat) bool {
-		if !s.voter() {
+		if !s.voter() || s.stray {
 			return false
 		}
 		_, found := hashes[s.member.ID]

@@ -91,11 +91,11 @@ func (c *cluster) nextList() []string {
 	onList := func(is func(*seat) bool) bool {
 		return c.first(func(s *seat) bool { return s.voter() && c.published(s) && is(s) }) != nil
 	}
-	doomed := func(s *seat) bool { return s.expired || (s.Deleting && s.health == Unhealthy) }
-	stranded := !onList(func(s *seat) bool { return s.serving() && !s.expired })
+	doomed := func(s *seat) bool { return s.expired || s.corrupt || (s.Deleting && s.health == Unhealthy) }
+	stranded := !onList(func(s *seat) bool { return s.serving() && !s.expired && !s.corrupt })
 	serving := c.count((*seat).serving)
 	switch {
-	case c.first(func(s *seat) bool { return s.serving() && s.healthy() }) == nil:
+	case c.first(func(s *seat) bool { return s.serving() && s.healthy() && !s.corrupt }) == nil:
 		// If only members that were leaving still work, clients go back to them, or the dead could never be removed.
 		if onList(doomed) && !onList(func(s *seat) bool { return !doomed(s) }) {
 			return c.urls(func(s *seat) bool { return s.voter() && !s.stray })
@@ -119,7 +119,7 @@ func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
 	if len(c.Announced) == 0 && !c.ClientSecret {
 		return nil, nil
 	}
-	urls := c.urls(func(s *seat) bool { return s.voter() && s.ClientURL != "" })
+	urls := c.urls(func(s *seat) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
 	if endpoints = slices.Sorted(slices.Values(c.Announced)); len(endpoints) == 0 {
 		endpoints = urls
 	}

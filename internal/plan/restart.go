@@ -39,10 +39,10 @@ func (c *cluster) comingBack(s *seat) bool {
 	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.At) < restartPatience+restartOffer
 }
 
-// calm is true if every member is a healthy voter, and none is on its way in or through a restart.
+// calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
 	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && c.first(func(s *seat) bool {
-		return s.joining() || (s.member != nil && (s.learner() || !s.healthy()))
+		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy()))
 	}) == nil
 }
 

@@ -10,6 +10,8 @@ import (
 const (
 	// defragmentationPause lets clients recover between two members.
 	defragmentationPause = time.Minute
+	// trialLife is how long a defragmentation that freed too little is believed, while writes are refused.
+	trialLife = 10 * time.Minute
 	// worthReclaiming is the least that a member is stalled for, unless its quota is near.
 	worthReclaiming = 100 << 20
 )
@@ -36,7 +38,11 @@ func defragment(c *cluster) []Step {
 	if len(due) == 0 || !c.Spec.Defragment || !c.calm() || !c.ready() || c.Now.Sub(c.Record.Defragmented.At) < defragmentationPause {
 		return nil
 	}
-	return []Step{c.defragment(due)}
+	// Nothing depends on it, so a cluster that can spare no voter does not wait for it.
+	if step := c.defragment(due); step.Acts() {
+		return []Step{step}
+	}
+	return nil
 }
 
 func (c *cluster) defragment(due []*seat) Step {
@@ -89,7 +95,9 @@ func (c *cluster) makeRoom(alarm Alarm) []Step {
 	fits := needed > 0 && !slices.ContainsFunc(full, func(s *seat) bool { return !hasRoom(needed+s.probe.Quota/50, s.probe.Quota) })
 	last := c.Record.Defragmented
 	again := c.nextToInterrupt(full).Name == last.Machine && c.Now.Sub(last.At) < defragmentationPause
-	if c.Compacted > max(last.Compacted, 1) || (fits && !again) {
+	// The trial is recorded before it is made, so it may have failed, or its member may have left with the result.
+	trial := c.Compacted > max(last.Compacted, 1) || (c.Compacted > 1 && c.Now.Sub(last.At) >= trialLife)
+	if trial || (fits && !again) {
 		return []Step{c.defragment(full)}
 	}
 	return nil
