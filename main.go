@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/pkg/errors"
@@ -28,6 +29,9 @@ import (
 )
 
 const name = "cluster-api-provider-etcd"
+
+// gcPercent is below Go's 100, because most of the heap is connections and cached objects, which stay.
+const gcPercent = 30
 
 // version is set by the linker.
 var version = "unreleased"
@@ -54,6 +58,9 @@ func main() {
 	if o.showVersion {
 		fmt.Println(version)
 		return
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	ctrl.SetLogger(klog.Background())
 	if err := run(ctrl.SetupSignalHandler(), o); err != nil {

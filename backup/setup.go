@@ -50,7 +50,7 @@ func (r *Reconciler) controller(mgr ctrl.Manager, name string) *builder.Builder 
 	return ctrl.NewControllerManagedBy(mgr).Named(name).
 		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: intentChanged})).
 		Watches(&etcdv1.EtcdSnapshot{}, bySnapshot).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(predicate.Funcs{UpdateFunc: pauseChanged}))
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater, UpdateFunc: pauseChanged}))
 }
 
 func request(namespace, name string) []ctrl.Request {
@@ -65,6 +65,10 @@ func intentChanged(e event.UpdateEvent) bool {
 	return before.GetUID() != after.GetUID() || before.GetGeneration() != after.GetGeneration() ||
 		!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations())
 }
+
+// createdLater passes over the Clusters that exist at the start, when all EtcdadmClusters are queued anyway.
+// Searching the namespace for each would take minutes in a large fleet.
+func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
 
 func pauseChanged(e event.UpdateEvent) bool {
 	return !ptr.Equal(e.ObjectOld.(*clusterv1.Cluster).Spec.Paused, e.ObjectNew.(*clusterv1.Cluster).Spec.Paused)

@@ -54,7 +54,7 @@ func (r *Reconciler) SetupWithManager(_ context.Context, mgr ctrl.Manager, optio
 		WithOptions(options).
 		For(&v1beta1.EtcdadmConfig{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: configChanged})).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOf),
-			builder.WithPredicates(predicate.Funcs{UpdateFunc: pauseChanged})).
+			builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater, UpdateFunc: pauseChanged})).
 		Complete(r)
 	return errors.Wrap(err, "setting up the EtcdadmConfig reconciler")
 }
@@ -67,6 +67,10 @@ func configChanged(e event.UpdateEvent) bool {
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Status, after.Status)
 }
+
+// createdLater passes over the Clusters that exist at the start, when all configs are queued anyway.
+// Searching the namespace for each would take minutes in a large fleet.
+func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
 
 func pauseChanged(e event.UpdateEvent) bool {
 	before, ok := e.ObjectOld.(*clusterv1.Cluster)

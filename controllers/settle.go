@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/pkg/errors"
@@ -63,11 +64,16 @@ func (p *pass) own(ctx context.Context, object client.Object) error {
 func (p *pass) edit(ctx context.Context, object client.Object, change func()) error {
 	before := object.DeepCopyObject().(client.Object)
 	change()
-	if equality.Semantic.DeepEqual(before, object) {
+	if same(before, object) {
 		return nil
 	}
 	p.memory.distrustCache.Store(true)
 	return p.wrote(object, p.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+}
+
+// same tries the exact comparison first, which decides at rest. The semantic one reflects on each byte of a Secret.
+func same(a, b client.Object) bool {
+	return reflect.DeepEqual(a, b) || equality.Semantic.DeepEqual(a, b)
 }
 
 // wrote must see every write to a kind that is listed, so that later lists have it. It passes the error on.
@@ -79,7 +85,7 @@ func (p *pass) wrote(object client.Object, err error) error {
 // editStatus is edit for the status of Cluster API's objects, which have other writers.
 func (p *pass) editStatus(ctx context.Context, object client.Object, change func()) error {
 	before := object.DeepCopyObject().(client.Object)
-	if change(); equality.Semantic.DeepEqual(before, object) {
+	if change(); same(before, object) {
 		return nil
 	}
 	return p.wrote(object, p.Client.Status().Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))

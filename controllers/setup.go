@@ -100,7 +100,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	})
 	c, err := ctrl.NewControllerManagedBy(mgr).
 		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(onUpdate(clusterChanged))).
+		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater}, onUpdate(clusterChanged))).
 		Watches(&clusterv1.Machine{}, byEtcdCluster, builder.WithPredicates(onUpdate(machineChanged))).
 		Watches(&etcdv1.EtcdMember{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
 		Watches(&etcdv1.EtcdRestore{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
@@ -143,6 +143,10 @@ func intentChanged(before, after client.Object) bool {
 		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
 		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
 }
+
+// createdLater passes over the Clusters that exist at the start, when all EtcdadmClusters are queued anyway.
+// Searching the namespace for each would take minutes in a large fleet.
+func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
 
 func clusterChanged(before, after client.Object) bool {
 	a, b := before.(*clusterv1.Cluster), after.(*clusterv1.Cluster)

@@ -71,6 +71,8 @@ func NewClient(credentials Credentials, target Target) *Client {
 		IdleConnTimeout:        IdleTimeout / 2,
 		MaxResponseHeaderBytes: MaxHeaderBytes,
 		ExpectContinueTimeout:  SilenceTimeout,
+		// A manager keeps thousands of these connections. TLS buffers too, and large bodies bypass these.
+		ReadBufferSize: 512, WriteBufferSize: 512,
 	}
 	return c
 }
