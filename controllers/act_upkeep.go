@@ -17,7 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// superseded is the revision of a Machine that was updated in place for a spec which has changed since.
+// superseded is the revision of a Machine that is being updated in place, or was for a spec which has changed since.
 const superseded = "superseded"
 
 func (p *pass) agentOf(m *clusterv1.Machine) *agentLink { return p.memory.links.agent(p.target(m)) }
@@ -67,6 +67,14 @@ func (p *pass) updateAgent(ctx context.Context, m *clusterv1.Machine) error {
 func (p *pass) interrupt(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
 	if step.Action == plan.Defragment {
 		if err := p.writeRecord(ctx, step.Record); err != nil {
+			return err
+		}
+	}
+	if step.Action == plan.SwitchSettings {
+		// The change may be undone before it is recorded, and the Machine must not pass for up to date then.
+		if err := p.editMachine(ctx, m, func(m *clusterv1.Machine) {
+			metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.RevisionAnnotation, superseded)
+		}); err != nil {
 			return err
 		}
 	}

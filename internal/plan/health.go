@@ -104,6 +104,9 @@ func awaitHealth(c *cluster) []Step {
 }
 
 func reportNoQuorum(c *cluster) []Step {
+	if c.count(hasJoined) == 1 && c.first(c.comingBack) != nil {
+		return nil // the restart of a sole member is an outage that was announced
+	}
 	_, outage := c.outage()
 	return []Step{{Action: Blocked, Notice: outage}}
 }

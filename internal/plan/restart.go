@@ -19,7 +19,7 @@ const (
 // the member is seen through before any other is touched.
 type Restart struct {
 	Machine string `json:"machine"`
-	// It is for either Settings or Trust.
+	// It is for either Settings or Trust. With neither, the member has been rolled back, and is given time to return.
 	Settings string `json:"settings,omitempty"`
 	Trust    string `json:"trust,omitempty"`
 	// From is the etcd version before it.
@@ -28,10 +28,13 @@ type Restart struct {
 }
 
 func (r Restart) reason() Reason {
-	if r.Settings != "" {
+	switch {
+	case r.Settings != "":
 		return ReasonUpdatingInPlace
+	case r.Trust != "":
+		return ReasonRotatingCA
 	}
-	return ReasonRotatingCA
+	return ReasonRollingBack
 }
 
 // comingBack exempts a member from repair for as long as a restart, and then a rollback, may take.
@@ -100,9 +103,15 @@ func finishRestart(c *cluster) []Step {
 	switch {
 	case s == nil:
 		return drop
+	case r.reason() == ReasonRollingBack:
+		if s.healthy() || !c.comingBack(s) {
+			return drop
+		}
+		return []Step{c.awaitReturn(s)}
 	case !s.Host.Agent:
 		return []Step{wait(r.reason(), fmt.Sprintf("Waiting for the agent of %s, to learn how its restart went. %s", s.Name, sentence(s.Host.Detail)))}
 	case r.Settings != "" && s.Host.Reverted == r.Settings:
+		record.Restart = Restart{Machine: s.Name, From: r.From, At: c.Now}
 		record.Rollback = Rollback{Settings: r.Settings, Machine: s.Name, Cause: s.Host.RevertCause}
 		return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", s.Name))}
 	case r.Settings != "" && s.Host.Settings == r.Settings:

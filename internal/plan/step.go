@@ -89,7 +89,7 @@ const (
 
 // Actions that take the Machine's member out of service for a moment, if every one of Witnesses answers again just before.
 const (
-	// SwitchSettings restarts it with Settings.
+	// SwitchSettings first marks the Machine as out of date whatever the spec, and restarts it with Settings.
 	SwitchSettings Action = "SwitchSettings"
 	// SwitchTrust restarts it with the CAs of Credentials.Trust.
 	SwitchTrust Action = "SwitchTrust"
