@@ -66,7 +66,7 @@ func (m *management) explain(ctx context.Context, command *cobra.Command, err er
 	case errors.As(err, &request):
 		cause := request.Err
 		if request.Timeout() {
-			cause = errors.Errorf("no answer in %s", m.timeout)
+			cause = errors.New("timed out")
 		} else if errors.As(cause, &network) {
 			cause = network.Err
 		}

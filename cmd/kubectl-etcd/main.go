@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -68,10 +69,10 @@ func group(name, summary string, commands ...*cobra.Command) *cobra.Command {
 	return command
 }
 
-// arguments accepts from least to most arguments, and otherwise shows how the command is used.
+// arguments accepts from least to most arguments. An empty one is a script's unset variable.
 func arguments(least, most int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
-		if len(args) < least || len(args) > most {
+		if len(args) < least || len(args) > most || slices.Contains(args, "") {
 			return fail(exitUsage, "usage: %s", command.UseLine())
 		}
 		return nil

@@ -35,7 +35,6 @@ type management struct {
 	// watcher has no request timeout.
 	watcher client.WithWatch
 	server  string
-	timeout time.Duration
 
 	namespace string
 	// namespaceGiven is true if it came from --namespace, and not from the kubeconfig.
@@ -68,9 +67,9 @@ func (m *management) connect() error {
 	if err != nil {
 		return fail(exitError, "the kubeconfig cannot be used: %v", err)
 	}
-	m.server, m.timeout = config.Host, cmp.Or(config.Timeout, defaultRequestTimeout)
+	m.server = config.Host
 	config.UserAgent, config.QPS, config.Burst = fieldManager+"/"+version, 50, 100
-	config.Timeout, config.WarningHandlerWithContext = m.timeout, rest.NoWarnings{}
+	config.Timeout, config.WarningHandlerWithContext = cmp.Or(config.Timeout, defaultRequestTimeout), rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &m.serverTime} })
 
 	options := client.Options{Scheme: controllers.NewScheme()}

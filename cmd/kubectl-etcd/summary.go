@@ -98,6 +98,9 @@ func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary
 		s.Available, s.FailuresTolerated = metav1.ConditionUnknown, nil
 	}
 	said := map[string]bool{"": true, s.Step.Message: true}
+	if !s.backupConfigured {
+		said[conditionOf(status.Conditions, etcdv1.BackupHealthyCondition).Message] = true // in place of the last backup
+	}
 	for _, trouble := range troubles {
 		if c := conditionOf(status.Conditions, trouble.Type); c.Status == trouble.Status && !said[c.Message] {
 			s.Warnings, said[c.Message] = append(s.Warnings, notice{c.Reason, c.Message}), true

@@ -119,6 +119,7 @@ func (c cluster) expectClearErrors() {
 	}
 	c.fails(c.plugin("status", "--token", "stale"), 1, "does not accept your credentials")
 	c.fails(c.plugin("status", "--context", "typo"), 1, "typo")
+	c.fails(c.plugin("status", ""), 2, "usage")
 	c.fails(c.plugin("status", "-o", "xml"), 2, "json or yaml")
 	c.fails(c.plugin("rollout", "undo"), 2, `"undo"`)
 	c.fails(c.plugin("replace"), 2, "usage: kubectl etcd replace MEMBER")

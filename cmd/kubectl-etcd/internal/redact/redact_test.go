@@ -46,7 +46,7 @@ kind: Cluster
 spec: {topology: {version: v1.36.3, variables: [{name: hush-name, value: {password: hush-variable}}]}}
 ---
 kind: ConfigMap
-data: {record: '{"failure":{"cause":"GET https://mirror.example/?token=hush-record: 403"}}'}
+data: {record: '{"token":"hush","failure":{"cause":"GET https://mirror.example/?token=hush-record: 403"}}'}
 `
 
 func TestNoSecretIsLeftAndTheRestIs(t *testing.T) {
