@@ -50,18 +50,13 @@ func (r *Reconciler) watches(o metav1.Object) bool {
 	return r.WatchFilterValue == "" || labels.HasWatchLabel(o, r.WatchFilterValue)
 }
 
-// snapshotsOf returns the oldest first.
-func snapshotsOf(ctx context.Context, from client.Reader, key client.ObjectKey) ([]etcdv1.EtcdSnapshot, error) {
+// snapshotsOf reads the cache, and returns the oldest first.
+func (r *Reconciler) snapshotsOf(ctx context.Context, key client.ObjectKey) ([]etcdv1.EtcdSnapshot, error) {
 	var list etcdv1.EtcdSnapshotList
-	if err := from.List(ctx, &list, client.InNamespace(key.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingFields{etcdClusterField: key.Name}); err != nil {
 		return nil, err
 	}
-	var snapshots []etcdv1.EtcdSnapshot
-	for i := range list.Items {
-		if s := &list.Items[i]; s.Spec.EtcdClusterName == key.Name && s.DeletionTimestamp.IsZero() {
-			snapshots = append(snapshots, *s.DeepCopy())
-		}
-	}
+	snapshots := slices.DeleteFunc(list.Items, func(s etcdv1.EtcdSnapshot) bool { return !s.DeletionTimestamp.IsZero() })
 	slices.SortFunc(snapshots, func(a, b etcdv1.EtcdSnapshot) int { return byAge(&a, &b) })
 	return snapshots, nil
 }

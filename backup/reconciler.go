@@ -108,9 +108,9 @@ func (r *Reconciler) reconcile(ctx context.Context, key client.ObjectKey) (time.
 	return r.attempt(ctx, t.etcd, next, voters)
 }
 
-// settle restores what a move or a replace has dropped, and returns the EtcdSnapshots that have not ended.
+// settle restores the status that a move has dropped, and returns the EtcdSnapshots that have not ended.
 func (r *Reconciler) settle(ctx context.Context, key client.ObjectKey, t target) (open []*etcdv1.EtcdSnapshot, err error) {
-	snapshots, err := snapshotsOf(ctx, r.Client, key)
+	snapshots, err := r.snapshotsOf(ctx, key)
 	if t.etcd == nil {
 		snapshots = slices.DeleteFunc(snapshots, func(s etcdv1.EtcdSnapshot) bool { return !r.watches(&s) })
 	}

@@ -48,12 +48,13 @@ func (s scheduler) schedule(ctx context.Context, key client.ObjectKey) (time.Dur
 	return max(time.Until(a.wake), time.Millisecond), nil
 }
 
+// readAgenda may see stale EtcdSnapshots: a second create of one name fails, and what was old enough to go stays so.
 func (s scheduler) readAgenda(ctx context.Context, from client.Reader, key client.ObjectKey) (agenda, error) {
 	t, err := readTarget(ctx, from, key)
 	if err != nil || t.hold != "" || !s.watches(t.etcd) {
 		return agenda{}, err
 	}
-	snapshots, err := snapshotsOf(ctx, from, key)
+	snapshots, err := s.snapshotsOf(ctx, key)
 	return agendaOf(t.etcd, snapshots, time.Now()), err
 }
 

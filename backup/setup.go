@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"maps"
 
@@ -24,11 +25,30 @@ import (
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get
 
+// These indexes keep a fleet's cost from growing with the square of its size.
+const (
+	etcdClusterField = "spec.etcdClusterName"
+	clusterIndex     = "backupCluster"
+)
+
+func index(indexer client.FieldIndexer) error {
+	return cmp.Or(
+		indexer.IndexField(context.Background(), &etcdv1.EtcdSnapshot{}, etcdClusterField, func(o client.Object) []string {
+			return []string{o.(*etcdv1.EtcdSnapshot).Spec.EtcdClusterName}
+		}),
+		indexer.IndexField(context.Background(), &etcdv1.EtcdadmCluster{}, clusterIndex, func(o client.Object) []string {
+			return []string{o.(*etcdv1.EtcdadmCluster).ClusterName()}
+		}))
+}
+
 // SetupWithManager starts two controllers, one that takes snapshots and one that schedules them. The queue of each
 // holds EtcdadmClusters, so a cluster has one snapshot under way at most, and all of them together have concurrency.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	if concurrency < 1 {
 		return errors.New("--snapshot-concurrency must be at least 1")
+	}
+	if err := index(mgr.GetFieldIndexer()); err != nil {
+		return err
 	}
 	byMember := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 		return request(o.GetNamespace(), o.GetLabels()[etcdv1.EtcdClusterLabel])
@@ -76,13 +96,11 @@ func pauseChanged(e event.UpdateEvent) bool {
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, cluster client.Object) (requests []ctrl.Request) {
 	var list etcdv1.EtcdadmClusterList
-	if err := r.Client.List(ctx, &list, client.InNamespace(cluster.GetNamespace()), client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(cluster.GetNamespace()), client.MatchingFields{clusterIndex: cluster.GetName()}); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the EtcdadmClusters of a Cluster", "Cluster", client.ObjectKeyFromObject(cluster))
 	}
 	for i := range list.Items {
-		if etcd := &list.Items[i]; etcd.ClusterName() == cluster.GetName() {
-			requests = append(requests, request(etcd.Namespace, etcd.Name)...)
-		}
+		requests = append(requests, request(cluster.GetNamespace(), list.Items[i].Name)...)
 	}
 	return requests
 }

@@ -106,7 +106,7 @@ func (a *Archive) files(ctx context.Context) ([]file, error) {
 	return files, nil
 }
 
-// readDescription returns the zero value if retention has deleted it meanwhile.
+// readDescription returns the zero value if there is none.
 func (a *Archive) readDescription(ctx context.Context, f file) (Description, error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()

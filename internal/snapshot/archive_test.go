@@ -2,14 +2,18 @@ package snapshot
 
 import (
 	"bytes"
+	"context"
 	"crypto/x509"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -72,6 +76,42 @@ func TestABadSourceLeavesNothing(t *testing.T) {
 			s.Expect(s.filesOnDisk()).To(Equal(before))
 		}
 	})
+}
+
+func TestAStallEndsATransferAndSlownessDoesNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, content := inFolder(t, keyring{}), database(4<<20)
+		slow := func(ctx context.Context, w io.Writer) error {
+			for piece := range slices.Chunk(content, 1<<20) {
+				time.Sleep(stallTimeout / 2)
+				if _, err := w.Write(piece); err != nil {
+					return err
+				}
+			}
+			return ctx.Err()
+		}
+		_, err := s.Save(s.ctx, named("slow", noon), slow)
+		s.Expect(err).NotTo(HaveOccurred())
+		_, err = s.Save(s.ctx, named("stalled", noon), func(ctx context.Context, _ io.Writer) error { <-ctx.Done(); return ctx.Err() })
+		s.Expect(err).To(transient("no data moved"))
+		s.Expect(s.filesOnDisk()).To(HaveLen(2))
+	})
+}
+
+func TestAListingThatLagsCostsNoSnapshot(t *testing.T) {
+	t.Parallel()
+	b, content := newBucket(t), database(4096)
+	direct := b.open(t, keyring{})
+	older, newest := direct.save(named("older", noon), content), direct.save(named("newest", noon.Add(time.Hour)), content)
+	s := b.through(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		reply := httptest.NewRecorder()
+		server.ServeHTTP(reply, r)
+		w.WriteHeader(reply.Code)
+		_, _ = w.Write(regexp.MustCompile(`<Key>[^<]*_older\.json</Key>`).ReplaceAll(reply.Body.Bytes(), []byte("<Key>ns/etcd/other</Key>")))
+	}).open(t, keyring{})
+	s.Expect(s.names()).To(ConsistOf("newest"))
+	s.Expect(s.Prune(s.ctx, newest, Retention{Count: 5})).To(Succeed())
+	direct.expectWhole(older, content)
 }
 
 func TestAStoreThatFailsLeavesNothing(t *testing.T) {

@@ -36,9 +36,20 @@ func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention)
 		}
 	}
 	for _, f := range files {
-		if !f.describes && !kept[f.of.ID()] {
-			data = append(data, f.key)
+		if f.describes || kept[f.of.ID()] {
+			continue
 		}
+		// A listing that lags may show data without the description that it has.
+		if key := f.of.ID() + descriptionSuffix; !slices.Contains(descriptions, key) {
+			d, err := a.readDescription(ctx, file{key: key, of: f.of})
+			if err != nil {
+				return err
+			}
+			if d.Name != "" {
+				continue
+			}
+		}
+		data = append(data, f.key)
 	}
 	return a.remove(ctx, append(descriptions, data...)...)
 }
