@@ -58,6 +58,9 @@ func inspect(ctx context.Context, cluster *lab.Cluster) (digests, error) {
 	if !etcd.Status.Ready || etcd.Status.ObservedGeneration != etcd.Generation {
 		return digests{}, errors.New("status is not ready")
 	}
+	if !meta.IsStatusConditionTrue(etcd.Status.Conditions, etcdv1.CertificatesCurrentCondition) {
+		return digests{}, errors.New("the certificates are not current")
+	}
 	machines, err := cluster.Machines(ctx)
 	if err != nil {
 		return digests{}, err

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pkg/errors"
@@ -44,11 +46,35 @@ type clients struct {
 	start   time.Time
 	cancel  func()
 	running sync.WaitGroup
+	// access is what the clients are to use. Each takes it up between two requests.
+	access atomic.Pointer[access]
+}
+
+type access struct {
+	endpoints   []string
+	certificate []byte
+}
+
+func readAccess(ctx context.Context, cluster *lab.Cluster) (*access, error) {
+	endpoints, err := cluster.Endpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	config, err := cluster.TLSConfig(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &access{endpoints: endpoints, certificate: config.Certificates[0].Certificate[0]}, nil
 }
 
 func startClients(ctx context.Context, cluster *lab.Cluster, seed uint64) (*clients, error) {
+	first, err := readAccess(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	group := &clients{start: time.Now(), cancel: cancel}
+	group.access.Store(first)
 	for id := range clientCount {
 		etcd, err := cluster.EtcdClient(ctx)
 		if err != nil {
@@ -56,11 +82,15 @@ func startClients(ctx context.Context, cluster *lab.Cluster, seed uint64) (*clie
 			return nil, err
 		}
 		c := &client{
-			id: id, etcd: etcd, dice: rand.New(rand.NewPCG(seed, uint64(100+id))), known: map[string]string{},
+			id: id, etcd: etcd, certificate: first.certificate, dice: rand.New(rand.NewPCG(seed, uint64(100+id))), known: map[string]string{},
 			testimony: testimony{start: group.start, ledger: map[string]string{}},
 		}
 		group.all = append(group.all, c)
-		group.running.Go(func() { wait.JitterUntilWithContext(ctx, c.request, clientInterval*2/3, 1, true) })
+		turn := func(ctx context.Context) {
+			c.keepUp(ctx, cluster, group.access.Load())
+			c.request(ctx)
+		}
+		group.running.Go(func() { wait.JitterUntilWithContext(ctx, turn, clientInterval*2/3, 1, true) })
 	}
 	group.running.Go(func() {
 		wait.UntilWithContext(ctx, func(ctx context.Context) { group.follow(ctx, cluster) }, followInterval)
@@ -68,13 +98,10 @@ func startClients(ctx context.Context, cluster *lab.Cluster, seed uint64) (*clie
 	return group, nil
 }
 
-// follow keeps the last list when it cannot get one, as a client does whose management cluster is away.
+// follow keeps the last access when it cannot get one, as a client does whose management cluster is away.
 func (g *clients) follow(ctx context.Context, cluster *lab.Cluster) {
-	endpoints, err := cluster.Endpoints(ctx)
-	for _, c := range g.all {
-		if err == nil && !slices.Equal(endpoints, c.etcd.Endpoints()) {
-			c.etcd.SetEndpoints(endpoints...)
-		}
+	if now, err := readAccess(ctx, cluster); err == nil {
+		g.access.Store(now)
 	}
 }
 
@@ -93,12 +120,27 @@ func (g *clients) stop() testimony {
 // client has one request in flight at a time.
 type client struct {
 	testimony
-	id     int
-	etcd   *clientv3.Client
-	dice   *rand.Rand
-	serial int
+	id   int
+	etcd *clientv3.Client
+	// certificate is the one that etcd was made with, or an earlier one.
+	certificate []byte
+	dice        *rand.Rand
+	serial      int
 	// known is the value that the client last saw in each key, which its next swap expects.
 	known map[string]string
+}
+
+// keepUp connects anew after a renewal. The CAs to trust change only along with the certificate.
+func (c *client) keepUp(ctx context.Context, cluster *lab.Cluster, now *access) {
+	if !bytes.Equal(now.certificate, c.certificate) {
+		if etcd, err := cluster.EtcdClient(ctx, now.endpoints...); err == nil {
+			_ = c.etcd.Close() // It only reports that its context has ended.
+			c.etcd, c.certificate = etcd, now.certificate
+		}
+	}
+	if !slices.Equal(now.endpoints, c.etcd.Endpoints()) {
+		c.etcd.SetEndpoints(now.endpoints...)
+	}
 }
 
 func (c *client) request(ctx context.Context) {

@@ -34,7 +34,7 @@ type injector struct {
 	cluster  *lab.Cluster
 	managers *managers
 	// Each has a stream of its own, so that a fault that does not fit shifts neither the deck nor the changes.
-	shuffler, changer, dice *rand.Rand
+	shuffler, changer, keeper, dice *rand.Rand
 
 	deck   []fault
 	active []injury
@@ -42,7 +42,7 @@ type injector struct {
 	lost  sets.Set[string]
 	tally tally
 
-	lastFault, nextFault, nextChange time.Time
+	lastFault, nextFault, nextChange, nextUpkeep time.Time
 }
 
 // injury is a fault that has been injected.
@@ -60,7 +60,7 @@ type injury struct {
 func newInjector(cluster *lab.Cluster, pair *managers, seed uint64) *injector {
 	stream := func(n uint64) *rand.Rand { return rand.New(rand.NewPCG(seed, n)) }
 	return &injector{
-		cluster: cluster, managers: pair, shuffler: stream(1), changer: stream(2), dice: stream(3),
+		cluster: cluster, managers: pair, shuffler: stream(1), changer: stream(2), dice: stream(3), keeper: stream(4),
 		lost: sets.New[string](), tally: tally{faults: map[string]int{}},
 	}
 }
@@ -87,6 +87,8 @@ func (in *injector) runUntil(ctx context.Context, end time.Time) error {
 		switch {
 		case now.After(in.nextChange):
 			return false, in.changeSpec(ctx)
+		case now.After(in.nextUpkeep):
+			return false, in.causeUpkeep(ctx)
 		case now.After(in.nextFault):
 			return false, in.inject(ctx)
 		}
@@ -277,8 +279,8 @@ func names(hosts []*host.Host) string {
 }
 
 type tally struct {
-	faults                        map[string]int
-	midChange, scalings, rollouts int
+	faults                                map[string]int
+	midChange, scalings, rollouts, chores int
 }
 
 func (t tally) total() (n int) {
@@ -289,8 +291,8 @@ func (t tally) total() (n int) {
 }
 
 func (t tally) print() {
-	fmt.Printf("\n%d scalings, %d rollouts and %d faults, %d of them while members were being added or removed:\n",
-		t.scalings, t.rollouts, t.total(), t.midChange)
+	fmt.Printf("\n%d scalings, %d rollouts, %d causes for upkeep and %d faults, %d of them while members were being added or removed:\n",
+		t.scalings, t.rollouts, t.chores, t.total(), t.midChange)
 	kinds := sets.New[string]()
 	for _, f := range faults {
 		kinds.Insert(f.kind)

@@ -1,5 +1,5 @@
-// Command soak injects random faults into a cluster on container hosts while it scales and rolls, and fails unless
-// the cluster converges, keeps every acknowledged write and shows its clients a linearizable history.
+// Command soak injects random faults into a cluster on container hosts while it scales, rolls and is kept up, and fails
+// unless the cluster converges, keeps every acknowledged write and shows its clients a linearizable history.
 //
 // The seed fixes the order in which faults are drawn. Which of them fit at a given moment depends on timing.
 package main
@@ -13,6 +13,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -88,7 +89,7 @@ func run(ctx context.Context, seed uint64, duration time.Duration) (err error) {
 		}
 		err = kerrors.NewAggregate([]error{err, l.Close()})
 	}()
-	pair := &managers{lab: l}
+	pair := &managers{lab: l, validity: validityFor(duration)}
 	if err := pair.replenish(ctx); err != nil {
 		return err
 	}
@@ -97,6 +98,8 @@ func run(ctx context.Context, seed uint64, duration time.Duration) (err error) {
 		Edit: func(etcd *etcdv1.EtcdadmCluster) {
 			etcd.Spec.Remediation.UnhealthyTimeoutSeconds = new(int32(unhealthyTimeout.Seconds()))
 			etcd.Spec.Remediation.JoinTimeoutSeconds = new(int32(joinTimeout.Seconds()))
+			etcd.Spec.Rollout.Strategy = etcdv1.InPlaceStrategy
+			etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{quotaFlag: strconv.FormatInt(quotaFor(duration), 10)}
 		},
 	})
 	if err != nil {
@@ -123,7 +126,7 @@ func soak(ctx context.Context, in *injector, seed uint64, duration time.Duration
 	if least := int(duration / timePerFault); violations[0] == nil && in.tally.total() < least {
 		violations = append(violations, errors.Errorf("%d faults are too few: a soak of %s needs %d", in.tally.total(), duration, least))
 	}
-	violations = append(violations, judge(ctx, in.cluster, seen), in.managers.checkLogs())
+	violations = append(violations, checkUpkeep(in.managers, duration), judge(ctx, in.cluster, seen), in.managers.checkLogs())
 	return kerrors.NewAggregate(violations)
 }
 

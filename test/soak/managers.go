@@ -8,23 +8,27 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
 
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 )
 
 // managers are two managers that compete for one lease.
 type managers struct {
-	lab     *lab.Lab
-	running []*lab.Manager
-	logs    []string
+	lab *lab.Lab
+	// validity is how long the certificates last that they issue.
+	validity time.Duration
+	running  []*lab.Manager
+	logs     []string
 }
 
 func (m *managers) replenish(ctx context.Context) error {
 	for len(m.running) < 2 {
-		manager, err := m.lab.StartManager(ctx, "--leader-elect")
+		manager, err := m.lab.StartManager(ctx, "--leader-elect", "--max-certificate-validity="+m.validity.String())
 		if err != nil {
 			return err
 		}
@@ -82,6 +86,22 @@ func (m *managers) checkRunning() error {
 		}
 	}
 	return nil
+}
+
+// timesDone counts the steps with that action which the managers have logged as done.
+func (m *managers) timesDone(action plan.Action) (n int, err error) {
+	for _, path := range m.logs {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return 0, errors.WithStack(err)
+		}
+		for line := range strings.Lines(string(text)) {
+			if strings.Contains(line, ` action="`+string(action)+`"`) && !strings.Contains(line, " failed=") && !strings.Contains(line, " deferred=") {
+				n++
+			}
+		}
+	}
+	return n, nil
 }
 
 // checkLogs finds the panics that controller-runtime recovers from.
