@@ -1,0 +1,80 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+)
+
+func TestUpkeep(t *testing.T) {
+	t.Parallel()
+	const key, value, garbage = "precious", "the value that was written", "what a bad disk made of it"
+	c := draft(t, sharedManager, lab.ClusterOptions{Replicas: 3})
+	c.manifest.Etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"quota-backend-bytes": fmt.Sprint(16 << 20)}
+	c.create(c.manifest.Objects()...)
+	names := c.awaitWhole()
+	etcd := c.etcdClient()
+	_, err := etcd.Put(c.bounded(), key, value)
+	c.must(err)
+
+	c.step("a full cluster takes writes again once keys are deleted and compacted", func(c cluster) {
+		for i, err := 0, error(nil); rpctypes.Error(err) != rpctypes.ErrNoSpace; i++ { //nolint:errorlint // the client returns it bare
+			c.Expect(i).To(BeNumerically("<", 1000), "writes without NOSPACE; the last said %v", err)
+			_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", i), strings.Repeat("x", 256<<10))
+		}
+		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
+		deleted, err := etcd.Delete(c.bounded(), "bulk/", clientv3.WithPrefix())
+		c.must(err)
+		// The history is not ours to compact.
+		c.Consistently(c.condition(clusterv1.AvailableCondition)).Should(isFalse("NOSPACE"))
+		c.Expect(etcd.Get(c.bounded(), "bulk/0", clientv3.WithRev(deleted.Header.Revision-1))).To(HaveField("Kvs", HaveLen(1)))
+
+		_, err = etcd.Compact(c.bounded(), deleted.Header.Revision)
+		c.must(err)
+		c.Eventually(func() error { return c.put(etcd, "again") }).Should(Succeed())
+		c.Expect(c.awaitWhole()).To(Equal(names))
+	})
+
+	c.step("an alarm is not cleared while the member that raised it stays", func(c cluster) {
+		members, err := c.Members(c.ctx)
+		c.must(err)
+		alarm := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: members[0].ID, Alarm: etcdserverpb.AlarmType_CORRUPT}
+		_, err = etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Alarm(c.bounded(), alarm)
+		c.must(err)
+		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "CORRUPT", names[0]))
+		c.expectUntouched(names)
+		c.Expect(c.put(etcd, "refused")).To(MatchError(rpctypes.ErrCorrupt))
+	})
+
+	c.step("but once the majority has shown it to be corrupt, and it is gone", func(c cluster) {
+		c.Eventually(func() error { return c.host(names[0]).Corrupt(value, garbage) }).Should(Succeed())
+		names = c.awaitReplaced(names[0])
+		c.expectEverywhere(key, value)
+	})
+
+	c.step("a rollout copies no corrupt leader", func(c cluster) {
+		leader, err := c.Leader(c.ctx)
+		c.must(err)
+		c.Eventually(func() error { return leader.Corrupt(value, garbage) }).Should(Succeed())
+		c.roll(plainHosts)
+		c.awaitReplaced(names...)
+		c.expectEverywhere(key, value)
+	})
+}
+
+func (c cluster) expectEverywhere(key, value string) {
+	c.t.Helper()
+	for endpoint := range strings.SplitSeq(c.status().Endpoints, ",") {
+		c.Expect(c.etcdClient(endpoint).Get(c.bounded(), key)).To(HaveField("Kvs", ConsistOf(HaveField("Value", []byte(value)))), endpoint)
+	}
+}
