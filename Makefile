@@ -35,9 +35,10 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all tests; those on container hosts need root
 	go test -p 1 -timeout 30m ./...
 
-soak: build $(LAB_TOOLS) ## Simulate 1,000,000 histories, crash at each write, and inject faults for 30 minutes; needs root
+soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, crash at each write, and inject faults for 30 minutes; needs root
 	go test ./test/sim -run 'TestHistories$$' -v -histories 1000000 -timeout 0
 	go test ./test/e2e -run Sweep -v -sweep -timeout 0
+	go test ./test/e2e/controlplane -run Sweep -v -sweep -timeout 0
 	go run ./test/soak $(ARGS)
 
 bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors, and measure fleets
