@@ -7,15 +7,24 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 )
 
 var (
-	sweep       = flag.Bool("sweep", false, "run TestCrashSweep: each operation once for each of its writes, cut off after that one")
+	sweep       = flag.Bool("sweep", false, "run the long tests, such as each operation once for each of its writes, cut off after that one")
 	sweepStride = flag.Int("sweep-stride", 1, "sweep only every nth write")
 	sweepLanes  = flag.Int("sweep-lanes", 2, "how many clusters sweep each operation at once")
 )
+
+func requireSweep(t *testing.T) {
+	t.Helper()
+	if !*sweep {
+		t.Skip("it takes long: pass -sweep, as make soak does")
+	}
+}
 
 // crashing is a cluster of three whose Reconciler can be cut off. Each operation checks its own outcome.
 type crashing struct {
@@ -27,6 +36,16 @@ func newCrashing(t *testing.T, b backdrop) crashing {
 	t.Helper()
 	c := draft(t, b.watchFilter, lab.ClusterOptions{Replicas: 3})
 	c.manifest.Etcd.Spec.Remediation.UnhealthyTimeoutSeconds = new(int32(3600))
+	return crashing{c, c.reconcileInProcess(b)}
+}
+
+// newRestorable is whole, and has the snapshot old. The shared manager takes that, and then hands the cluster over.
+func newRestorable(t *testing.T, b backdrop) crashing {
+	t.Helper()
+	c := backedUpCluster(t, lab.ClusterOptions{Replicas: 3})
+	c.mark("old")
+	c.takeSnapshot("old")
+	update(c, c.EtcdName, func(etcd *etcdv1.EtcdadmCluster) { etcd.Labels[clusterv1.WatchLabel] = b.watchFilter })
 	return crashing{c, c.reconcileInProcess(b)}
 }
 
@@ -101,12 +120,32 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 	}
 }
 
-// A rollout and a repair leave a whole cluster, so one cluster serves all the runs of a lane. A lane ends with the
+func TestCrashAfterEveryWriteOfARestore(t *testing.T) {
+	t.Parallel()
+	c := newRestorable(t, startBackdrop(t))
+	writes := c.run("snapshot", snapshotRestore, everyWrite)
+	t.Logf("the restore was cut off %d times", len(writes))
+	c.Expect(strings.Join(writes, "\n")).To(saying("restore the data", "fence the host", "start etcd", "reset the host", "promote"))
+}
+
+func TestCrashSweepOfDisasters(t *testing.T) {
+	requireSweep(t)
+	t.Parallel()
+	c := newRestorable(t, startBackdrop(t))
+	for _, step := range []struct {
+		name string
+		op   operation
+	}{{"survivor", survivorRestore}, {"latest", latestRestore}} {
+		writes := c.run(step.name, step.op, everyWrite)
+		t.Logf("%s was cut off %d times", step.name, len(writes))
+		c.Expect(strings.Join(writes, "\n")).To(saying("restore the data", "fence the host", "DELETE"), step.name)
+	}
+}
+
+// A rollout, a repair and a restore leave a whole cluster, so one cluster serves all the runs of a lane. A lane ends with the
 // first run that has fewer writes than it was to be cut off after.
 func TestCrashSweep(t *testing.T) {
-	if !*sweep {
-		t.Skip("it takes long: pass -sweep, as make soak does")
-	}
+	requireSweep(t)
 	b := startBackdrop(t)
 	for lane := range *sweepLanes {
 		first, stride := 1+lane**sweepStride, *sweepLanes**sweepStride
@@ -120,6 +159,13 @@ func TestCrashSweep(t *testing.T) {
 					deleted := c.run("delete", deletion, onlyWrite(n))
 					cut = max(len(created), len(deleted)) >= n
 				})
+			}
+		})
+		t.Run(fmt.Sprint("restore from ", first), func(t *testing.T) {
+			t.Parallel()
+			c := newRestorable(t, b)
+			for n := first; len(c.run(fmt.Sprint("write ", n), snapshotRestore, onlyWrite(n))) >= n; {
+				n += stride
 			}
 		})
 		for name, op := range map[string]operation{"roll": rollout, "repair": repair} {

@@ -1,0 +1,132 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
+)
+
+// procedure is the commands of the offline restore, as docs/restore.md gives them.
+type procedure struct {
+	unpack, values, prepare, exchange, start, adopt string
+}
+
+func (c cluster) readProcedure() procedure {
+	c.t.Helper()
+	text, err := os.ReadFile(filepath.Join(shared.Checkout, "docs", "restore.md"))
+	c.must(err)
+	_, section, _ := strings.Cut(string(text), "\n## A self-hosted cluster\n")
+	blocks := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(section, -1)
+	c.Expect(blocks).To(HaveLen(6))
+	return procedure{blocks[0][1], blocks[1][1], blocks[2][1], blocks[3][1], blocks[4][1], blocks[5][1]}
+}
+
+// selfHost moves the cluster into a management plane that runs on it, with a manager of its own.
+func (c cluster) selfHost() *lab.Cluster {
+	c.t.Helper()
+	guest, err := c.StartGuest(c.bounded())
+	c.must(err)
+	c.t.Cleanup(func() { c.must(guest.Close()) })
+	moved, err := c.MoveInto(c.bounded(), guest)
+	c.must(err)
+	c.t.Cleanup(func() {
+		if c.t.Failed() {
+			c.t.Log(moved.Dump())
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), aWhile)
+		defer cancel()
+		_ = moved.Discard(ctx) // After a failure its API server may be down.
+	})
+	_, err = guest.StartManager(c.bounded())
+	c.must(err)
+	c.must(moved.WaitSettled(c.bounded()))
+	return moved
+}
+
+// workstation is a folder with the snapshot and its key, and a shell whose kubectl is set to the cluster's namespace.
+func (c cluster) workstation(of *lab.Cluster, s *etcdv1.EtcdSnapshot) (dir string, run func(script string)) {
+	c.t.Helper()
+	dir = c.t.TempDir()
+	c.must(os.Symlink(c.s3().Path(s.Status.Location), filepath.Join(dir, filepath.Base(s.Status.Location))))
+	c.must(os.WriteFile(filepath.Join(dir, "backup.key"), read[corev1.Secret](c, "age").Data["identity"], 0o600))
+	config, err := clientcmd.LoadFromFile(of.Lab.Admin.Kubeconfig)
+	c.must(err)
+	config.Contexts[config.CurrentContext].Namespace = of.Namespace
+	c.must(clientcmd.WriteToFile(*config, filepath.Join(dir, "kubeconfig")))
+	return dir, func(script string) {
+		c.t.Helper()
+		shell := exec.CommandContext(c.bounded(), "sh", "-ec", script)
+		shell.Dir, shell.Env = dir, []string{"HOME=" + dir, "KUBECONFIG=kubeconfig", "PATH=" + shared.Tools() + ":" + os.Getenv("PATH")}
+		_, err := proc.Output(shell)
+		c.must(err)
+	}
+}
+
+func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
+	requireSweep(t)
+	t.Parallel()
+	prerequisite.Require(t, lab.ContainersAvailable())
+	for _, program := range []string{"age", "zstd"} {
+		_, err := exec.LookPath(program)
+		prerequisite.Require(t, err)
+	}
+	c := backedUpCluster(t, lab.ClusterOptions{Name: "prod", Replicas: 3, Host: containerHosts})
+	names, steps := c.machineNames(), c.readProcedure()
+	kept, lost := []*host.Host{c.host(names[0]), c.host(names[1])}, c.host(names[2])
+	moved := c.selfHost()
+	old, err := moved.Snapshot(c.bounded(), "old")
+	c.must(err)
+	later := &corev1.ConfigMap{ObjectMeta: c.meta("later")}
+	c.must(moved.Lab.Create(c.ctx, later))
+
+	processes := c.etcdProcesses()
+	c.must(moved.Lab.Create(c.ctx, moved.RestoreRequest("refused", fromLatest)))
+	_, err = moved.WaitRestore(c.bounded(), "refused")
+	c.Expect(err).To(MatchError(saying("own API server runs on this etcd", "docs/restore.md")))
+	c.Expect(c.etcdProcesses()).To(Equal(processes))
+
+	before := c.revision()
+	c.must(lost.PowerOff())
+	dir, atWorkstation := c.workstation(moved, old)
+	atWorkstation(steps.unpack)
+	data, err := os.ReadFile(filepath.Join(dir, "snapshot.db"))
+	c.must(err)
+	var members []string
+	for _, h := range kept {
+		members = append(members, h.Name()+"="+read[etcdv1.EtcdMember](c, h.Name()).Status.PeerURL)
+	}
+	values := fmt.Sprintf("%sMEMBERS=%s\n", steps.values, strings.Join(members, ","))
+	for _, script := range []string{"curl -fsS -o snapshot.db " + c.serve("snapshot.db", data), steps.prepare, steps.exchange, steps.start} {
+		for _, h := range kept {
+			c.runOn(h, "sh", "-ec", values+script)
+		}
+	}
+	c.Eventually(func() (metav1.Condition, error) {
+		return moved.WaitCondition(c.bounded(), clusterv1.ReadyCondition, metav1.ConditionFalse)
+	}).Should(Or(hasReason(plan.ReasonUnreachable), hasReason(plan.ReasonNoQuorum)))
+	atWorkstation(values + steps.adopt)
+
+	c.must(moved.WaitSettled(c.bounded()))
+	c.Expect(moved.Names(c.ctx, &clusterv1.MachineList{})).To(And(ContainElements(names[:2]), Not(ContainElement(lost.Name()))))
+	c.Expect(moved.Members(c.ctx)).To(HaveLen(3))
+	c.Expect(moved.Names(c.ctx, &corev1.ConfigMapList{})).NotTo(ContainElement(later.Name))
+	c.Expect(c.revision()).To(BeNumerically(">", before+100_000_000))
+}
