@@ -69,7 +69,8 @@ func (p *pass) viewRecovery() plan.Recovery {
 	for _, restore := range p.restores {
 		spec := restore.Spec
 		recovery.Requests = append(recovery.Requests, plan.Request{
-			Name: restore.Name, Settled: ended(restore), Source: plan.Source{Survivor: spec.Source.Type == etcdv1.SurvivorSource, Name: spec.Source.Name},
+			Name: restore.Name, Begun: restore.Status.Phase == etcdv1.RunningPhase, Settled: ended(restore),
+			Source:       plan.Source{Survivor: spec.Source.Type == etcdv1.SurvivorSource, Name: spec.Source.Name},
 			FenceTimeout: time.Duration(ptr.Deref(spec.Fencing.TimeoutSeconds, defaultFenceSeconds)) * time.Second, PoweredOff: spec.Fencing.PoweredOff,
 		})
 	}

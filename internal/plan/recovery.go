@@ -17,8 +17,8 @@ type Recovery struct {
 type Request struct {
 	Name   string
 	Source Source
-	// Settled is true if its status says that it has ended.
-	Settled bool
+	// Begun and Settled are true if its status says that it runs, or that it has ended.
+	Begun, Settled bool
 	// FenceTimeout is how long a silent host is kept. With zero it is kept for ever.
 	FenceTimeout time.Duration
 	// PoweredOff names Machines, and members without one by ID.

@@ -56,16 +56,22 @@ func (c *cluster) nextRequest() *Request {
 
 // admitRestore decides at once. A request that waited could fire at a time when nobody wants it any more.
 func admitRestore(c *cluster) []Step {
-	r, current := c.nextRequest(), c.Record.Restore
+	r, record, current := c.nextRequest(), c.Record, c.Record.Restore
 	switch {
+	case r.Begun:
+		const why = "The record of it is lost, so it is not known how far it came, and it is not run again. If etcd is stopped, create another."
+		record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Failure: why})
+		return []Step{write(record, ReasonRestoreFailed, fmt.Sprintf("The EtcdRestore %s has failed. %s", r.Name, why))}
 	case c.restoring() && c.request(current.Name) != nil:
 		return []Step{c.refuse(r.Name, fmt.Sprintf("The EtcdRestore %s is under way. Let it end, or delete it, and create another.", current.Name))}
 	case !c.restoring() && c.disposable():
 		return []Step{c.refuse(r.Name, "The cluster has not been started, so there is nothing to restore. To start it from a snapshot, set spec.initialSnapshot.")}
 	}
-	record := c.Record
 	if c.restoring() {
 		record.Outcomes = c.withOutcome(Outcome{Name: current.Name, Failure: fmt.Sprintf("It was deleted, and the EtcdRestore %s took over.", r.Name)})
+	}
+	if record.ClusterID == 0 && len(record.Endpoints) == 0 {
+		record.Endpoints, record.Earlier = c.recoverLists()
 	}
 	record.Restore = c.freshRestore(r.Name, r.Source)
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Beginning the EtcdRestore %s.", r.Name))}
@@ -106,7 +112,7 @@ func (c *cluster) refuse(name, why string) Step {
 	if record.Restore.Name == name {
 		record.Restore = Restore{}
 	}
-	return write(record, ReasonRestoreFailed, fmt.Sprintf("The EtcdRestore %s has failed, and has stopped nothing. %s", name, why))
+	return write(record, ReasonRestoreFailed, fmt.Sprintf("The EtcdRestore %s has failed, and has stopped nothing: %s", name, why))
 }
 
 // giveUp ends the restore if etcd is untouched. Otherwise there is no way back, and only another restore helps.
@@ -153,6 +159,8 @@ func verifySource(c *cluster) []Step {
 	switch {
 	case r.Phase != Verifying:
 		return nil
+	case c.Record.ClusterID == 0 && c.quorum:
+		return recoverIdentity(c)
 	case c.Hosting == SelfHosted:
 		return c.giveUp("The manager's own API server runs on this etcd, so the manager could not start it again. Follow the offline procedure in docs/restore.md.")
 	case c.Hosting == HostingUnknown && c.quorum:
@@ -222,7 +230,7 @@ func (c *cluster) verifySurvivors() []Step {
 }
 
 func (c *cluster) mayHoldData(s *seat) bool {
-	return (s.Ready || c.wasOld(s)) && (s.Host.Stage == HostRunning || s.Host.Stage == HostStopped)
+	return (s.Ready || c.wasOld(s) || s.Name == c.Record.Seed) && (s.Host.Stage == HostRunning || s.Host.Stage == HostStopped)
 }
 
 // canSeed is a host with an etcd that can open the snapshot.
@@ -253,7 +261,7 @@ func (c *cluster) chooseSeed() []Step {
 // makeSeed is for when no host is left.
 func (c *cluster) makeSeed() []Step {
 	var steps []Step
-	for _, s := range c.all(func(s *seat) bool { return s.newcomer() && !c.wasOld(s) }) {
+	for _, s := range c.all(func(s *seat) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
 		switch {
 		case s.Deleting || !s.UpToDate || c.failedToJoin(s):
 			steps = append(steps, destroy(s, ReasonRestoring, "it did not get ready to restore")...)
@@ -266,6 +274,8 @@ func (c *cluster) makeSeed() []Step {
 	switch off := c.first(func(s *seat) bool { return s.live() && c.poweredOff(s.Name) }); {
 	case c.Spec.Fault.IsSet():
 		return append(steps, Step{Action: Blocked, Notice: c.Spec.Fault})
+	case checkVersion(c.Spec.Version, version{}).IsSet():
+		return append(steps, Step{Action: Blocked, Notice: checkVersion(c.Spec.Version, version{})})
 	case c.atCap() && off != nil:
 		return append(steps, destroy(off, ReasonRestoring, "it is powered off, and must make room")...)
 	case c.atCap():

@@ -127,7 +127,8 @@ func restoreBehindAPartition(c cluster) {
 	heal()
 	c.Eventually(stuck.Processes).WithArguments("etcd").Should(BeEmpty())
 	c.setDeletion(stuck.Name(), "")
-	c.Expect(c.awaitReplaced(deleted.Name(), stuck.Name())).To(ContainElement(near.Name()))
+	c.Expect(c.awaitReplaced(stuck.Name())).To(ContainElement(near.Name()))
+	c.Expect(deleted.PowerOn()).To(MatchError(saying("destroyed")))
 	expectOneAtATime()
 }
 
