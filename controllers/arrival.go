@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -9,13 +8,10 @@ import (
 
 // A cluster's first pass makes a TLS connection to each member and agent. A manager that began them all at once would
 // miss its own time-outs, and report a healthy fleet as unreachable. Taking turns also spreads the later polls evenly.
-const (
-	maxArrivals = 16
-	// longestArrival keeps clusters that do not answer from holding up the others.
-	longestArrival = time.Second
-)
+// A turn has no time limit: on a slow API server that would only let first passes pile up.
+const maxArrivals = 16
 
-// arrive returns how long to stay away if it is not the cluster's turn yet. Otherwise the pass must call done.
+// arrive returns how long to stay away if it is not the cluster's turn yet. Otherwise the pass calls done after its probes.
 func (r *Reconciler) arrive(m *memory) (done func(), delay time.Duration) {
 	if m.arrived {
 		return func() {}, 0
@@ -25,7 +21,5 @@ func (r *Reconciler) arrive(m *memory) (done func(), delay time.Duration) {
 		return nil, wait.Jitter(200*time.Millisecond, 2)
 	}
 	m.arrived = true
-	done = sync.OnceFunc(func() { r.arrivals.Add(-1) })
-	time.AfterFunc(longestArrival, done)
-	return done, 0
+	return func() { r.arrivals.Add(-1) }, 0
 }

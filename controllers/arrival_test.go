@@ -2,36 +2,28 @@ package controllers
 
 import (
 	"testing"
-	"testing/synctest"
-	"time"
 
 	. "github.com/onsi/gomega"
 )
 
 func TestFirstPassesTakeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g, r := NewWithT(t), &Reconciler{}
-		admitted := func(clusters int) (n int) {
-			for range clusters {
-				if _, delay := r.arrive(&memory{}); delay == 0 {
-					n++
-				}
+	g, r := NewWithT(t), &Reconciler{}
+	admitted := func(clusters int) (n int) {
+		for range clusters {
+			if _, delay := r.arrive(&memory{}); delay == 0 {
+				n++
 			}
-			return n
 		}
-		known := &memory{}
-		done, _ := r.arrive(known)
-		g.Expect(admitted(100)).To(Equal(maxArrivals - 1))
+		return n
+	}
+	known := &memory{}
+	done, _ := r.arrive(known)
+	g.Expect(admitted(100)).To(Equal(maxArrivals - 1))
 
-		known.bind("uid")
-		_, delay := r.arrive(known)
-		g.Expect(delay).To(BeZero(), "a later pass never waits")
+	known.bind("uid")
+	_, delay := r.arrive(known)
+	g.Expect(delay).To(BeZero(), "a later pass never waits")
 
-		done()
-		g.Expect(admitted(100)).To(Equal(1))
-
-		time.Sleep(longestArrival) // on synctest's clock
-		synctest.Wait()
-		g.Expect(admitted(100)).To(Equal(maxArrivals), "passes that hang give up their turn, and each only once")
-	})
+	done()
+	g.Expect(admitted(100)).To(Equal(1))
 }

@@ -55,8 +55,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if delay > 0 {
 		return ctrl.Result{RequeueAfter: delay}, nil
 	}
-	defer done()
 	p, err := r.observe(ctx, request.NamespacedName)
+	done()
 	if p == nil {
 		return retry(err)
 	}
