@@ -48,15 +48,16 @@ func (p credential) issueClient(c cluster, name string) credential {
 	})
 }
 
-// issueMember makes a certificate that names the host and its address, and lasts a year from the CA's start.
-func (p credential) issueMember(c cluster, h *host.Host) credential {
+// issueMember makes a certificate that names the host and its address.
+func (p credential) issueMember(c cluster, h *host.Host, end time.Time) credential {
 	c.t.Helper()
 	return p.issue(c, &x509.Certificate{
 		Subject: pkix.Name{CommonName: h.Name()}, DNSNames: []string{h.Name()}, IPAddresses: []net.IP{h.Address().AsSlice()},
-		NotAfter: p.membersEnd(), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		NotAfter: end, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	})
 }
 
+// membersEnd is when the certificates of the second member end, in 165 days. The others last 30 days longer.
 func (p credential) membersEnd() time.Time { return p.certificate.NotBefore.Add(year) }
 
 func (p credential) issue(c cluster, template *x509.Certificate) credential {

@@ -74,6 +74,7 @@ func TestClusterClass(t *testing.T) {
 		c.Expect(c.topologyVariable("etcdEndpoints")).To(Equal(c.endpoints()))
 		c.expectMachinesWith(before, c.endpoints())
 	})
+	c.step("a renewal rolls the control plane once", testRenewal)
 	c.step("without the policy the controller refuses deletion until it is overridden", func(c cluster) {
 		machines, writer := c.etcdMachines(), c.startWriter()
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}}

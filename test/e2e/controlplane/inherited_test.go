@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
@@ -85,8 +86,8 @@ func (c cluster) buildInherited(ca credential) {
 	for _, h := range c.etcdHosts() {
 		peers, endpoints = append(peers, fmt.Sprintf("%s=https://%s:2380", h.Name(), h.Address())), append(endpoints, clientURL(h))
 	}
-	for _, h := range c.etcdHosts() {
-		c.startInheritedMember(h, ca, strings.Join(peers, ","))
+	for i, longer := range []time.Duration{30 * day, 0, 30 * day} {
+		c.startInheritedMember(c.etcdHosts()[i], ca, ca.membersEnd().Add(longer), strings.Join(peers, ","))
 	}
 	// Nothing promises that the predecessor's list is in the order that ours is.
 	slices.Sort(endpoints)
@@ -141,11 +142,11 @@ func (c cluster) setStatus(object client.Object, status string) {
 	c.must(c.Lab.Client.Status().Patch(c.ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
 }
 
-func (c cluster) startInheritedMember(h *host.Host, ca credential, initialCluster string) {
+func (c cluster) startInheritedMember(h *host.Host, ca credential, end time.Time, initialCluster string) {
 	c.t.Helper()
 	c.must(h.WaitUp(c.bounded()))
 	files := map[string]string{"etcd.env": fmt.Sprintf(oldEnvironment, h.Name(), h.Address(), initialCluster, rsaOnlySuite)}
-	for name, pair := range map[string]credential{"ca": ca, "server": ca.issueMember(c, h), "peer": ca.issueMember(c, h)} {
+	for name, pair := range map[string]credential{"ca": ca, "server": ca.issueMember(c, h, end), "peer": ca.issueMember(c, h, end)} {
 		files["pki/"+name+".crt"], files["pki/"+name+".key"] = string(pair.data()[corev1.TLSCertKey]), string(pair.data()[corev1.TLSPrivateKeyKey])
 	}
 	script := "mkdir -p /etc/etcd/pki\n"

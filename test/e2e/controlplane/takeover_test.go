@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -106,6 +107,14 @@ func TestTakeover(t *testing.T) {
 		c.Expect(c.etcdMachines()).To(ContainElements(machines[1:]))
 		c.Expect(c.hostsWithAgent()).To(HaveLen(1))
 	})
+	c.step("a member without an agent is rolled once its certificates are due, and no other", func(c cluster) {
+		staying := slices.DeleteFunc(c.etcdMachines(), func(name string) bool { return name == machines[1] })
+		c.must(c.Update(c.ctx, func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.Certificates.RenewBeforeDays = 180 }))
+		c.awaitHandedOver()
+		c.Expect(c.etcdMachines()).To(And(ContainElements(staying), Not(ContainElement(machines[1]))))
+		c.Expect(c.hostsWithAgent()).To(HaveLen(2))
+		c.Expect(read[etcdv1.EtcdadmCluster](c, c.EtcdName).Status.CertificateExpiry).To(HaveField("Time", BeTemporally("==", ca.membersEnd().Add(30*day))))
+	})
 	c.step("the next rollout brings the agent", func(c cluster) {
 		earlier, witness := c.configs.all(), c.witnessRemovals()
 		c.shell(c.guide()[rollStep])
@@ -113,10 +122,14 @@ func TestTakeover(t *testing.T) {
 		c.expectAllLeftUnlisted(witness)
 		c.expectMachinesWith(append(earlier, c.endpoints())...)
 		c.Expect(c.hostsWithAgent()).To(HaveLen(3))
+		c.Expect(c.etcdSecrets()).To(Equal(secrets))
+		c.Expect(read[etcdv1.EtcdadmCluster](c, c.EtcdName).Status.CertificateExpiry).To(HaveField("Time", BeTemporally(">", ca.membersEnd().Add(30*day))))
+	})
+	c.step("the API server's certificate is renewed too", func(c cluster) {
+		testRenewal(c)
 		for suffix, certificate := range c.etcdSecrets() {
 			c.Expect(certificate != secrets[suffix]).To(Equal(suffix == "-apiserver-etcd-client"), "whether %s is renewed", suffix)
 		}
-		c.Expect(read[etcdv1.EtcdadmCluster](c, c.EtcdName).Status.CertificateExpiry).To(HaveField("Time", BeTemporally(">", ca.membersEnd())))
 		c.expectNoneLost(writer)
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2/textlogger"
+	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -54,6 +55,8 @@ type APIServer struct {
 	// Endpoints are etcd's, as kubeadm found them, which for a joining host is not in its KubeadmConfig.
 	Endpoints []string
 	Version   string
+	// EtcdCredentials are those that the process last started with.
+	EtcdCredentials
 	// Serving is true from when the process first is ready until it ends.
 	Serving bool
 }
@@ -70,6 +73,7 @@ func (f *Fleet) APIServers(cluster client.ObjectKey) []APIServer {
 		if config := n.config.Load(); config != nil {
 			servers = append(servers, APIServer{
 				Machine: n.machine.Name, Endpoints: config.Etcd.External.Endpoints, Version: config.KubernetesVersion, Serving: n.serving.Load() != nil,
+				EtcdCredentials: ptr.Deref(n.credentials.Load(), EtcdCredentials{}),
 			})
 		}
 	}

@@ -41,6 +41,9 @@ type node struct {
 
 	// config is read once, so that the API server keeps its endpoints across restarts, as a static Pod does.
 	config atomic.Pointer[clusterConfiguration]
+	// system and credentials are those of the last start.
+	system      atomic.Pointer[host.System]
+	credentials atomic.Pointer[EtcdCredentials]
 	// serving is the API server's address while it belongs behind the load balancer.
 	serving atomic.Pointer[netip.AddrPort]
 }
@@ -103,6 +106,9 @@ func (n *node) startAPIServer(ctx context.Context, system host.System, ca author
 	config := n.config.Load()
 	etcd := config.Etcd.External
 	if err := etcd.check(); err != nil {
+		return nil, err
+	}
+	if err := n.noteCredentials(system, etcd); err != nil {
 		return nil, err
 	}
 	front, err := netip.ParseAddrPort(config.ControlPlaneEndpoint)
