@@ -3,6 +3,8 @@ package e2e
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -65,11 +67,12 @@ func TestExpiredCertificatesHealUnaided(t *testing.T) {
 
 	c.step("without a manager, quorum is gone after a restart", func(c cluster) {
 		c.Eventually(time.Now).Should(And(BeTemporally(">", c.membersEnd(names)), BeTemporally(">", held)))
+		c.Eventually(c.visit).WithArguments(c.clientURLs()[0], c.ignoringDates(), quorumRead).Should(Succeed(), "the peers' connections are still open")
 		for _, name := range names {
 			c.must(c.host(name).Reboot())
 		}
-		for _, url := range c.clientURLs() {
-			c.Eventually(c.visit).WithArguments(url, c.ignoringDates(), localRead).Should(Succeed())
+		for _, name := range names {
+			c.Eventually(os.ReadFile).WithArguments(filepath.Join(c.host(name).LogDir(), "etcd.log")).Should(ContainSubstring("certificate has expired"))
 		}
 		c.Expect(c.visit(c.clientURLs()[0], c.ignoringDates(), quorumRead)).NotTo(Succeed())
 	})

@@ -87,6 +87,7 @@ func (c cluster) startVisitors() (expectNoneFailed func()) {
 		c.Eventually(rounds.Load).Should(BeNumerically(">=", rounds.Load()+2))
 		stop()
 		c.Expect(failures).To(BeEmpty())
+		c.Expect(torn).To(BeNumerically("<=", 1), "handshakes that met a swap")
 		c.t.Logf("%d requests on new connections, of which none failed and %d took a second handshake", int(rounds.Load())*len(urls), torn)
 	}
 }

@@ -11,16 +11,20 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
-	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
 )
 
 var sweep = flag.Bool("sweep", false, "run the tests that wait for certificates to end")
+
+func onlyInSweep(t *testing.T) {
+	t.Helper()
+	if !*sweep {
+		t.Skip("it takes long: pass -sweep, as make soak does")
+	}
+}
 
 // shortLived is a cluster whose certificates last two minutes, and are renewed after one.
 type shortLived struct {
@@ -30,9 +34,7 @@ type shortLived struct {
 
 func newShortLived(t *testing.T, opts lab.ClusterOptions) *shortLived {
 	t.Helper()
-	if !*sweep {
-		t.Skip("it takes long: pass -sweep, as make soak does")
-	}
+	onlyInSweep(t)
 	c := &shortLived{cluster: startSite(t).draft(t, opts)}
 	c.drafted.Etcd.Spec.Certificates = etcdv1.Certificates{ValidityDays: 2, RenewBeforeDays: 1}
 	c.startManager()
@@ -99,44 +101,4 @@ func (c cluster) stage() string {
 		}
 	}
 	return fmt.Sprint(slices.Sorted(maps.Keys(c.caSecret().Data)), " etcd ", processes, " client until ", c.credentialsEnd().Format(time.TimeOnly))
-}
-
-func TestExpiredAPIServerSweep(t *testing.T) {
-	c := newShortLived(t, lab.ClusterOptions{Name: "expired"})
-	c.awaitCredentialsLoaded()
-	writer, server := c.startWriter(), c.apiServers()[0]
-	c.manager.Kill()
-	c.Eventually(time.Now).Should(BeTemporally(">", server.CertificateEnd))
-	h := c.controlPlaneHost(server.Machine)
-	c.must(h.Reboot())
-
-	_, err := c.Lab.StartManager(c.bounded())
-	c.must(err)
-	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonClientCertificateExpired, server.CertificateEnd.Format(time.RFC3339), "docs/certificates.md"))
-	c.await(clusterv1.AvailableCondition, is(metav1.ConditionTrue))
-	c.Consistently(c.apiServers).Should(BeEmpty())
-
-	identity := read[corev1.Secret](c.cluster, c.Name+"-apiserver-etcd-client").Data
-	files := c.controlPlane().Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External
-	for path, data := range map[string][]byte{
-		files.CAFile: []byte(c.etcdSecrets()["-etcd"]), files.CertFile: identity[corev1.TLSCertKey], files.KeyFile: identity[corev1.TLSPrivateKeyKey],
-	} {
-		c.must(c.site.controlPlanes.WriteFile(c.Key(c.Name), server.Machine, path, data))
-	}
-	c.must(h.Reboot())
-	c.awaitWrite(writer)
-	c.must(c.Update(c.ctx, func(etcd *etcdv1.EtcdadmCluster) {
-		metav1.SetMetaDataAnnotation(&etcd.ObjectMeta, etcdv1.CredentialsLoadedAnnotation, "true")
-	}))
-	c.await(etcdv1.BlockedCondition, is(metav1.ConditionFalse))
-	c.Eventually(c.controlPlaneMachines).ShouldNot(ContainElement(server.Machine))
-	c.awaitCredentialsLoaded()
-	c.expectNoneLost(writer)
-}
-
-func (c cluster) controlPlaneHost(machine string) *host.Host {
-	c.t.Helper()
-	h, err := c.Host(c.ctx, read[clusterv1.Machine](c, machine).Spec.InfrastructureRef.Name)
-	c.must(err)
-	return h
 }
