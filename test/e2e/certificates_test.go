@@ -74,7 +74,8 @@ func TestExpiredCertificatesHealUnaided(t *testing.T) {
 		for _, name := range names {
 			c.Eventually(os.ReadFile).WithArguments(filepath.Join(c.host(name).LogDir(), "etcd.log")).Should(ContainSubstring("certificate has expired"))
 		}
-		c.Expect(c.visit(c.clientURLs()[0], c.ignoringDates(), quorumRead)).NotTo(Succeed())
+		c.Expect(c.processes("etcd")).To(HaveLen(3))
+		c.Consistently(c.visit).WithArguments(c.clientURLs()[0], c.ignoringDates(), quorumRead).ShouldNot(Succeed())
 	})
 	c.step("the members come back, and a client that may hold an expired certificate is Blocked", func(c cluster) {
 		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { spec.ControlPlane.Handover = etcdv1.ManualHandover })
