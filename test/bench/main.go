@@ -55,7 +55,7 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "How often each figure is measured.")
 	flag.BoolVar(&o.trace, "trace", false, "Print a timeline of each operation, with the manager's log.")
 	hosts := flag.String("hosts", "", "Any of process and container, with commas. The default is all that can run here.")
-	only := flag.String("only", "create,scale,roll,repair,rest,planned,snapshot", "What to measure, with commas.")
+	only := flag.String("only", "create,scale,roll,repair,rest,planned,snapshot,restore", "What to measure, with commas.")
 	sizes := flag.String("sizes", "100,1000", "The databases that snapshots are taken of, in MB, with commas.")
 	flag.Parse()
 	if o.runs < 1 {

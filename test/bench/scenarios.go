@@ -29,6 +29,7 @@ var scenarios = []scenario{
 	{"rest", 3, (*trial).rest},
 	{"planned", 3, (*trial).planned},
 	{"snapshot", 1, (*trial).snapshot},
+	{"restore", 1, (*trial).restore},
 }
 
 const (
