@@ -1,0 +1,81 @@
+package plan
+
+import (
+	"testing"
+	"time"
+)
+
+// verifying is three healthy members, of which a has been chosen to restore a snapshot under the token "new".
+func verifying() *fixture {
+	f := threeAtRest()
+	f.Hosting, f.Token = HostedElsewhere, "newer"
+	f.Recovery.Requests = []Request{{Name: "undo", Begun: true, FenceTimeout: 30 * time.Second}}
+	f.Record.Restore = Restore{Name: "undo", Phase: Verifying, Since: f.Now, Token: "new", Seed: "a", Source: Source{Name: "old", Version: "3.6.18"}}
+	for i := range f.Machines {
+		f.Machines[i].Host.Agent = true
+	}
+	return f
+}
+
+// fencing has the data ready on a. Only c is still to be fenced, and is silent.
+func fencing() *fixture {
+	f := verifying()
+	f.Record.Restore.Phase, f.Record.Restore.Old = Fencing, []OldHost{{Name: "a", Fenced: true}, {Name: "b", Fenced: true}, {Name: "c"}}
+	clear(f.Probes)
+	f.machine("a").Host = Host{Stage: HostStopped, Agent: true, Fence: Fence{Token: "new"}, Restored: Job{For: "new", Done: true}}
+	f.machine("b").Host = Host{Stage: HostStopped, Agent: true, Fence: Fence{Token: "new"}}
+	f.machine("c").Host = Host{}
+	return f
+}
+
+func (f *fixture) after(d time.Duration) *fixture {
+	f.Now = f.Now.Add(d)
+	return f
+}
+
+func TestARestoreThatHasStoppedNothing(t *testing.T) {
+	decide(t, verifying, []decision{
+		{"sends its snapshot", func(*fixture) {}, "SendSnapshot Restoring a"},
+		{"waits for a store that is down", func(f *fixture) { f.Recovery.Transfer.Error = "refused" }, "Wait StepFailed"},
+		{"but not for ever", func(f *fixture) { f.after(sourcePatience).Recovery.Transfer.Error = "refused" }, "WriteRecord RestoreFailed"},
+		{"fails with its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "WriteRecord RestoreFailed"},
+		{"is refused where the manager runs", func(f *fixture) { f.Hosting = SelfHosted }, "WriteRecord RestoreFailed"},
+		{"does not run again when its record is lost", func(f *fixture) { f.Record = Record{} }, "WriteRecord RestoreFailed"},
+	})
+}
+
+func TestARestoreThatHasStoppedEtcd(t *testing.T) {
+	off := func(f *fixture) {
+		f.Recovery.Requests[0].PoweredOff = []string{"c"}
+		f.machine("c").Deleting, f.machine("c").Hooked = true, false
+	}
+	decide(t, fencing, []decision{
+		{"gives a silent host time", func(*fixture) {}, "Wait Fencing"},
+		{"and then deletes it", func(f *fixture) { f.after(30 * time.Second) }, "DeleteMachine Fencing c"},
+		{"but not before the data is ready", func(f *fixture) { f.after(time.Hour).machine("a").Host.Restored.Done = false }, "Wait Restoring"},
+		{"takes a person's word", off, "WriteRecord Fencing"},
+		{"but not against a member that answers", func(f *fixture) {
+			off(f)
+			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster + 1}
+		}, "Wait Fencing"},
+		{"shows a failure of its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "Blocked RestoreFailed"},
+	})
+}
+
+func TestARestoreStartsOverWithoutForgettingTheOldHosts(t *testing.T) {
+	f := fencing().after(restoreRetry)
+	f.machine("a").Host.Restored = Job{For: "new", Error: "no room"}
+	r := Next(f.view()).Record.Restore
+	if r.Token != "newer" || r.Phase != Verifying || len(r.Old) != 3 || r.Old[0].Fenced {
+		t.Errorf("got %+v, want a new token and three hosts to fence under it", r)
+	}
+}
+
+func TestARestoreBeginsAboveWhatTheMembersShow(t *testing.T) {
+	f := threeAtRest()
+	f.Recovery.Requests = []Request{{Name: "undo"}}
+	f.Probes[urlOf("b")] = Probe{Answer: Serving, ClusterID: testCluster, MemberID: idOf("b"), Revision: 5_000_000_000}
+	if after := Next(f.view()).Record.Restore.After; after != 5_000_000_000 {
+		t.Errorf("got %d, want the revision of b", after)
+	}
+}
