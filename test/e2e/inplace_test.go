@@ -103,6 +103,12 @@ func TestASoleMemberAndItsAgentAreUpdated(t *testing.T) {
 				c.Expect(c.processes("etcd")).To(Equal(etcd))
 			})
 			c.step("and upgrades etcd", func(c cluster) { c.upgradeInPlace(release.V37) })
+			c.step("and rolls bad settings back", func(c cluster) {
+				c.setArgs(map[string]string{"listen-metrics-urls": fmt.Sprintf("http://%s:%d", c.host(name).Address(), agent.Port)})
+				c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonRolledBack, "address already in use"))
+				c.setArgs(nil)
+				c.awaitWhole()
+			})
 			c.step("for good", func(c cluster) {
 				c.must(c.host(name).Reboot())
 				expectNoWriteLost()
