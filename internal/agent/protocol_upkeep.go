@@ -69,6 +69,7 @@ type SwitchRequest struct {
 }
 
 // RevertRequest restarts etcd with the earlier settings, if it has the named ones now.
+// If the earlier etcd can no longer open the data, it is refused, and etcd restarts as it was.
 type RevertRequest struct {
 	Settings string `json:"settings"`
 }

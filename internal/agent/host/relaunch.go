@@ -13,6 +13,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
 )
 
 // launchDuePath exists from before a change to what etcd is launched with, until etcd has been launched. An agent that
@@ -142,5 +143,12 @@ func (m *member) revertSettings(ctx context.Context, request agent.RevertRequest
 	}
 	cause := m.status(ctx).Error
 	log.Print("Restarting etcd with the earlier settings")
-	return m.relaunch(ctx, func() error { return m.installer.Revert(cause) })
+	return m.relaunch(ctx, func() error {
+		// Without quorum the controller cannot know that the cluster's version has risen. A file that cannot be read decides nothing.
+		earlier := m.installer.EarlierVersion()
+		if data, err := offline.Inspect(offline.DatabasePath(m.options.path(agent.DataDir))); err == nil && !data.Admits(earlier) {
+			return errors.Errorf("The data has been upgraded, and etcd %s can no longer open it.", earlier)
+		}
+		return m.installer.Revert(cause)
+	})
 }

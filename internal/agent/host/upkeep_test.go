@@ -191,6 +191,8 @@ func TestChangesInPlace(t *testing.T) {
 	m.expectVersion(v36.Version)
 	m.Expect(m.status()).To(HaveField("Settings", agent.SettingsStatus{Current: v36.Digest()}))
 	m.Eventually(func() string { return m.etcdctl("endpoint", "status", "-w", "json") }).Should(ContainSubstring(`"storageVersion":"3.6`))
+	m.Expect(m.client.Revert(t.Context(), agent.RevertRequest{Settings: v36.Digest()})).To(refusedWith("can no longer open it"))
+	m.expectVersion(v36.Version)
 
 	// Programs are taken back too. This etcd fails before it can raise the cluster's version.
 	broken := v37

@@ -78,6 +78,9 @@ func (i *Installer) CanRevert() bool {
 	return i.current().Previous != nil
 }
 
+// EarlierVersion is that of the etcd which Revert goes back to. It needs CanRevert.
+func (i *Installer) EarlierVersion() string { return i.current().Previous.Request.Version }
+
 // Revert needs CanRevert. It drops staged settings too, since they may count on the programs that it takes back.
 func (i *Installer) Revert(cause string) error {
 	i.changing.Lock()

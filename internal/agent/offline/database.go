@@ -24,6 +24,9 @@ type Database struct {
 	minor int
 }
 
+// Admits tells whether that release of etcd can serve the file.
+func (d Database) Admits(version string) bool { return minorOf(version) >= d.minor }
+
 // DatabasePath returns where a data directory has its database.
 func DatabasePath(dataDir string) string {
 	return filepath.Join(dataDir, "member/snap/db")
