@@ -83,6 +83,15 @@ func (r *Reconciler) prune(ctx context.Context, archive *snapshot.Archive, etcd 
 	if err != nil || t.hold != "" || !equality.Semantic.DeepEqual(t.etcd.Spec.Backup, etcd.Spec.Backup) {
 		return err
 	}
+	var restores etcdv1.EtcdRestoreList
+	if err := r.APIReader.List(ctx, &restores, client.InNamespace(etcd.Namespace)); err != nil {
+		return err
+	}
+	for _, restore := range restores.Items {
+		if phase := restore.Status.Phase; restore.Spec.EtcdClusterName == etcd.Name && phase != etcdv1.CompletedPhase && phase != etcdv1.FailedPhase {
+			return nil // it may be reading the oldest
+		}
+	}
 	keep := etcd.Spec.Backup.Retention
 	return archive.Prune(ctx, newest, snapshot.Retention{Count: int(keep.Count), MaxAge: time.Duration(keep.MaxAgeDays) * 24 * time.Hour})
 }

@@ -124,6 +124,8 @@ func (p *pass) compareHashes(ctx context.Context, voters []plan.Member) error {
 	}
 	if err == nil {
 		p.memory.comparison = plan.Comparison{At: time.Now(), Hashes: hashes}
+	} else if p.memory.comparison.FailingSince.IsZero() {
+		p.memory.comparison.FailingSince = time.Now()
 	}
 	return err
 }

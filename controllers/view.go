@@ -75,7 +75,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 	}
 	if !p.mustGo(m, v) {
 		machine.UpToDate = m.Annotations[etcdv1.RevisionAnnotation] == v.Spec.Revision
-		machine.InPlace = !machine.UpToDate && p.etcd.Spec.Rollout.Strategy == etcdv1.InPlaceStrategy &&
+		machine.InPlace = !machine.UpToDate && p.inPlace(m, machine.Host, v) &&
 			m.Annotations[etcdv1.HostRevisionAnnotation] == hostRevision(p.blueprint())
 	}
 	if member := p.members[m.Name]; member != nil {
@@ -104,6 +104,18 @@ func (p *pass) mustGo(m *clusterv1.Machine, v *plan.View) bool {
 	asked := !v.Now.Before(after) && createdAt(m).Before(after)
 	displaced := m.Spec.FailureDomain != "" && len(v.Spec.FailureDomains) > 0 && !slices.Contains(v.Spec.FailureDomains, m.Spec.FailureDomain)
 	return asked || displaced || p.cannotRenew(m, v)
+}
+
+// inPlace holds beyond the strategy in two cases. Under NOSPACE a control plane cannot roll, so full members could never
+// be replaced. And a host that was rolled back has the settings of a spec that was undone.
+func (p *pass) inPlace(m *clusterv1.Machine, host plan.Host, v *plan.View) bool {
+	for _, probe := range p.facts.members {
+		if probe.Full() {
+			return true
+		}
+	}
+	undone := m.Annotations[etcdv1.RevisionAnnotation] == superseded && (!host.Agent || host.Settings == v.Spec.Settings)
+	return undone || p.etcd.Spec.Rollout.Strategy == etcdv1.InPlaceStrategy
 }
 
 // cannotRenew is true for a member that needs new certificates, and has no agent to take them.

@@ -72,7 +72,8 @@ func (c *Client) Probe(ctx context.Context) Probe {
 	return p
 }
 
-var alarmText = regexp.MustCompile(`memberID:\s*(\d+)\s+alarm:\s*([A-Z]{1,32})`)
+// An alarm about the whole cluster has the member ID zero, which the text leaves out.
+var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+|^)alarm:\s*([A-Z]{1,32})`)
 
 func fromStatus(reply *pb.StatusResponse) Probe {
 	p := Probe{Learner: reply.GetIsLearner(), Probe: plan.Probe{

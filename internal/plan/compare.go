@@ -17,19 +17,15 @@ const (
 type Comparison struct {
 	At     time.Time
 	Hashes map[ID]uint32
+	// FailingSince is set while every later try has failed.
+	FailingSince time.Time
 }
 
 // judgeData finds the voters whose data a majority contradicts. A new member copies the leader, right or wrong,
 // so during a rollout only the old ones have a say. A person's remediate-machine annotation takes the say away.
 func (c *cluster) judgeData() {
 	hashes := c.Comparison.Hashes
-	compared := c.all(func(s *seat) bool {
-		if !s.voter() || s.stray {
-			return false
-		}
-		_, found := hashes[s.member.ID]
-		return found
-	})
+	compared := c.all(c.compared)
 	c.disputed = slices.ContainsFunc(compared, func(s *seat) bool { return hashes[s.member.ID] != hashes[compared[0].member.ID] })
 	if !c.disputed {
 		return
@@ -52,6 +48,14 @@ func (c *cluster) judgeData() {
 	}
 }
 
+func (c *cluster) compared(s *seat) bool {
+	if !s.voter() || s.stray {
+		return false
+	}
+	_, found := c.Comparison.Hashes[s.member.ID]
+	return found
+}
+
 func (s *seat) comparable() bool { return s.voter() && s.healthy() && !s.stray && s.probe.Revision > 0 }
 
 func (c *cluster) comparedLately() bool {
@@ -61,10 +65,8 @@ func (c *cluster) comparedLately() bool {
 // comparedAsTheyAre is true if the comparison is recent and of exactly today's healthy voters, or if there are not two.
 func (c *cluster) comparedAsTheyAre() bool {
 	voters := c.all((*seat).comparable)
-	return len(voters) < 2 || (c.comparedLately() && len(voters) == len(c.Comparison.Hashes) && !slices.ContainsFunc(voters, func(s *seat) bool {
-		_, found := c.Comparison.Hashes[s.member.ID]
-		return !found
-	}))
+	return len(voters) < 2 || (c.comparedLately() && len(voters) == len(c.Comparison.Hashes) &&
+		!slices.ContainsFunc(voters, func(s *seat) bool { return !c.compared(s) }))
 }
 
 func (c *cluster) compare() Step {
@@ -78,6 +80,7 @@ func (c *cluster) compare() Step {
 // checkDataBeforeJoin returns what must come first, if anything. A joiner would give the leader's data a second vote.
 func (c *cluster) checkDataBeforeJoin() []Step {
 	_, failing := c.Setbacks[Attempt{Action: CompareHashes}]
+	failing = failing && !c.Comparison.FailingSince.IsZero() && c.Now.Sub(c.Comparison.FailingSince) >= comparisonLife
 	switch {
 	case c.disputed:
 		return []Step{c.dispute()}
@@ -121,6 +124,11 @@ func (c *cluster) firstWithHash(hash uint32) string {
 func removeCorruptMembers(c *cluster) []Step {
 	if !c.disputed {
 		return nil
+	}
+	// A comparison without one side would end the dispute, and that side may be the right one.
+	absent := c.first(func(s *seat) bool { return c.compared(s) && !s.comparable() && !s.corrupt && !s.Remediate && !s.dead() })
+	if absent != nil {
+		return []Step{c.dispute()}
 	}
 	if !c.comparedAsTheyAre() {
 		return []Step{c.compare(), c.dispute()}

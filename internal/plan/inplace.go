@@ -48,6 +48,8 @@ func updateInPlace(c *cluster) []Step {
 		case !s.Host.Agent:
 			waits = append(waits, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for the agent of %s, to update it in place. %s "+
 				"If it is gone, delete the Machine.", s.Name, sentence(s.Host.Detail))))
+		case s.Host.Settings == c.Spec.Settings && !s.healthy():
+			return nil // awaitHealth says why
 		case s.Host.Settings == c.Spec.Settings:
 			acts = append(acts, recordUpdate(s, c.Record))
 		case job.For != c.Spec.Settings || s.Host.Reverted == c.Spec.Settings:
@@ -79,7 +81,7 @@ func (c *cluster) judgeSwitch(s *seat, record Record) Step {
 	case c.proven(s):
 		return recordUpdate(s, record)
 	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < restartPatience):
-		return c.awaitReturn(s)
+		return c.awaitProof(s)
 	case c.outgrown(parseVersion(r.From)):
 		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",
 			s.Name, r.From, s.verdict.Message))

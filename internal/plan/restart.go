@@ -9,8 +9,8 @@ import (
 const (
 	// restartOffer is how long a recorded restart may wait to begin. Its patience runs from the record, so a late one is recorded anew.
 	restartOffer = 30 * time.Second
-	// restartProof is how long after a restart a member must still serve, before the next is touched.
-	restartProof = 2 * time.Second
+	// restartProof is how long a member must serve after its restart, before the next is touched.
+	restartProof = time.Second
 	// restartPatience is how long a member that runs may take to serve again.
 	restartPatience = 2 * time.Minute
 )
@@ -25,6 +25,8 @@ type Restart struct {
 	// From is the etcd version before it.
 	From string    `json:"from"`
 	At   time.Time `json:"at"`
+	// Served is when the member was first seen to serve again.
+	Served time.Time `json:"served,omitzero"`
 }
 
 func (r Restart) reason() Reason {
@@ -45,7 +47,7 @@ func (c *cluster) comingBack(s *seat) bool {
 // calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
 	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && c.first(func(s *seat) bool {
-		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy()))
+		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy() || s.Host.Stage == HostStopped))
 	}) == nil
 }
 
@@ -120,9 +122,11 @@ func finishRestart(c *cluster) []Step {
 		if c.proven(s) {
 			return drop
 		}
-		return []Step{c.awaitReturn(s)}
+		return []Step{c.awaitProof(s)}
 	case !c.quorum:
 		return nil
+	case !s.healthy() && c.comingBack(s):
+		return []Step{c.awaitReturn(s)} // a call whose reply was lost may be stopping it
 	case c.Now.Sub(r.At) >= restartOffer || !s.healthy() || !c.stillWanted(s, r):
 		return drop
 	}
@@ -137,7 +141,17 @@ func (c *cluster) stillWanted(s *seat, r Restart) bool {
 }
 
 func (c *cluster) proven(s *seat) bool {
-	return s.healthy() && s.Host.Stage == HostRunning && c.Now.Sub(c.Record.Restart.At) >= restartProof
+	served := c.Record.Restart.Served
+	return s.healthy() && s.Host.Stage == HostRunning && !served.IsZero() && c.Now.Sub(served) >= restartProof
+}
+
+// awaitProof is for a member that has been restarted.
+func (c *cluster) awaitProof(s *seat) Step {
+	if record := c.Record; s.healthy() && record.Restart.Served.IsZero() {
+		record.Restart.Served = c.Now
+		return write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s serves again.", s.Name))
+	}
+	return c.awaitReturn(s)
 }
 
 func (c *cluster) awaitReturn(s *seat) Step {

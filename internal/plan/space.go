@@ -79,6 +79,11 @@ const (
 	corruption = "CORRUPT"
 )
 
+// Full is true if the member knows of a NOSPACE alarm.
+func (p Probe) Full() bool {
+	return slices.ContainsFunc(p.Alarms, func(a Alarm) bool { return a.Type == noSpace })
+}
+
 // makeRoom does not pause between members, because no write is accepted until the last is done.
 //
 // etcd learns what a compaction has freed only with the next writes, which the alarm refuses. So after each
@@ -118,6 +123,8 @@ func (c *cluster) alarm() Notice {
 	source := "member " + alarm.Member.String() + ", which has left the cluster"
 	if s := c.sourceOf(alarm); s != nil {
 		source = s.Name
+	} else if alarm.Member == 0 {
+		source = "the cluster as a whole"
 	}
 	remedy := "It is cleared once that member is replaced and the others hold the same data. If none is found to differ, delete its Machine."
 	switch {

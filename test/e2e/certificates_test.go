@@ -32,7 +32,7 @@ func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
 	c.startManager("--max-certificate-validity=2m")
 	c.create(c.manifest.Objects()...)
 	names := c.awaitWhole()
-	machines, processes, first := c.watchMachines(), c.etcdProcesses(), c.credentials()
+	machines, processes, first := c.watchMachines(), c.processes("etcd"), c.credentials()
 	expectNoWriteLost, expectNoneFailed := c.startLoad(), c.startVisitors()
 
 	firstEnd := slices.MaxFunc([]time.Time{c.membersEnd(names), first.Certificates[0].Leaf.NotAfter}, time.Time.Compare)
@@ -50,7 +50,7 @@ func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
 	expectNoneFailed()
 	expectNoWriteLost()
 	c.Expect(c.visit(c.clientURLs()[0], first, localRead)).NotTo(Succeed(), "the first client certificate has ended")
-	c.Expect(c.etcdProcesses()).To(Equal(processes))
+	c.Expect(c.processes("etcd")).To(Equal(processes))
 	c.Expect(c.awaitWhole()).To(Equal(names))
 	c.Expect(machines().Made).To(BeZero())
 }
@@ -74,7 +74,7 @@ func TestExpiredCertificatesHealUnaided(t *testing.T) {
 		for _, name := range names {
 			c.Eventually(os.ReadFile).WithArguments(filepath.Join(c.host(name).LogDir(), "etcd.log")).Should(ContainSubstring("certificate has expired"))
 		}
-		c.Expect(c.etcdProcesses()).To(HaveLen(3))
+		c.Expect(c.processes("etcd")).To(HaveLen(3))
 		c.Consistently(c.visit).WithArguments(c.clientURLs()[0], c.ignoringDates(), quorumRead).ShouldNot(Succeed())
 	})
 	c.step("the members come back, and a client that may hold an expired certificate is Blocked", func(c cluster) {
@@ -112,7 +112,7 @@ func TestRenewalAndRotationAreCutOffAfterEveryWrite(t *testing.T) {
 }
 
 func manualRenewal(c cluster) {
-	names, processes, held := c.machineNames(), c.etcdProcesses(), c.credentials().Certificates[0].Leaf.NotAfter
+	names, processes, held := c.machineNames(), c.processes("etcd"), c.credentials().Certificates[0].Leaf.NotAfter
 	before, expectNoWriteLost, expectNoneFailed := c.keysInUse(names), c.startLoad(), c.startVisitors()
 	update(c, c.EtcdName, func(etcd *etcdv1.EtcdadmCluster) {
 		etcd.Spec.Certificates = etcdv1.Certificates{ValidityDays: 800, RenewBeforeDays: 400}
@@ -132,7 +132,7 @@ func manualRenewal(c cluster) {
 	c.Expect(c.status().CertificateExpiry.Time).To(BeTemporally(">", held.AddDate(1, 0, 0)))
 	expectNoneFailed()
 	expectNoWriteLost()
-	c.Expect(c.etcdProcesses()).To(Equal(processes))
+	c.Expect(c.processes("etcd")).To(Equal(processes))
 }
 
 func manualRotation(c cluster) {
@@ -243,14 +243,4 @@ func (c cluster) keysInUse(machines []string) map[string]string {
 		}
 	}
 	return keys
-}
-
-// etcdProcesses has the ID of each host's one etcd, so that a restart shows.
-func (c cluster) etcdProcesses() (ids []int) {
-	c.t.Helper()
-	for _, name := range c.machineNames() {
-		c.Eventually(c.host(name).Processes).WithArguments("etcd").Should(HaveLen(1))
-		ids = append(ids, c.host(name).Processes("etcd")[0].PID)
-	}
-	return ids
 }

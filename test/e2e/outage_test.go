@@ -1,14 +1,9 @@
 package e2e
 
 import (
-	"crypto/rand"
-	"strings"
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"go.etcd.io/etcd/api/v3/etcdserverpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -40,7 +35,7 @@ func TestNothingIsDestroyedOnDoubt(t *testing.T) {
 		for _, name := range names[1:] {
 			c.must(c.host(name).PowerOff())
 		}
-		c.await(etcdv1.BlockedCondition, isTrue("Answering: "+names[0]+".", "Silent:", names[1], names[2], "restore a backup"))
+		c.await(etcdv1.BlockedCondition, isTrue("Answering: "+names[0]+".", "Silent:", names[1], names[2], "EtcdRestore"))
 		c.await(clusterv1.AvailableCondition, Not(isTrue()))
 		c.shortenTimeout()
 		c.expectUntouched(names)
@@ -60,41 +55,9 @@ func TestASoleMemberThatLostItsDataIsNeverInitialisedAgain(t *testing.T) {
 	h := c.host(names[0])
 	c.must(h.WipeData())
 	c.shortenTimeout()
-	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonNoQuorum, "restore a backup"))
+	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonNoQuorum, "EtcdRestore"))
 	c.expectUntouched(names)
 	c.expectNoEtcd(h)
-}
-
-func TestAlarmsAreReportedAndReplaceNothing(t *testing.T) {
-	t.Parallel()
-	c := runningCluster(t, lab.ClusterOptions{Edit: func(etcd *etcdv1.EtcdadmCluster) {
-		etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"quota-backend-bytes": "2097152"}
-	}})
-	names, etcd := c.machineNames(), c.etcdClient()
-	expectAlarm := func(c cluster, words ...string) {
-		c.shortenTimeout()
-		c.await(clusterv1.AvailableCondition, And(isFalse(), hasReason(plan.ReasonAlarm, words...)))
-		c.Expect(c.status().Ready).To(BeFalse())
-		c.expectUntouched(names)
-	}
-
-	c.step("one that has outlived its member", func(c cluster) {
-		const departed = 0xdead
-		c.Expect(etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Alarm(c.bounded(), &etcdserverpb.AlarmRequest{
-			Action: etcdserverpb.AlarmRequest_ACTIVATE, Alarm: etcdserverpb.AlarmType_NOSPACE, MemberID: departed,
-		})).Error().NotTo(HaveOccurred())
-		expectAlarm(c, "NOSPACE", "dead, which has left", "alarm disarm")
-		c.Expect(etcd.AlarmDisarm(c.bounded(), &clientv3.AlarmMember{})).Error().NotTo(HaveOccurred())
-		c.Expect(c.awaitWhole()).To(Equal(names))
-	})
-	c.step("a full database", func(c cluster) {
-		// Every key stays in use, so there is no space to reclaim.
-		c.Eventually(func() error {
-			_, err := etcd.Put(c.bounded(), rand.Text(), strings.Repeat("x", 512<<10))
-			return err
-		}).Should(MatchError(rpctypes.ErrNoSpace))
-		expectAlarm(c, "NOSPACE", names[0], "quota-backend-bytes")
-	})
 }
 
 // With a single worker, any wait for the hung host that had no end would stop the other cluster for good.

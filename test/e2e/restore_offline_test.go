@@ -97,11 +97,11 @@ func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
 	later := &corev1.ConfigMap{ObjectMeta: c.meta("later")}
 	c.must(moved.Lab.Create(c.ctx, later))
 
-	processes := c.etcdProcesses()
+	processes := c.processes("etcd")
 	c.must(moved.Lab.Create(c.ctx, moved.RestoreRequest("refused", fromLatest)))
 	_, err = moved.WaitRestore(c.bounded(), "refused")
 	c.Expect(err).To(MatchError(saying("own API server runs on this etcd", "docs/restore.md")))
-	c.Expect(c.etcdProcesses()).To(Equal(processes))
+	c.Expect(c.processes("etcd")).To(Equal(processes))
 
 	before := c.revision()
 	c.must(lost.PowerOff())

@@ -53,10 +53,10 @@ func TestRestores(t *testing.T) {
 	old := c.takeSnapshot("old")
 
 	c.step("bad input stops nothing", func(c cluster) {
-		expectNoWriteLost, processes := c.startLoad(), c.etcdProcesses()
+		expectNoWriteLost, processes := c.startLoad(), c.processes("etcd")
 		c.expectRefusals(old)
 		expectNoWriteLost()
-		c.Expect(c.etcdProcesses()).To(Equal(processes))
+		c.Expect(c.processes("etcd")).To(Equal(processes))
 	})
 	c.step("two of three hosts are destroyed", survivorRestore)
 	c.step("all three are destroyed", func(c cluster) {
@@ -244,16 +244,6 @@ func (c cluster) marks() (names []string) {
 func (c cluster) revision() int64 {
 	c.t.Helper()
 	return c.readMarks().Header.Revision
-}
-
-func (c cluster) etcdProcesses() (pids []int) {
-	c.t.Helper()
-	for _, name := range c.machineNames() {
-		running := c.host(name).Processes("etcd")
-		c.Expect(running).To(HaveLen(1))
-		pids = append(pids, running[0].PID)
-	}
-	return pids
 }
 
 // destroy ends the hosts and their disks, and tells no controller.

@@ -28,31 +28,45 @@ func TestUpkeep(t *testing.T) {
 	c.must(err)
 
 	c.step("a full cluster takes writes again once keys are deleted and compacted", func(c cluster) {
-		for i, err := 0, error(nil); rpctypes.Error(err) != rpctypes.ErrNoSpace; i++ { //nolint:errorlint // the client returns it bare
-			c.Expect(i).To(BeNumerically("<", 1000), "writes without NOSPACE; the last said %v", err)
-			_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", i), strings.Repeat("x", 256<<10))
-		}
-		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
+		c.fill(etcd)
+		c.shortenTimeout() // an alarm replaces no member, however long it lasts
+		c.await(clusterv1.AvailableCondition, isFalse("NOSPACE"))
 		deleted, err := etcd.Delete(c.bounded(), "bulk/", clientv3.WithPrefix())
 		c.must(err)
 		// The history is not ours to compact.
 		c.Consistently(c.condition(clusterv1.AvailableCondition)).Should(isFalse("NOSPACE"))
 		c.Expect(etcd.Get(c.bounded(), "bulk/0", clientv3.WithRev(deleted.Header.Revision-1))).To(HaveField("Kvs", HaveLen(1)))
 
+		c.lengthenTimeout()
 		_, err = etcd.Compact(c.bounded(), deleted.Header.Revision)
 		c.must(err)
 		c.Eventually(func() error { return c.put(etcd, "again") }).Should(Succeed())
 		c.Expect(c.awaitWhole()).To(Equal(names))
 	})
 
+	c.step("or once the quota is raised, on the same Machines", func(c cluster) {
+		c.fill(etcd)
+		c.setArgs(map[string]string{"quota-backend-bytes": fmt.Sprint(64 << 20)})
+		c.Eventually(func() error { return c.put(etcd, "again") }).Should(Succeed())
+		c.Expect(c.awaitWhole()).To(Equal(names))
+	})
+
+	c.step("an alarm that has outlived its member, or names none, is cleared", func(c cluster) {
+		for member, kind := range map[uint64]etcdserverpb.AlarmType{0xdead: etcdserverpb.AlarmType_NOSPACE, 0: etcdserverpb.AlarmType_CORRUPT} {
+			c.raise(etcd, member, kind)
+		}
+		c.Eventually(func() (*clientv3.AlarmResponse, error) { return etcd.AlarmList(c.bounded()) }).Should(HaveField("Alarms", BeEmpty()))
+		c.Expect(c.awaitWhole()).To(Equal(names))
+	})
+
 	c.step("an alarm is not cleared while the member that raised it stays", func(c cluster) {
 		members, err := c.Members(c.ctx)
 		c.must(err)
-		alarm := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: members[0].ID, Alarm: etcdserverpb.AlarmType_CORRUPT}
-		_, err = etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Alarm(c.bounded(), alarm)
-		c.must(err)
+		c.raise(etcd, members[0].ID, etcdserverpb.AlarmType_CORRUPT)
+		c.shortenTimeout()
 		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "CORRUPT", names[0]))
 		c.expectUntouched(names)
+		c.lengthenTimeout()
 		c.Expect(c.put(etcd, "refused")).To(MatchError(rpctypes.ErrCorrupt))
 	})
 
@@ -70,6 +84,21 @@ func TestUpkeep(t *testing.T) {
 		c.awaitReplaced(names...)
 		c.expectEverywhere(key, value)
 	})
+}
+
+func (c cluster) fill(etcd *clientv3.Client) {
+	c.t.Helper()
+	for i, err := 0, error(nil); rpctypes.Error(err) != rpctypes.ErrNoSpace; i++ { //nolint:errorlint // the client returns it bare
+		c.Expect(i).To(BeNumerically("<", 1000), "writes without NOSPACE; the last said %v", err)
+		_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", i), strings.Repeat("x", 256<<10))
+	}
+	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
+}
+
+func (c cluster) raise(etcd *clientv3.Client, member uint64, kind etcdserverpb.AlarmType) {
+	c.t.Helper()
+	alarm := &etcdserverpb.AlarmRequest{Action: etcdserverpb.AlarmRequest_ACTIVATE, MemberID: member, Alarm: kind}
+	c.Expect(etcdserverpb.NewMaintenanceClient(etcd.ActiveConnection()).Alarm(c.bounded(), alarm)).Error().NotTo(HaveOccurred())
 }
 
 func (c cluster) expectEverywhere(key, value string) {

@@ -141,6 +141,10 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 		h.post.runOnce(ctx, h.member)
 		return nil
 	})
+	group.Go(func() error {
+		h.tend(ctx)
+		return nil
+	})
 	err = group.Wait()
 	return next, err
 }

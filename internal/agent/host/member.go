@@ -195,7 +195,7 @@ func (m *member) status(ctx context.Context) agent.EtcdStatus {
 	default:
 		status = m.supervisor.status(ctx)
 		if relaunches%2 == 1 || relaunches != m.relaunches.Load() {
-			status = agent.EtcdStatus{State: status.State}
+			status = agent.EtcdStatus{State: agent.EtcdRunning}
 		}
 	}
 	status.Trust = trusted

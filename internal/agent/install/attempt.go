@@ -115,6 +115,8 @@ func (a attempt) obtain(ctx context.Context) (installed, error) {
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL.", unavailable)
 	case a.ReleaseURL != "":
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL or cloudInitConfig.version.", unavailable)
+	case a.shelf != "": // An upgrade in place must not settle for the etcd that runs.
+		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.version, or set cloudInitConfig.etcdReleaseURL.", unavailable)
 	}
 
 	if version := a.fromImage(ctx, present); version != "" {

@@ -1,0 +1,53 @@
+package host
+
+import (
+	"context"
+	"log"
+	"os"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+const (
+	tendInterval = 5 * time.Second
+	// restoreLife is how long prepared data waits for a fence. The controller does not say when a restore is cancelled,
+	// and sends the snapshot again if it is not.
+	restoreLife = time.Hour
+)
+
+// tend does what no call may come for, until ctx ends.
+func (h *host) tend(ctx context.Context) {
+	ticker := time.NewTicker(tendInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		if !h.changing.TryLock() {
+			continue
+		}
+		if h.member.launchDue() && h.member.checkRestartable() == nil {
+			if err := h.member.finishLaunch(ctx); err != nil {
+				log.Printf("Launching etcd failed again: %v", err)
+			}
+		}
+		if err := h.restorer.expire(); err != nil {
+			log.Printf("Deleting the data of a restore that was given up failed: %v", err)
+		}
+		h.changing.Unlock()
+	}
+}
+
+func (r *restorer) expire() error {
+	last := r.last.Load()
+	if last == nil || last.Status.State != agent.InstallDone || r.member.fence.Load().stands() || r.member.livesUnder(last.Status.Token) {
+		return nil
+	}
+	if info, err := os.Stat(r.options.path(restorationPath)); err != nil || time.Since(info.ModTime()) < restoreLife {
+		return nil
+	}
+	return r.abandon(last.Status.Token)
+}
