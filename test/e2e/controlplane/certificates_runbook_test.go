@@ -46,10 +46,12 @@ func (c cluster) atHome(script string) string {
 }
 
 func TestExpiredAPIServerSweep(t *testing.T) {
+	t.Parallel()
 	c := newShortLived(t, lab.ClusterOptions{Name: "prod"})
-	c.awaitCredentialsLoaded()
-	writer, server := c.startWriter(), c.apiServers()[0]
+	c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonReady))
 	c.manager.Kill()
+	c.awaitControlPlane(c.endpoints())
+	writer, server := c.startWriter(), c.apiServers()[0]
 	c.Eventually(time.Now).Should(BeTemporally(">", server.CertificateEnd))
 	h := c.controlPlaneHost(server.Machine)
 	c.must(h.Reboot())
@@ -84,6 +86,7 @@ func (c cluster) controlPlaneHost(machine string) *host.Host {
 }
 
 func TestExpiredCASweep(t *testing.T) {
+	t.Parallel()
 	onlyInSweep(t)
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := shared.draft(t, lab.ClusterOptions{Name: "prod", Replicas: 3, Host: labv1.LabMachineSpec{HostKind: labv1.Container}})

@@ -39,7 +39,6 @@ func newShortLived(t *testing.T, opts lab.ClusterOptions) *shortLived {
 	c.drafted.Etcd.Spec.Certificates = etcdv1.Certificates{ValidityDays: 2, RenewBeforeDays: 1}
 	c.startManager()
 	c.create(c.drafted.all()...)
-	c.awaitHandedOver()
 	return c
 }
 
@@ -50,8 +49,10 @@ func (c *shortLived) startManager() {
 	c.must(err)
 }
 
+// It runs alone, because each control-plane rollout has only a minute.
 func TestShortCertificatesSweep(t *testing.T) {
 	c := newShortLived(t, lab.ClusterOptions{Name: "short", Replicas: 3})
+	c.awaitHandedOver()
 	machines, writer := c.etcdMachines(), c.startWriter()
 	expectInTime := func() {
 		now := time.Now()
