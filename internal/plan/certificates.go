@@ -151,7 +151,7 @@ func rotateCA(c *cluster) []Step {
 		return []Step{wait(ReasonRotatingCA, fmt.Sprintf("Waiting for %s to take up the new CA. That takes an agent that answers, and no spec.suspend.", s.Name))}
 	}
 	switch {
-	case !c.calm() || k.ClientStale || !k.HeldExpiry.IsZero():
+	case !c.calm() || !c.ClientSecret || k.ClientStale || !k.HeldExpiry.IsZero():
 		return []Step{wait(ReasonRotatingCA, "Waiting for every member to be healthy, and for the clients to have the new CA.")}
 	case k.Rotation == Introducing:
 		return advance("Signing with the new CA: every member and client trusts it.")

@@ -32,6 +32,10 @@ func TestWhenARotationRenewsTheClientCertificate(t *testing.T) {
 		}, "RenewClientSecret RenewingCertificates"},
 		{"the clients are still loading the last one", func(f *fixture) { f.Credentials.HeldExpiry = f.Now.Add(testDay) }, "Wait WaitingForClients"},
 		{"an acknowledgement is there already", func(f *fixture) { f.Credentials.Acknowledged = true }, "ClearCredentialsAck CleaningUp"},
+		{"the Secret was deleted, and cannot be issued yet", func(f *fixture) {
+			f.Spec.Handover, f.ControlPlane = Automatic, ControlPlane{Exists: true, Asked: f.Record.Endpoints}
+			f.ClientSecret, f.Credentials.ClientStale, f.Credentials.ClientExpiry = false, false, time.Time{}
+		}, "Wait WaitingForControlPlane"},
 		{"no CA could sign a longer one", func(f *fixture) {
 			silent(f)
 			f.Credentials.ClientExpiry, f.Credentials.CAExpiry = f.Now.Add(testDay), f.Now.Add(testDay)
