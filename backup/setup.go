@@ -3,20 +3,17 @@ package backup
 import (
 	"cmp"
 	"context"
-	"maps"
 
 	"github.com/pkg/errors"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
 
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots,verbs=get;list;watch;create;patch;delete
@@ -68,9 +65,9 @@ func (r *Reconciler) controller(mgr ctrl.Manager, name string) *builder.Builder 
 		return request(o.GetNamespace(), o.(*etcdv1.EtcdSnapshot).Spec.EtcdClusterName)
 	})
 	return ctrl.NewControllerManagedBy(mgr).Named(name).
-		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: intentChanged})).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.Intent))).
 		Watches(&etcdv1.EtcdSnapshot{}, bySnapshot).
-		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater, UpdateFunc: pauseChanged}))
+		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(wakeup.OnCluster(wakeup.Pause)))
 }
 
 func request(namespace, name string) []ctrl.Request {
@@ -78,20 +75,6 @@ func request(namespace, name string) []ctrl.Request {
 		return nil
 	}
 	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}}}
-}
-
-func intentChanged(e event.UpdateEvent) bool {
-	before, after := e.ObjectOld, e.ObjectNew
-	return before.GetUID() != after.GetUID() || before.GetGeneration() != after.GetGeneration() ||
-		!maps.Equal(before.GetLabels(), after.GetLabels()) || !maps.Equal(before.GetAnnotations(), after.GetAnnotations())
-}
-
-// createdLater passes over the Clusters that exist at the start, when all EtcdadmClusters are queued anyway.
-// Searching the namespace for each would take minutes in a large fleet.
-func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
-
-func pauseChanged(e event.UpdateEvent) bool {
-	return !ptr.Equal(e.ObjectOld.(*clusterv1.Cluster).Spec.Paused, e.ObjectNew.(*clusterv1.Cluster).Spec.Paused)
 }
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, cluster client.Object) (requests []ctrl.Request) {

@@ -24,6 +24,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
 
 // retryInterval paces the wait for Secrets, which are not watched.
@@ -54,7 +55,7 @@ func (r *Reconciler) SetupWithManager(_ context.Context, mgr ctrl.Manager, optio
 		WithOptions(options).
 		For(&v1beta1.EtcdadmConfig{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: configChanged})).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOf),
-			builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater, UpdateFunc: pauseChanged})).
+			builder.WithPredicates(wakeup.OnCluster(wakeup.Pause))).
 		Complete(r)
 	return errors.Wrap(err, "setting up the EtcdadmConfig reconciler")
 }
@@ -66,16 +67,6 @@ func configChanged(e event.UpdateEvent) bool {
 	return !ok || !alsoOK || before.UID != after.UID || before.Generation != after.Generation ||
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Status, after.Status)
-}
-
-// createdLater passes over the Clusters that exist at the start, when all configs are queued anyway.
-// Searching the namespace for each would take minutes in a large fleet.
-func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
-
-func pauseChanged(e event.UpdateEvent) bool {
-	before, ok := e.ObjectOld.(*clusterv1.Cluster)
-	after, alsoOK := e.ObjectNew.(*clusterv1.Cluster)
-	return !ok || !alsoOK || !equality.Semantic.DeepEqual(before.Spec.Paused, after.Spec.Paused)
 }
 
 func (r *Reconciler) configsOf(ctx context.Context, cluster client.Object) []ctrl.Request {

@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"maps"
 	"sync"
 	"time"
 
@@ -22,13 +21,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
 
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=get;list;watch;patch
@@ -99,11 +97,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetName())
 	})
 	c, err := ctrl.NewControllerManagedBy(mgr).
-		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(predicate.Funcs{CreateFunc: createdLater}, onUpdate(clusterChanged))).
-		Watches(&clusterv1.Machine{}, byEtcdCluster, builder.WithPredicates(onUpdate(machineChanged))).
-		Watches(&etcdv1.EtcdMember{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
-		Watches(&etcdv1.EtcdRestore{}, byEtcdCluster, builder.WithPredicates(onUpdate(intentChanged))).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.Intent))).
+		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(wakeup.OnCluster(clusterChanged))).
+		Watches(&clusterv1.Machine{}, byEtcdCluster, builder.WithPredicates(wakeup.On(machineChanged))).
+		Watches(&etcdv1.EtcdMember{}, byEtcdCluster, builder.WithPredicates(wakeup.On(wakeup.Intent))).
+		Watches(&etcdv1.EtcdRestore{}, byEtcdCluster, builder.WithPredicates(wakeup.On(wakeup.Intent))).
 		Watches(&etcdv1.EtcdSnapshot{}, byEtcdCluster).
 		Watches(&corev1.Secret{}, byEtcdCluster).
 		Watches(&corev1.ConfigMap{}, byEtcdCluster).
@@ -132,32 +130,16 @@ func (r *Reconciler) watchControlPlanes() error {
 	return r.startWatch()
 }
 
-func onUpdate(changed func(before, after client.Object) bool) predicate.Predicate {
-	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool { return changed(e.ObjectOld, e.ObjectNew) }}
-}
-
-// intentChanged ignores status, so that our own reports cause no further pass.
-func intentChanged(before, after client.Object) bool {
-	return before.GetGeneration() != after.GetGeneration() ||
-		!maps.Equal(before.GetLabels(), after.GetLabels()) ||
-		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
-		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
-}
-
-// createdLater passes over the Clusters that exist at the start, when all EtcdadmClusters are queued anyway.
-// Searching the namespace for each would take minutes in a large fleet.
-func createdLater(e event.CreateEvent) bool { return !e.IsInInitialList }
-
 func clusterChanged(before, after client.Object) bool {
 	a, b := before.(*clusterv1.Cluster), after.(*clusterv1.Cluster)
-	return intentChanged(a, b) || !b.DeletionTimestamp.IsZero() ||
+	return wakeup.Intent(a, b) || !b.DeletionTimestamp.IsZero() ||
 		!equality.Semantic.DeepEqual(a.Status.Initialization, b.Status.Initialization) ||
 		!equality.Semantic.DeepEqual(a.Status.FailureDomains, b.Status.FailureDomains)
 }
 
 func machineChanged(before, after client.Object) bool {
 	a, b := before.(*clusterv1.Machine), after.(*clusterv1.Machine)
-	return intentChanged(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses)
+	return wakeup.Intent(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses)
 }
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster string) []ctrl.Request {

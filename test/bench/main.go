@@ -7,12 +7,10 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/signal"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/pkg/errors"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
@@ -37,18 +35,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(2)
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	err = run(ctx, o)
-	interrupted := ctx.Err() != nil
-	stop()
-	switch {
-	case interrupted:
-		fmt.Fprintln(os.Stderr, "Interrupted.")
-		os.Exit(130)
-	case err != nil:
-		fmt.Fprintln(os.Stderr, "The benchmark failed:", err)
-		os.Exit(1)
-	}
+	lab.Main("benchmark", func(ctx context.Context) error { return run(ctx, o) })
 }
 
 func parseFlags() (o options, err error) {

@@ -16,11 +16,13 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 )
 
+const smallQuota = 16 << 20
+
 func TestUpkeep(t *testing.T) {
 	t.Parallel()
 	const key, value, garbage = "precious", "the value that was written", "what a bad disk made of it"
 	c := draft(t, sharedManager, lab.ClusterOptions{Replicas: 3})
-	c.manifest.Etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"quota-backend-bytes": fmt.Sprint(16 << 20)}
+	c.manifest.Etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{"quota-backend-bytes": fmt.Sprint(smallQuota)}
 	c.create(c.manifest.Objects()...)
 	names := c.awaitWhole()
 	etcd := c.etcdClient()
@@ -86,12 +88,20 @@ func TestUpkeep(t *testing.T) {
 	})
 }
 
+// fill goes on after an alarm that a defragmentation alone could end.
 func (c cluster) fill(etcd *clientv3.Client) {
 	c.t.Helper()
-	for i, err := 0, error(nil); rpctypes.Error(err) != rpctypes.ErrNoSpace; i++ { //nolint:errorlint // the client returns it bare
-		c.Expect(i).To(BeNumerically("<", 1000), "writes without NOSPACE; the last said %v", err)
-		_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", i), strings.Repeat("x", 256<<10))
-	}
+	written := 0
+	c.Eventually(func(g Gomega) {
+		var err error
+		for ; err == nil; written++ {
+			_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", written), strings.Repeat("x", 32<<10))
+		}
+		g.Expect(err).To(MatchError(rpctypes.ErrNoSpace))
+		for _, endpoint := range etcd.Endpoints() {
+			g.Expect(etcd.Status(c.bounded(), endpoint)).To(HaveField("DbSizeInUse", BeNumerically(">", smallQuota/100*92)))
+		}
+	}).Should(Succeed())
 	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
 }
 
