@@ -16,12 +16,14 @@ import (
 	. "github.com/onsi/gomega"
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 )
 
 // planted is part of every secret that plantSecrets hides in a manifest.
@@ -91,6 +93,10 @@ func TestPluginShows(t *testing.T) {
 		watch.ends(0)
 		c.expectCleanReport(names[0])
 	})
+	c.step("plan sees the repair coming, with no right to any Secret", func(c cluster) {
+		c.Expect(c.succeeds(c.plugin("plan", c.EtcdName, "-f", c.writeManifest(c.manifest.Etcd), "--kubeconfig", c.planner()))).
+			To(saying("It is repaired if that lasts", "Removing "+names[0], "4 at the peak; 1 created, 1 deleted"))
+	})
 	c.step("replace replaces that member alone", func(c cluster) {
 		update(c, names[0], func(m *etcdv1.EtcdMember) { m.Spec.Suspend = true })
 		c.fails(c.plugin("replace", names[0]), 3, "spec.suspend")
@@ -98,6 +104,21 @@ func TestPluginShows(t *testing.T) {
 		c.succeeds(c.plugin("replace", names[0]))
 		c.Expect(c.machineNames()).To(And(HaveLen(3), ContainElements(names[1:]), Not(ContainElement(names[0]))))
 	})
+}
+
+// planner returns the kubeconfig of a user with the rights that the manual lists for plan.
+func (c cluster) planner() string {
+	ours := []string{etcdv1.GroupVersion.Group, bootstrapv1.GroupVersion.Group, clusterv1.GroupVersion.Group, labv1.GroupVersion.Group}
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}, Rules: []rbacv1.PolicyRule{
+		{APIGroups: ours, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
+		{APIGroups: ours, Resources: []string{"etcdadmclusters"}, Verbs: []string{"patch"}},
+		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}},
+	}}
+	c.create(role)
+	user, err := shared.ServiceAccount(c.ctx, c.Namespace+"-planner", "planner", role.Name)
+	c.must(err)
+	c.Eventually(func() outcome { return c.piped(c.plugin("snapshot", "list", "--kubeconfig", user.Kubeconfig)) }).Should(HaveField("Code", 0))
+	return user.Kubeconfig
 }
 
 func (c cluster) expectClearErrors() {
