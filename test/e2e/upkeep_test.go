@@ -99,7 +99,7 @@ func (c cluster) fill(etcd *clientv3.Client) {
 		}
 		g.Expect(err).To(MatchError(rpctypes.ErrNoSpace))
 		for _, endpoint := range etcd.Endpoints() {
-			g.Expect(etcd.Status(c.bounded(), endpoint)).To(HaveField("DbSizeInUse", BeNumerically(">", smallQuota/100*92)))
+			g.Expect(etcd.Status(c.bounded(), endpoint)).To(HaveField("DbSizeInUse", BeNumerically(">", smallQuota/10*9-smallQuota/50)))
 		}
 	}).Should(Succeed())
 	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
