@@ -37,6 +37,7 @@ func TestRollAndRepairUnderAControlPlane(t *testing.T) {
 		}
 	})
 	c.step("a rollout costs one control-plane rollout", func(c cluster) {
+		c.Expect([]int{c.forecastRollouts(3), c.forecastRollouts(1)}).To(Equal([]int{1, 3}), "as kubectl etcd plan says")
 		before, old := c.endpoints(), c.etcdMachines()
 		writer, witness := c.startWriter(), c.witnessRemovals()
 		c.roll()
