@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -61,20 +62,26 @@ func (s smallState) fixture() *fixture {
 	return f
 }
 
+var interruptions = []Action{SwitchSettings, SwitchTrust, Defragment}
+
 // survives is the naive oracle: it writes out the voters after the change, and sees whether the healthy outnumber the rest.
+// Only a sole voter may be interrupted without that.
 func (s smallState) survives(action Action, subject string) (healthy []string, ok bool) {
 	var others []string
 	for _, name := range slices.Sorted(maps.Keys(s.health)) {
 		switch {
 		case name == subject && action == RemoveMember:
 		case name == "l" && (name != subject || action != Promote):
+		case name == subject && slices.Contains(interruptions, action):
+			others = append(others, name)
 		case s.health[name] == Healthy:
 			healthy = append(healthy, name)
 		default:
 			others = append(others, name)
 		}
 	}
-	return healthy, len(healthy) > len(others)
+	sole := s.voters == subject && slices.Contains(interruptions, action)
+	return healthy, sole || len(healthy) > len(others)
 }
 
 func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
@@ -87,7 +94,7 @@ func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
 		for _, subject := range c.seats {
 			actions := []Action{AddLearner}
 			if subject.member != nil {
-				actions = []Action{RemoveMember, MoveLeader}
+				actions = append([]Action{RemoveMember, MoveLeader}, interruptions...)
 			}
 			if subject.learner() {
 				actions = []Action{RemoveMember, Promote}
@@ -105,6 +112,12 @@ func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
 				}
 				if !slices.EqualFunc(step.Witnesses, healthy, func(m Member, name string) bool { return m.Name == name }) {
 					t.Fatalf("%s: the witnesses are %v, want %v", change(), step.Witnesses, healthy)
+				}
+				if len(healthy) == 0 {
+					if !strings.Contains(step.Message, "etcd does not serve meanwhile") {
+						t.Fatalf("%s: the outage is not announced: %s", change(), step.Message)
+					}
+					continue
 				}
 				if step.Via == urlOf("l") || !slices.ContainsFunc(healthy, func(name string) bool { return urlOf(name) == step.Via }) {
 					t.Fatalf("%s: it is sent to %q, which is no healthy voter that stays", change(), step.Via)
@@ -137,6 +150,27 @@ func TestARemovalKeepsQuorumAndSparesTheLeaderInEverySmallState(t *testing.T) {
 			}
 			if heir := step.Machine; want == MoveLeader && (heir == "l" || heir == state.leader || state.health[heir] != Healthy || step.Via != urlOf(state.leader)) {
 				t.Fatalf("removing %s in %+v: leadership goes to %s through %s", subject.Name, state, heir, step.Via)
+			}
+		}
+	}
+}
+
+func TestARestartKeepsQuorumAndSparesTheLeaderInEverySmallState(t *testing.T) {
+	for state := range smallStates() {
+		view := state.fixture().view()
+		view.Hosting = HostedElsewhere
+		c := survey(&view)
+		for _, subject := range c.all(func(s *seat) bool { return s.voter() && s.healthy() }) {
+			for action, restart := range map[Action]Restart{SwitchSettings: {Settings: "new"}, SwitchTrust: {Trust: "new"}} {
+				want := action
+				if _, ok := state.survives(action, subject.Name); !ok {
+					want = Wait
+				} else if subject.Name == state.leader && len(state.voters) > 1 {
+					want = MoveLeader
+				}
+				if step := c.restart(subject, restart); step.Action != want {
+					t.Fatalf("restarting %s in %+v: got %s, want %s", subject.Name, state, step.Action, want)
+				}
 			}
 		}
 	}

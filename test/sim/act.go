@@ -21,27 +21,8 @@ var (
 // act carries a step out. known is what the step was planned on, and may be out of date by now.
 func (m *manager) act(known *objects, step plan.Step) error {
 	m.oracle.attempting(known, step)
-	var err error
-	switch step.Action {
-	case plan.Prepare:
-		err = m.prepareAll(known, step.Machines)
-	case plan.CreateMachine:
-		err = m.create(known, step)
-	case plan.StartSeed, plan.StartLearner:
-		err = m.startEtcd(known.machine(step.Machine), step)
-	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember:
-		err = m.changeEtcd(known, step)
-	case plan.OfferEndpoints:
-		err = m.writeAll(
-			func() error {
-				m.api.controlPlane.asked = step.Record.Endpoints
-				return nil
-			},
-			func() error { return m.store(known, step) })
-	default:
-		err = m.write(func() error { return m.store(known, step) })
-	}
-
+	err := m.carryOut(known, step)
+	m.oracle.checkTrust()
 	if err != nil {
 		m.say(string(step.Action), "fails:", step.Message, "-", err.Error())
 		m.holdBack(step.Attempt(), err)
@@ -52,10 +33,50 @@ func (m *manager) act(known *objects, step plan.Step) error {
 	if m.transcript != nil {
 		m.done = append(m.done, step)
 	}
-	if step.Action == plan.StartSeed || step.Action == plan.StartLearner {
+	if step.Action == plan.StartSeed || step.Action == plan.StartLearner || step.Action == plan.StartRestored || step.Action == plan.UpdateAgent {
 		m.setbacks[step.Attempt()], m.expiry[step.Attempt()] = plan.Setback{Routine: true}, m.now+time.Second
 	}
 	return nil
+}
+
+func (m *manager) carryOut(known *objects, step plan.Step) error {
+	switch step.Action {
+	case plan.Prepare:
+		return m.onEach(step, func(name string) error { return m.prepare(known.machine(name)) })
+	case plan.FenceHosts:
+		return m.onEach(step, func(name string) error {
+			return m.command(known, plan.Step{Action: step.Action, Machine: name, Token: step.Token})
+		})
+	case plan.CreateMachine:
+		return m.create(known, step)
+	case plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.StageSettings, plan.RevertSettings,
+		plan.RenewCertificates, plan.UpdateAgent, plan.RestoreOwnData, plan.ResetHost:
+		return m.command(known, step)
+	case plan.SwitchSettings, plan.SwitchTrust, plan.Defragment:
+		return m.interrupt(known, step)
+	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember, plan.Disarm:
+		return m.changeEtcd(known, step)
+	case plan.CompareHashes:
+		return m.compareHashes(step.Witnesses)
+	case plan.RecordUpdate:
+		return m.recordUpdate(known, step)
+	case plan.IssueClientSecret, plan.RenewClientSecret:
+		return m.issueClientSecret(known)
+	case plan.FindSnapshot:
+		return m.findSnapshot(known, step.Record)
+	case plan.SendSnapshot:
+		return m.sendSnapshot(known, step)
+	case plan.Rehearse:
+		return m.rehearse(known, step)
+	case plan.OfferEndpoints:
+		return m.writeAll(
+			func() error {
+				m.api.controlPlane.asked = step.Record.Endpoints
+				return nil
+			},
+			func() error { return m.writeRecord(known, step.Record) })
+	}
+	return m.write(func() error { return m.store(known, step) })
 }
 
 func (m *manager) holdBack(attempt plan.Attempt, err error) {
@@ -91,19 +112,25 @@ func (m *manager) store(known *objects, step plan.Step) error {
 	switch step.Action {
 	case plan.WakeControlPlane:
 		api.controlPlane.woken = true
-	case plan.WriteRecord, plan.OfferEndpoints:
-		if known.record.resourceVersion != api.record.resourceVersion {
-			return errConflict
-		}
-		m.oracle.recording(known, step.Record)
-		api.record.set(step.Record)
-	case plan.ClearAck:
+	case plan.WriteRecord:
+		return m.writeRecord(known, step.Record)
+	case plan.ClearAck, plan.ClearCredentialsAck:
 		if known.cluster.resourceVersion != api.cluster.resourceVersion {
 			return errConflict
 		}
-		api.cluster.edit().ack = plan.Ack{}
-	case plan.IssueClientSecret:
-		api.secret = true
+		if api.cluster.edit(); step.Action == plan.ClearAck {
+			api.cluster.ack = plan.Ack{}
+		} else {
+			api.cluster.loaded = false
+		}
+	case plan.ConfirmCredentials:
+		api.client.held = 0
+	case plan.RollControlPlane:
+		api.controlPlane.rolloutAfter = known.client.renewed
+	case plan.AdvanceRotation:
+		api.ca.advance()
+	case plan.TakeSnapshot:
+		m.takeSafeguard(known)
 	case plan.Finalize:
 		api.cluster.edit().gone = true
 	case plan.DiscardLeftover:
@@ -118,6 +145,15 @@ func (m *manager) store(known *objects, step plan.Step) error {
 	return nil
 }
 
+func (m *manager) writeRecord(known *objects, record plan.Record) error {
+	if known.record.resourceVersion != m.api.record.resourceVersion {
+		return errConflict
+	}
+	m.oracle.recording(known, record)
+	m.api.record.set(record)
+	return nil
+}
+
 func (m *manager) patch(seen *machine, change func(*machine)) error {
 	live := m.api.machine(seen.Name)
 	if live == nil || live.resourceVersion != seen.resourceVersion {
@@ -129,6 +165,9 @@ func (m *manager) patch(seen *machine, change func(*machine)) error {
 
 func (m *manager) change(live *machine, step plan.Step) {
 	switch step.Action {
+	case plan.ForgetMember:
+		live.MemberID, live.AddedAt, live.Ready = 0, time.Time{}, false
+		fallthrough
 	case plan.Adopt:
 		live.Ownership, live.Hooked = plan.Owned, live.Hooked || !live.Deleting
 	case plan.Hook:
@@ -151,15 +190,15 @@ func (m *manager) change(live *machine, step plan.Step) {
 
 // create writes the config, the InfraMachine and the Machine.
 func (m *manager) create(known *objects, step plan.Step) error {
-	revision, version := known.cluster.spec.Revision, known.cluster.spec.Version
-	if like := known.machine(step.Like); like != nil {
-		revision, version = like.config.revision, like.config.version
+	template, settings := known.cluster.template, known.cluster.spec.Settings
+	if like := known.config(step.Like); like != nil {
+		template, settings = like.template, like.settings
 	}
 	c := m.api.config(step.Machine)
 	return m.writeAll(
 		func() error {
 			if c == nil {
-				c = m.addConfig(revision, version)
+				c = m.addConfig(template, settings)
 			}
 			return nil
 		},
@@ -179,15 +218,15 @@ func (m *manager) writeAll(writes ...func() error) error {
 	return nil
 }
 
-func (m *manager) prepareAll(known *objects, names []string) error {
-	for _, name := range names {
-		err := m.prepare(known.machine(name))
+func (m *manager) onEach(step plan.Step, work func(name string) error) error {
+	for _, name := range step.Machines {
+		err := work(name)
 		if errors.Is(err, errCrash) {
 			return err
 		}
 		if err != nil {
-			m.say("preparing", name, "fails:", err.Error())
-			m.holdBack(plan.Attempt{Action: plan.Prepare, Machine: name}, err)
+			m.say(string(step.Action), name, "fails:", err.Error())
+			m.holdBack(plan.Attempt{Action: step.Action, Machine: name}, err)
 		}
 	}
 	return nil
@@ -214,33 +253,72 @@ func (m *manager) prepare(seen *machine) error {
 }
 
 func (m *manager) agentOf(seen *machine) *host {
-	if h := m.hostOf(seen); h.reachable() && h.key == seen.pin && h.agent >= installed && !h.lost {
+	if h := m.hostOf(seen); h.reachable() && h.key == seen.pin && !h.moved && m.now >= h.backAt {
 		return h
 	}
 	return nil
 }
 
-func (m *manager) startEtcd(seen *machine, step plan.Step) error {
-	h := m.agentOf(seen)
+// command is one request to an agent.
+func (m *manager) command(known *objects, step plan.Step) error {
+	h := m.agentOf(known.machine(step.Machine))
 	if h == nil {
 		return errNoAgent
 	}
 	return m.write(func() error {
-		switch {
-		case step.Action == plan.StartLearner:
-			m.start(h, step.Peers)
-		case h.agent == installed:
-			m.seed(h)
+		switch step.Action {
+		case plan.StageSettings:
+			return m.stageSettings(known, h)
+		case plan.SwitchSettings:
+			return m.switchSettings(known, h, step.Settings)
+		case plan.RevertSettings:
+			return m.revertSettings(h, step.Settings)
+		case plan.SwitchTrust:
+			return m.switchTrust(known, h)
+		case plan.RenewCertificates:
+			return m.renewCertificates(h)
+		case plan.UpdateAgent:
+			return m.updateAgent(h)
+		case plan.FenceHosts:
+			return m.fenceHost(known, h, step.Token)
+		case plan.RestoreOwnData:
+			return m.restoreOwnData(known, h, step.Token)
+		case plan.StartRestored:
+			return m.startRestored(known, h, step.Token)
+		case plan.ResetHost:
+			return m.resetHost(h, step.Token)
 		}
-		return nil
+		return m.startEtcd(h, step)
+	})
+}
+
+func (m *manager) startEtcd(h *host, step plan.Step) error {
+	switch {
+	case h.fenced():
+		return errFenced
+	case h.lost || h.agent < installed:
+		return errNoData
+	case h.member == nil:
+		h.credential = m.signMember()
+	}
+	if step.Action == plan.StartLearner {
+		m.start(h, step.Peers)
+	} else if h.agent == installed {
+		m.seed(h)
+	}
+	return nil
+}
+
+// recall is true if every witness answers again.
+func (m *manager) recall(witnesses []plan.Member) bool {
+	return !slices.ContainsFunc(witnesses, func(witness plan.Member) bool {
+		h := m.at(witness.ClientURL)
+		return !h.reachable() || !h.up() || h.expired || h.member.ID != witness.ID || !h.member.works()
 	})
 }
 
 func (m *manager) changeEtcd(known *objects, step plan.Step) error {
-	if slices.ContainsFunc(step.Witnesses, func(witness plan.Member) bool {
-		h := m.at(witness.ClientURL)
-		return !h.reachable() || !h.up() || h.member.ID != witness.ID || !h.member.works()
-	}) {
+	if !m.recall(step.Witnesses) {
 		return errWitness
 	}
 	if step.Joiner != "" {
@@ -264,6 +342,8 @@ func (m *manager) changeEtcd(known *objects, step plan.Step) error {
 			return e.add(via, plan.Member{PeerURL: known.machine(step.Machine).PeerURL, Learner: true})
 		case plan.Promote:
 			return e.promote(via, step.Member)
+		case plan.Disarm:
+			return e.disarm(via, step.Alarm)
 		case plan.MoveLeader:
 			return e.moveLeader(via, step.Member)
 		}

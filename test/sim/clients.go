@@ -13,6 +13,8 @@ type clients interface {
 	follow(w *world)
 	// lists are the lists of endpoints that are in use.
 	lists(w *world) [][]string
+	// credentials are those that are in use.
+	credentials(w *world) []credential
 }
 
 func clientsFor(handover plan.Handover) clients {
@@ -32,18 +34,37 @@ func (instantClients) follow(*world) {}
 
 func (instantClients) lists(w *world) [][]string { return [][]string{w.api.record.Endpoints} }
 
+func (instantClients) credentials(w *world) []credential {
+	return []credential{w.api.client.credential}
+}
+
 // manualClients are moved by a person, who reads status, rolls the API servers and then acknowledges.
 // Meanwhile both lists are in use, and status may move on.
 type manualClients struct {
 	have, next []string
 	// doneAt is when the roll ends, or else when the person looks whether the acknowledgement has counted.
 	doneAt time.Duration
+	held   credential
+}
+
+func (c *manualClients) credentials(*world) []credential { return []credential{c.held} }
+
+// reload is the person's answer to a renewal.
+func (c *manualClients) reload(w *world) {
+	c.held, w.api.cluster.edit().loaded = w.api.client.credential, true
+	w.say("clients load their Secrets")
 }
 
 func (c *manualClients) lists(*world) [][]string { return [][]string{c.have, c.next} }
 
 func (c *manualClients) follow(w *world) {
 	cluster := &w.api.cluster
+	switch {
+	case c.held.issuer == 0 && w.api.secret:
+		c.held = w.api.client.credential
+	case w.api.client.held != 0 && !cluster.loaded && !w.handoverStalled && w.now >= w.api.client.renewed:
+		c.reload(w)
+	}
 	switch {
 	case !w.api.secret || len(cluster.announced) == 0:
 	case c.have == nil:

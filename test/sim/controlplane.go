@@ -12,10 +12,30 @@ var placeholder = []string{"placeholder"}
 // controlPlaneObject is a KubeadmControlPlane with its Machines. Its slices are replaced and never changed.
 type controlPlaneObject struct {
 	// asked is in its spec, and seen in its controller's cache, which Machines are made from.
-	asked, seen []string
-	woken       bool
-	// machines holds the list that each started with, oldest first.
-	machines [][]string
+	asked, seen  []string
+	woken        bool
+	rolloutAfter time.Duration
+	// machines are sorted oldest first.
+	machines []apiServer
+}
+
+// apiServer keeps what it started with.
+type apiServer struct {
+	list []string
+	credential
+	created time.Duration
+}
+
+func (c *controlPlaneObject) lists() [][]string {
+	lists := make([][]string, len(c.machines), len(c.machines)+1)
+	for i := range c.machines {
+		lists[i] = c.machines[i].list
+	}
+	return lists
+}
+
+func (w *world) newAPIServer() apiServer {
+	return apiServer{list: w.api.controlPlane.seen, credential: w.api.client.credential, created: w.now}
 }
 
 const controlPlaneReplicas = 2
@@ -23,10 +43,10 @@ const controlPlaneReplicas = 2
 func (c *controlPlaneObject) view() plan.ControlPlane {
 	v := plan.ControlPlane{
 		Exists: true, Field: "the endpoints", Asked: c.asked, Seen: slices.Equal(c.asked, c.seen), Woken: c.woken,
-		Lists: append([][]string{c.asked}, c.machines...), Machines: len(c.machines),
+		Lists: append(c.lists(), c.asked), Machines: len(c.machines),
 	}
-	for _, list := range c.machines {
-		if slices.Equal(list, c.asked) {
+	for _, s := range c.machines {
+		if slices.Equal(s.list, c.asked) {
 			v.Moved++
 		}
 	}
@@ -41,7 +61,14 @@ type rollingClients struct {
 	reverted bool
 }
 
-func (*rollingClients) lists(w *world) [][]string { return w.api.controlPlane.machines }
+func (*rollingClients) lists(w *world) [][]string { return w.api.controlPlane.lists() }
+
+func (*rollingClients) credentials(w *world) (held []credential) {
+	for _, s := range w.api.controlPlane.machines {
+		held = append(held, s.credential)
+	}
+	return held
+}
 
 func (r *rollingClients) follow(w *world) {
 	c := &w.api.controlPlane
@@ -50,25 +77,28 @@ func (r *rollingClients) follow(w *world) {
 		if slices.Equal(c.seen, placeholder) && !r.reverted {
 			w.oracle.fail(keepEndpoints, "the control plane starts with the placeholder")
 		}
-		c.machines = [][]string{c.seen}
+		c.machines = []apiServer{w.newAPIServer()}
 	}
-	for w.now >= r.nextAt && !w.handoverStalled && c.roll() {
-		w.say("the control plane has", listOf(slices.Concat(c.machines...)))
+	for w.now >= r.nextAt && !w.handoverStalled && c.roll(w) {
+		w.say("the control plane has", listOf(slices.Concat(c.lists()...)))
 		r.nextAt += w.dice.upTo(5 * time.Second)
 	}
 	r.nextAt = max(r.nextAt, w.now)
 }
 
 // roll takes one step, and reports whether there was one to take.
-func (c *controlPlaneObject) roll() bool {
-	outdated := slices.IndexFunc(c.machines, func(list []string) bool { return !slices.Equal(list, c.seen) })
+// An API server whose certificate has ended cannot be rolled for a new one.
+func (c *controlPlaneObject) roll(w *world) bool {
+	outdated := slices.IndexFunc(c.machines, func(s apiServer) bool {
+		return !slices.Equal(s.list, c.seen) || (s.created < c.rolloutAfter && !s.endedBy(w.now))
+	})
 	switch {
 	case !slices.Equal(c.seen, c.asked):
 		c.seen = c.asked
 	case len(c.machines) > controlPlaneReplicas:
 		c.machines = slices.Delete(slices.Clone(c.machines), max(outdated, 0), max(outdated, 0)+1)
 	case len(c.machines) > 0 && (outdated >= 0 || len(c.machines) < controlPlaneReplicas):
-		c.machines = append(slices.Clip(c.machines), c.seen)
+		c.machines = append(slices.Clip(c.machines), w.newAPIServer())
 	default:
 		return false
 	}
@@ -83,7 +113,7 @@ func (w *world) revertEndpoints() string {
 	}
 	list := placeholder
 	if machines := w.api.controlPlane.machines; len(machines) > 0 && w.dice.oneIn(2) {
-		list = machines[0]
+		list = machines[0].list
 	}
 	r.reverted = true
 	for i := range 1 + w.dice.below(5) {

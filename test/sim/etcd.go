@@ -44,6 +44,12 @@ type etcd struct {
 	minor     int
 	raiseAt   time.Duration
 	alarms    []plan.Alarm
+	// live is the size of the keys and of their history since compacted.
+	live, compacted int64
+	// restored clusters began on the data of another, and superseded ones have given way to such.
+	restored, superseded bool
+	// copiedDamage is true once a joiner has got a damaged database.
+	copiedDamage bool
 }
 
 // member is an entry of the membership and, once it has started, the data directory that goes with it.
@@ -55,6 +61,7 @@ type member struct {
 	minor   int
 	log     uint64
 	removed bool
+	database
 }
 
 func majority(voters int) int { return voters/2 + 1 }
@@ -85,7 +92,7 @@ func (e *etcd) commits() bool { return e.leader != nil && e.voters(e.keepsUp) >=
 // works is true for a voter that can serve a linearizable read, and for a learner that follows the leader.
 func (m *member) works() bool {
 	e := m.cluster
-	return e.follows(m) && m.host.process == serving && (m.Learner || (m.log >= e.committed && e.commits()))
+	return e.follows(m) && m.host.process == serving && !m.host.defragmenting && (m.Learner || (m.log >= e.committed && e.commits()))
 }
 
 func (e *etcd) step() {
@@ -114,9 +121,13 @@ func (e *etcd) step() {
 func (e *etcd) replicate() {
 	e.committed = e.leader.log
 	for _, m := range e.members {
-		switch {
-		case !e.follows(m):
+		if !e.follows(m) {
 			continue
+		}
+		if m.log == 0 {
+			m.database, e.copiedDamage = e.leader.database, e.copiedDamage || e.leader.damage != 0
+		}
+		switch {
 		case e.keepsUp(m):
 			m.log = e.committed
 		case m.log == 0:
@@ -155,6 +166,9 @@ func (e *etcd) put(via *member) error {
 		return errAlarm
 	}
 	e.commit()
+	for _, m := range e.members {
+		m.inUse = min(m.inUse, e.live)
+	}
 	return nil
 }
 

@@ -15,9 +15,22 @@ type fault struct {
 	strike func(*world) string
 	// apart faults come only between passes: etcd has no compare-and-swap with which to notice them in one.
 	apart bool
+	// sequels name the faults that matter most just after it, and would seldom come then by chance.
+	sequels []string
 }
 
 var missingTemplate = plan.Notice{Reason: "TemplateMissing", Message: "The infrastructure template is missing."}
+
+var (
+	amidRestore = []string{
+		"a host that is declared off returns", "a restore is deleted", "a restore is asked for", "a restore is applied again", "the manager will crash",
+		"a reply will be lost", "a host dies", "a host reboots", "the manager is partitioned", "a Machine is deleted", "a Machine is forced away",
+	}
+	amidRestart = []string{
+		"the manager will crash", "a reply will be lost", "a host dies", "a host reboots", "hosts are partitioned", "the arguments change", "the version changes",
+	}
+	afterCorruption = []string{"the template changes", "replicas change", "a Machine is deleted", "a host dies"}
+)
 
 var faults = []fault{
 	{name: "a host dies", weight: 8, strike: forGood((*world).kill)},
@@ -39,12 +52,17 @@ var faults = []fault{
 	{name: "replicas change", weight: 5, strike: (*world).scale},
 	{name: "maxSurge changes", weight: 2, strike: (*world).resurge},
 	{name: "the template changes", weight: 6, strike: func(w *world) string {
-		w.revise((w.template+1+w.dice.below(2))%3, w.api.cluster.spec.Version)
+		w.revise((w.api.cluster.template+1+w.dice.below(2))%3, w.api.cluster.spec.Version)
 		return w.api.cluster.spec.Revision
 	}},
-	{name: "the version changes", weight: 3, strike: func(w *world) string {
-		w.revise(w.template, oneOf(&w.dice, versions...))
+	{name: "the version changes", weight: 4, sequels: amidRestart, strike: func(w *world) string {
+		w.revise(w.api.cluster.template, oneOf(&w.dice, versions...))
 		return w.api.cluster.spec.Version
+	}},
+	{name: "the arguments change", weight: 6, strike: (*world).changeArgs, sequels: amidRestart},
+	{name: "the strategy changes", weight: 1, strike: func(w *world) string {
+		w.api.cluster.edit().inPlace = !w.api.cluster.inPlace
+		return "to InPlace: " + strconv.FormatBool(w.api.cluster.inPlace)
 	}},
 	{name: "the failure domains change", weight: 1, strike: func(w *world) string {
 		w.api.cluster.edit().spec.FailureDomains = domainSets[w.dice.below(len(domainSets))]
@@ -76,6 +94,24 @@ var faults = []fault{
 	{name: "a person adds a voter", weight: 1, apart: true, strike: func(w *world) string { return w.addByHand(plan.Member{}) }},
 	{name: "the leader changes", weight: 2, apart: true, strike: (*world).changeLeader},
 	{name: "an alarm is raised", weight: 1, strike: (*world).raiseAlarm},
+	{name: "a member is corrupted", weight: 2, apart: true, strike: (*world).corruptSomebody, sequels: afterCorruption},
+	{name: "the databases fragment", weight: 2, strike: (*world).fragment},
+	{name: "the quota is reached", weight: 1, apart: true, strike: (*world).fill},
+
+	{name: "a snapshot is taken", weight: 2, strike: func(w *world) string { return w.takeSnapshot(oneOf(&w.dice, intact, intact, truncated, unopenable)) }},
+	{name: "the storage is down", weight: 1, strike: func(w *world) string {
+		w.storage.down = true
+		return w.until("the storage's outage", func() { w.storage.down = false })
+	}},
+	{name: "a restore is asked for", weight: 2, strike: (*world).askForRestore, sequels: amidRestore},
+	{name: "a disaster is met with a restore", weight: 2, strike: (*world).sufferDisaster, sequels: amidRestore},
+	{name: "a restore is applied again", weight: 2, strike: (*world).reapplyRestore},
+	{name: "a restore is deleted", weight: 1, strike: (*world).deleteRestore, sequels: amidRestore},
+	{name: "a host that is declared off returns", weight: 1, strike: (*world).declareOffForAWhile},
+
+	{name: "the CA is to be rotated", weight: 3, strike: (*world).askForRotation, sequels: amidRestart},
+	{name: "the manager is off for months", weight: 2, apart: true, strike: (*world).switchManagerOff},
+	{name: "the manager is upgraded", weight: 1, apart: true, strike: (*world).upgradeManager},
 
 	{name: "the hand-over stalls", weight: 3, strike: func(w *world) string {
 		w.handoverStalled = true

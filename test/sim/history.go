@@ -38,15 +38,24 @@ func draw(seed uint64) history {
 		replicas: oneOf(&d, 1, 1, 3, 3, 3, 3, 3, 5), version: oneOf(&d, versions[:len(versions)-1]...),
 		handover: oneOf(&d, plan.Manual, plan.Manual, plan.Automatic, plan.Automatic, plan.None), domains: domainSets[d.below(len(domainSets))],
 		fresh: d.oneIn(5), smallPool: d.oneIn(3), repairOff: d.oneIn(30),
+		inPlace: d.oneIn(2), backup: d.oneIn(3), selfHosted: d.oneIn(8), neverDefragment: d.oneIn(10),
 	}}
+	h.setup.initial = h.setup.fresh && d.oneIn(3)
 	h.setup.maxSurge = drawSurge(&d, h.setup.replicas)
 
 	// A history favours a few kinds of fault, so that rare ones also come in pairs and threes.
 	favoured := []*fault{oneOf(&d, lots...), oneOf(&d, lots...), oneOf(&d, lots...)}
+	var sequels []string
 	for range 3 + d.below(14) {
 		e := event{passes: d.below(oneOf(&d, 2, 8, 16, 32)), fault: oneOf(&d, lots...), seed: d.Uint64()}
 		if d.oneIn(3) {
 			e.fault = oneOf(&d, favoured...)
+		}
+		if len(sequels) > 0 && !d.oneIn(3) {
+			name := oneOf(&d, sequels...)
+			e.passes, e.fault = d.below(12), find(lots, func(f *fault) bool { return f.name == name })
+		} else {
+			sequels = e.fault.sequels
 		}
 		if !e.fault.apart && d.oneIn(3) {
 			e.at = oneOf(&d, amidProbes, beforeLiveRead, beforeAction)
@@ -91,6 +100,7 @@ func (w *world) suffer(e event) {
 	w.dice.Seed(e.seed, 1)
 	if hit := e.fault.strike(w); hit != "" {
 		w.seen[e.fault.name]++
+		w.oracle.harmful = ""
 		w.say("FAULT", e.fault.name+":", hit, momentNames[e.at])
 		w.react()
 	}
@@ -129,6 +139,10 @@ func (h history) simpler() []history {
 	offer(func(s *history) { s.setup.fresh = false })
 	offer(func(s *history) { s.setup.smallPool = false })
 	offer(func(s *history) { s.setup.repairOff = false })
+	offer(func(s *history) { s.setup.inPlace = false })
+	offer(func(s *history) { s.setup.backup = false })
+	offer(func(s *history) { s.setup.initial = false })
+	offer(func(s *history) { s.setup.selfHosted = false })
 	offer(func(s *history) { s.setup.domains = nil })
 	offer(func(s *history) { s.setup.replicas = min(s.setup.replicas, 3) })
 	for i := range h.events {

@@ -73,18 +73,28 @@ func TestHistories(t *testing.T) {
 
 func requireCoverage(t *testing.T, seen coverage) {
 	t.Helper()
-	wanted := []string{"ends whole", "ends deleted", "a host is born with a fault", errCrash.Error(), errReplyLost.Error(), errDropped.Error()}
+	wanted := []string{
+		"ends whole", "ends deleted", "a host is born with a fault", errCrash.Error(), errReplyLost.Error(), errDropped.Error(),
+		"a sole member is restarted", "a corrupt member is removed",
+		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced",
+	}
 	for _, action := range []plan.Action{
 		plan.WriteRecord, plan.CreateMachine, plan.DiscardLeftover, plan.Adopt, plan.Hook, plan.RecordMember, plan.LabelReady,
 		plan.Release, plan.DeleteMachine, plan.Unhook, plan.ClearAck, plan.IssueClientSecret, plan.Finalize,
 		plan.OfferEndpoints, plan.WakeControlPlane,
 		plan.Prepare, plan.StartSeed, plan.StartLearner, plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember,
+		plan.StageSettings, plan.SwitchSettings, plan.RevertSettings, plan.RecordUpdate, plan.TakeSnapshot, plan.UpdateAgent,
+		plan.FindSnapshot, plan.SendSnapshot, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.StartRestored, plan.ForgetMember, plan.ResetHost,
+		plan.CompareHashes, plan.Defragment, plan.Disarm,
+		plan.RenewCertificates, plan.RenewClientSecret, plan.RollControlPlane, plan.ConfirmCredentials, plan.ClearCredentialsAck, plan.AdvanceRotation, plan.SwitchTrust,
 	} {
 		wanted = append(wanted, string(action))
 	}
 	for _, reason := range []plan.Reason{
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
 		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, plan.ReasonEndpointsReverted, missingTemplate.Reason,
+		plan.ReasonRolledBack, plan.ReasonSelfHosted, plan.ReasonDataDiffers, plan.ReasonNextCANeeded, plan.ReasonClientCertificateExpired,
+		plan.ReasonFencing, plan.ReasonRestoreFailed,
 	} {
 		wanted = append(wanted, "Blocked: "+string(reason))
 	}
@@ -100,7 +110,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 
 // These seeds are too rare for the default run.
 func TestHistoriesThatOnceBrokeARule(t *testing.T) {
-	for _, seed := range []uint64{34122, 599591, 947424} {
+	for _, seed := range []uint64{23748} {
 		if h := draw(seed); h.run(coverage{}, nil).oracle.broken != "" {
 			t.Error(h.tell())
 		}

@@ -72,6 +72,9 @@ const (
 	crashing
 	// calling is a joiner that waits for an answer from a listed peer.
 	calling
+	// launching has been restarted, and is up at the host's readyAt. deaf runs, but never serves.
+	launching
+	deaf
 	// leaderless has seen no leader since it started, and serves nothing on its client port.
 	leaderless
 	serving
@@ -91,7 +94,13 @@ type host struct {
 	// slow hosts take no new entries.
 	slow bool
 	// lost hosts know that their data or their address is gone.
-	lost bool
+	lost, moved bool
+	// defragmenting members follow the leader, but answer no client. Those whose certificates have expired reach nobody.
+	defragmenting, expired bool
+	// declaredOff hosts were named as powered off. If one serves again, that is the person's doing.
+	declaredOff bool
+	// joinedIn is the pass in which a person started its member.
+	joinedIn int
 	// linkedAt is when its peer connections were made; missedAt is when its peers notice that it is silent.
 	linkedAt, missedAt time.Duration
 
@@ -101,13 +110,19 @@ type host struct {
 	process process
 	peers   []plan.Member
 	member  *member
+
+	updates
+	recovery
+	credential
 }
 
 func (h *host) up() bool { return h != nil && h.power == on && h.process >= leaderless }
 
 func (h *host) reachable() bool { return h != nil && h.power == on && !h.hidden }
 
-func linked(a, b *host) bool { return a.up() && b.up() && a.cutOff == b.cutOff }
+func linked(a, b *host) bool {
+	return a.up() && b.up() && a.cutOff == b.cutOff && (a == b || (!a.expired && !b.expired))
+}
 
 func minorOf(version string) int { return int(version[2] - '0') }
 
@@ -123,6 +138,9 @@ func (f *fleet) at(url string) *host {
 }
 
 func (f *fleet) step() {
+	for _, h := range f.hosts {
+		h.expired = h.endedBy(f.now)
+	}
 	for _, e := range f.clusters {
 		e.step()
 	}
@@ -133,8 +151,10 @@ func (f *fleet) step() {
 		}
 		switch {
 		case h.power != on:
-		case h.agent == installing && h.flaw != cannotInstall && f.now >= h.readyAt:
+		case h.agent == installing && h.installs() && f.now >= h.readyAt:
 			h.agent = installed
+		case h.process == launching && f.now >= h.readyAt:
+			f.restart(h)
 		case h.process == crashing || h.process == calling:
 			f.join(h)
 		case h.up() && h.member.removed && slices.ContainsFunc(h.member.cluster.members, func(m *member) bool { return linked(h, m.host) }):
@@ -143,28 +163,43 @@ func (f *fleet) step() {
 	}
 }
 
+func (h *host) installs() bool { return h.flaw != cannotInstall && h.args != missingArgs }
+
+func (h *host) starts() bool { return h.flaw != cannotStart && !faulty(h.args) }
+
 func (f *fleet) restart(h *host) {
+	h.process, h.defragmenting = stopped, false
 	switch {
-	case h.agent != told || h.lost:
+	case h.agent != told || h.lost || h.fenced():
+	case h.member != nil && (h.args == fatalArgs || minorOf(h.version) < h.member.cluster.minor):
+	case h.member != nil && h.args == deafArgs:
+		h.process = deaf
 	case h.member != nil:
-		h.process, h.linkedAt = leaderless, f.now
+		h.process, h.linkedAt, h.member.minor = leaderless, f.now, minorOf(h.version)
 	case h.peers != nil:
 		h.process = crashing
 	}
 }
 
-// seed forms a cluster of one. The log starts long, so that a tenth of it is more than a few entries.
 func (f *fleet) seed(h *host) {
-	h.agent = told
-	if h.flaw == cannotStart {
-		return
+	if e := f.found(h); e != nil {
+		f.restart(h)
+		e.step()
 	}
-	e := &etcd{clock: &f.clock, id: f.newID(), minor: minorOf(h.version)}
+}
+
+// found writes the data of a cluster of one. The log starts long, so that a tenth of it is more than a few entries.
+func (f *fleet) found(h *host) *etcd {
+	h.agent = told
+	if !h.starts() {
+		return nil
+	}
+	e := &etcd{clock: &f.clock, id: f.newID(), minor: minorOf(h.version), live: usualSize}
 	h.member = &member{Member: plan.Member{ID: f.newID(), PeerURL: h.address.peer}, cluster: e, host: h, minor: e.minor, log: 1000}
+	h.member.size, h.member.inUse = e.live, e.live
 	e.members = []*member{h.member}
 	f.clusters = append(f.clusters, e)
-	f.restart(h)
-	e.step()
+	return e
 }
 
 // start gives a host its --initial-cluster, which means nothing once there is data.
@@ -186,7 +221,7 @@ func (f *fleet) join(h *host) {
 		}
 		hung = hung || (p != nil && p.power == frozen)
 	}
-	if e == nil || h.flaw == cannotStart || minorOf(h.version) < e.minor ||
+	if e == nil || !h.starts() || minorOf(h.version) < e.minor ||
 		!slices.EqualFunc(h.peers, e.members, func(p plan.Member, m *member) bool { return p.PeerURL == m.PeerURL }) {
 		return
 	}
@@ -244,11 +279,13 @@ func (f *fleet) destroy(h *host) {
 	f.hosts = slices.DeleteFunc(f.hosts, func(o *host) bool { return o == h })
 }
 
+var storageVersions = [...]string{5: "3.5.0", 6: "3.6.0", 7: "3.7.0", 8: "3.8.0"}
+
 // probe is what the manager gets from a client URL.
 func (f *fleet) probe(url string) plan.Probe {
 	h := f.at(url)
 	switch {
-	case !h.reachable() || h.process == calling || h.process == leaderless:
+	case !h.reachable() || h.expired || h.defragmenting || h.process == calling || h.process == deaf || h.process == leaderless:
 		return plan.Probe{}
 	case h.process != serving:
 		return plan.Probe{Answer: plan.Refused, Detail: "connection refused"}
@@ -257,6 +294,10 @@ func (f *fleet) probe(url string) plan.Probe {
 	p := plan.Probe{
 		Answer: plan.Answered, ClusterID: e.id, MemberID: m.ID, Version: h.version,
 		Committed: m.log, Applied: m.log, Alarms: e.alarms,
+		Revision: int64(m.log), Size: m.size, InUse: m.inUse, Quota: quota,
+	}
+	if m.minor > 5 {
+		p.StorageVersion = storageVersions[e.minor]
 	}
 	// A learner never campaigns, so it goes on naming a leader that it has lost.
 	if e.follows(m) || (m.Learner && e.leader != nil) {
@@ -268,18 +309,40 @@ func (f *fleet) probe(url string) plan.Probe {
 	return p
 }
 
-// ask is what the manager gets from an agent port, given the key that it has pinned, if any.
-func (h *host) ask(pin plan.ID) plan.Host {
+// askAgent is what the manager gets from an agent port, given the key that it has pinned, if any.
+func (m *manager) askAgent(h *host, pin plan.ID) plan.Host {
 	switch {
-	case !h.reachable():
+	case !h.reachable() || m.now < h.backAt:
 		return plan.Host{}
 	case pin != 0 && pin != h.key:
 		return plan.Host{Stage: plan.HostStranger, Detail: "another key answers"}
-	case h.lost:
-		return plan.Host{Stage: plan.HostLost, Detail: "the data or the address is gone"}
-	case pin == 0 || h.agent < installing:
+	case h.moved:
+		return plan.Host{Stage: plan.HostLost, Detail: "the address has changed"}
+	case pin == 0:
 		return plan.Host{Stage: plan.HostFresh}
-	case h.agent == installing && h.flaw == cannotInstall:
+	}
+	a := h.stage()
+	a.Agent, a.Outdated = true, h.program != m.release && h.rejected != m.release
+	a.Expiry, a.Issuer, a.Trust = instant(h.expiry), h.issuer.String(), h.trust.String()
+	a.Staged, a.Reverted, a.Restored, a.Fence = h.staging(m.now), h.reverted, h.prepared.job(m.now), h.viewFence(m.now)
+	if h.agent >= installed {
+		a.Settings = h.settings()
+	}
+	if a.Restored.Done {
+		m.oracle.about(pin).preparedFor = h.prepared.token
+	}
+	return a
+}
+
+func (h *host) stage() plan.Host {
+	switch {
+	case h.fenced():
+		return plan.Host{Stage: plan.HostStopped, Detail: "etcd is fenced"}
+	case h.lost:
+		return plan.Host{Stage: plan.HostLost, Detail: "the data is gone"}
+	case h.agent < installing:
+		return plan.Host{Stage: plan.HostFresh}
+	case h.agent == installing && !h.installs():
 		return plan.Host{Stage: plan.HostInstallFailed, Detail: "GET etcd.tar.gz: 404"}
 	case h.agent == installing:
 		return plan.Host{Stage: plan.HostInstalling}

@@ -26,11 +26,20 @@ type manager struct {
 	lag      lag
 	setbacks map[plan.Attempt]plan.Setback
 	expiry   map[plan.Attempt]time.Duration
+	// idled is true after a pass that did not act. Setbacks lapse only then.
+	idled bool
+
+	hosting    plan.Hosting
+	comparison plan.Comparison
+	transfer   transfer
+	// busyFor is how long the last action has kept the manager.
+	busyFor time.Duration
 
 	// What this pass has observed.
 	probes     map[string]plan.Probe
 	agents     map[string]plan.Host
 	leaderSees map[plan.ID]bool
+	compacted  int64
 	viewed     []plan.Machine
 
 	// ambush strikes once, at its moment.
@@ -50,12 +59,16 @@ type manager struct {
 func newManager(w *world) manager {
 	return manager{
 		world: w, setbacks: map[plan.Attempt]plan.Setback{}, expiry: map[plan.Attempt]time.Duration{},
-		probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
+		comparison: plan.Comparison{At: epoch}, probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
 	}
 }
 
 // pass is one reconciliation. It returns the step that it ended on.
 func (m *manager) pass() plan.Step {
+	m.tampered = false
+	if m.idled {
+		maps.DeleteFunc(m.setbacks, func(a plan.Attempt, _ plan.Setback) bool { return m.now >= m.expiry[a] })
+	}
 	m.oracle.beginPass()
 	known := m.lag.over(m.api)
 	if m.ambush != nil {
@@ -80,9 +93,8 @@ func (m *manager) pass() plan.Step {
 			m.crash()
 			return step
 		}
-	} else {
-		maps.DeleteFunc(m.setbacks, func(a plan.Attempt, _ plan.Setback) bool { return m.now >= m.expiry[a] })
 	}
+	m.idled = !step.Acts()
 
 	// A pass that acts is followed by another at once, so it may leave status to that one.
 	if m.mute > 0 {
@@ -102,12 +114,15 @@ func (m *manager) reach(at moment) {
 
 func (m *manager) crash() {
 	clear(m.setbacks)
-	m.lag = lag{}
+	m.lag, m.hosting, m.transfer = lag{}, plan.HostingUnknown, transfer{}
+	m.comparison = plan.Comparison{At: m.time()}
 }
 
 func (m *manager) observe(known *objects) {
 	clear(m.probes)
 	clear(m.agents)
+	m.collectTransfer()
+	m.compacted = 0
 	var listed []plan.Member
 	probe := func(url string) {
 		if _, done := m.probes[url]; done || url == "" {
@@ -119,12 +134,20 @@ func (m *manager) observe(known *objects) {
 		if p.Answer == plan.Serving {
 			listed = p.Members
 		}
+		if p.Answer == plan.Serving && p.ClusterID == known.record.ClusterID {
+			if m.hosting = plan.HostedElsewhere; m.selfHosted {
+				m.hosting = plan.SelfHosted
+			}
+			if len(p.Alarms) > 0 {
+				m.compacted = m.at(url).member.cluster.compacted
+			}
+		}
 	}
 	for i, machine := range known.machines {
 		if i == len(known.machines)/2 {
 			m.reach(amidProbes)
 		}
-		m.agents[machine.Name] = m.hostOf(machine).ask(machine.pin)
+		m.agents[machine.Name] = m.askAgent(m.hostOf(machine), machine.pin)
 		probe(machine.ClientURL)
 	}
 	for _, url := range known.record.Endpoints {
@@ -162,7 +185,7 @@ func (m *manager) chase(listed []plan.Member) bool {
 
 // hostOf is whoever answers for a Machine: once its address is recorded, that may be another host.
 func (m *manager) hostOf(machine *machine) *host {
-	if own := machine.config.host; machine.ClientURL == "" || (own.lost && own.power == on) {
+	if own := machine.config.host; machine.ClientURL == "" || (own.moved && own.power == on) {
 		return own
 	}
 	return m.at(machine.ClientURL)
@@ -191,6 +214,8 @@ func (m *manager) view(known *objects) plan.View {
 		Record: known.record.Record, ClientSecret: known.secret,
 		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
 		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Setbacks: m.setbacks,
+		Hosting: m.hosting, Comparison: m.comparison, Compacted: m.compacted,
+		Credentials: m.viewCredentials(known), Safeguard: known.viewSafeguard(), Recovery: m.viewRecovery(known),
 	}
 	if cluster.spec.Handover == plan.Automatic {
 		v.ControlPlane = known.controlPlane.view()
@@ -199,8 +224,14 @@ func (m *manager) view(known *objects) plan.View {
 	for _, machine := range known.machines {
 		seen := machine.Machine
 		seen.UpToDate, seen.UnhealthySince, seen.Host = known.upToDate(machine), known.timers.machines[seen.Name], m.agents[seen.Name]
-		if seen.MemberID != 0 || seen.Host.Stage == plan.HostInstalled || seen.Host.Stage == plan.HostRunning {
-			seen.Version = machine.config.version
+		seen.InPlace = known.updatable(machine)
+		// Status keeps what the agent last said.
+		h := machine.config.host
+		if seen.Host.Settings != "" || seen.MemberID != 0 {
+			seen.Version = h.version
+		}
+		if !seen.Host.Agent && seen.MemberID != 0 && h.endedBy(m.now+renewBefore/2) {
+			seen.UpToDate, seen.InPlace = false, false
 		}
 		m.viewed = append(m.viewed, seen)
 	}
@@ -215,7 +246,8 @@ func (m *manager) view(known *objects) plan.View {
 
 // report writes the timers blindly, even from a stale view, but the endpoints only by compare-and-swap.
 func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Report) {
-	next := timersOf(r)
+	m.reportRestores(&record.Record)
+	next := timersOf(r, m.api.timers)
 	if !maps.Equal(next.machines, m.api.timers.machines) || !maps.Equal(next.strays, m.api.timers.strays) {
 		m.api.timers = next
 		m.writes++
@@ -233,7 +265,8 @@ func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Re
 	}
 }
 
-func timersOf(r plan.Report) timers {
+// timersOf goes on naming the last strays, without their timers, while there is no quorum to list them.
+func timersOf(r plan.Report, last timers) timers {
 	var t timers
 	for _, m := range r.Members {
 		if !m.UnhealthySince.IsZero() {
@@ -243,12 +276,15 @@ func timersOf(r plan.Report) timers {
 			t.machines[m.Name] = m.UnhealthySince
 		}
 	}
+	if len(r.Strays)+len(last.strays) > 0 {
+		t.strays = map[plan.ID]time.Time{}
+	}
 	for _, m := range r.Strays {
-		if !m.UnhealthySince.IsZero() {
-			if t.strays == nil {
-				t.strays = map[plan.ID]time.Time{}
-			}
-			t.strays[m.Member.ID] = m.UnhealthySince
+		t.strays[m.Member.ID] = m.UnhealthySince
+	}
+	for id := range last.strays {
+		if !r.Quorum {
+			t.strays[id] = time.Time{}
 		}
 	}
 	return t

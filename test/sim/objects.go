@@ -12,6 +12,11 @@ type objects struct {
 	cluster clusterObject
 	record  recordObject
 	secret  bool
+	ca      authority
+	client  clientSecrets
+	// requests are replaced and never changed.
+	requests  []plan.Request
+	safeguard plan.Safeguard
 	// controlPlane is used by the Automatic hand-over alone.
 	controlPlane controlPlaneObject
 	// machines are sorted oldest first.
@@ -23,11 +28,16 @@ type objects struct {
 type clusterObject struct {
 	resourceVersion int
 	spec            plan.Spec
-	paused          string
-	teardown        plan.Teardown
-	finalizing      bool
-	gone            bool
-	ack             plan.Ack
+	template        int
+	// inPlace, backup and initial are the strategy InPlace, a storage, and an initial snapshot.
+	inPlace, backup, initial bool
+	// loaded is the credentials-loaded annotation.
+	loaded     bool
+	paused     string
+	teardown   plan.Teardown
+	finalizing bool
+	gone       bool
+	ack        plan.Ack
 	// announced and handoverPending are in status.
 	announced       []string
 	handoverPending bool
@@ -46,7 +56,8 @@ type timers struct {
 
 // config is an EtcdadmConfig with its InfraMachine.
 type config struct {
-	name, revision, version string
+	name, revision, settings string
+	template                 int
 	// host is nil until the config has had a Machine.
 	host *host
 }
@@ -75,8 +86,17 @@ func (o *objects) machineOf(m *member) *machine {
 }
 
 func (o *objects) upToDate(m *machine) bool {
-	spec := &o.cluster.spec
-	return m.config.revision == spec.Revision && (len(spec.FailureDomains) == 0 || slices.Contains(spec.FailureDomains, m.FailureDomain))
+	return m.config.revision == o.cluster.spec.Revision && o.placed(m)
+}
+
+func (o *objects) placed(m *machine) bool {
+	domains := o.cluster.spec.FailureDomains
+	return len(domains) == 0 || slices.Contains(domains, m.FailureDomain)
+}
+
+// updatable is true if the Machine is out of date in nothing but what its host is to change in place.
+func (o *objects) updatable(m *machine) bool {
+	return o.cluster.inPlace && m.config.template == o.cluster.template && o.placed(m) && !o.upToDate(m)
 }
 
 func (o *objects) dropMachine(name string) {
@@ -136,10 +156,10 @@ func (l lag) over(live *objects) *objects {
 	}
 	o := *live
 	if l.kinds&lagCluster != 0 {
-		o.cluster, o.controlPlane = l.at.cluster, l.at.controlPlane
+		o.cluster, o.controlPlane, o.requests = l.at.cluster, l.at.controlPlane, l.at.requests
 	}
 	if l.kinds&lagRecord != 0 {
-		o.record, o.secret = l.at.record, l.at.secret
+		o.record, o.secret, o.ca, o.client = l.at.record, l.at.secret, l.at.ca, l.at.client
 	}
 	if l.kinds&lagMachines != 0 {
 		o.machines = l.at.machines

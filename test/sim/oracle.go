@@ -44,13 +44,22 @@ type oracle struct {
 	committed uint64
 	hadQuorum bool
 
+	upkeepFacts
+	restoreFacts
+
 	broken rule
 	detail string
 }
 
-// facts are what has been true of one member. answered and failed are the last pass in which it did so.
+// facts are what has been true of one member. answered, served and failed are the last pass in which it did so.
 type facts struct {
-	answered, failed int
+	answered, served, failed int
+	comparedAt               time.Duration
+	// restarting is true from a restart by the manager until it works.
+	restarting  bool
+	restartedAt time.Duration
+	// preparedFor is kept for an agent's key: the token of the data that it last showed as ready.
+	preparedFor string
 	// suspect is true from a failure at since until status has recorded a recovery.
 	suspect bool
 	since   time.Duration
@@ -92,10 +101,11 @@ func (o *oracle) watch() {
 	o.hadQuorum = o.hadQuorum || (o.kept != nil && o.kept.commits())
 	for _, e := range o.w.clusters {
 		for _, m := range e.members {
-			if m.works() {
+			f := o.about(m.ID)
+			if m.works() || (e.follows(m) && m.host.defragmenting) {
+				f.restarting = false
 				continue
 			}
-			f := o.about(m.ID)
 			if f.failed = o.pass; !f.suspect {
 				f.suspect, f.since = true, o.w.now
 			}
@@ -106,6 +116,9 @@ func (o *oracle) watch() {
 func (o *oracle) probed(p plan.Probe) {
 	if p.Answer >= plan.Answered {
 		o.about(p.MemberID).answered = o.pass
+	}
+	if p.Answer == plan.Serving {
+		o.about(p.MemberID).served = o.pass
 	}
 }
 
@@ -119,15 +132,24 @@ func (o *oracle) reported() {
 }
 
 func (o *oracle) acknowledged(e *etcd) {
+	if e.superseded {
+		if slices.ContainsFunc(e.members, func(m *member) bool { return m.host != nil && m.host.declaredOff }) {
+			return
+		}
+		o.fail(oneCluster, "a client writes to a cluster that a restore has replaced")
+	}
 	if o.ackedBy != nil && o.ackedBy != e {
 		o.fail(noLostWrite, fmt.Sprintf("clients wrote to cluster %s, and now to cluster %s", o.ackedBy.id, e.id))
 	}
-	o.ackedBy, o.acked = e, e.committed
+	o.ackedBy, o.acked, o.highest = e, e.committed, e.committed
 }
 
-// overdue is a member that is down now, and was first down a whole timeout ago.
+// overdue is a member that is down now, and was first down a whole timeout ago. One that we restarted has time to return.
 func (o *oracle) overdue(known *objects, m *member) bool {
 	f, timeout := o.about(m.ID), known.cluster.spec.UnhealthyTimeout
+	if f.restarting && o.w.now-f.restartedAt < restartTime && known.machineOf(m) != nil {
+		return false
+	}
 	return f.failed == o.pass && timeout > 0 && o.w.now-f.since >= timeout
 }
 
@@ -137,7 +159,7 @@ func (o *oracle) votes(h *host) bool {
 }
 
 func (o *oracle) destroying(h *host) {
-	if o.w.api.cluster.teardown == plan.Destroy || !o.votes(h) {
+	if o.w.api.cluster.teardown == plan.Destroy || !o.votes(h) || o.stopping || h.declaredOff {
 		return
 	}
 	if o.acked > 0 && !slices.ContainsFunc(o.kept.members, func(m *member) bool { return m != h.member && m.host != nil && m.log >= o.acked }) {
@@ -158,11 +180,17 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 	subject := known.machine(step.Machine)
 	switch step.Action {
 	case plan.StartSeed:
-		o.seeding(known, subject)
+		if o.seeding(known, subject); cluster.initial {
+			o.fail(initialiseOnce, subject.Name+" starts an empty cluster in place of the initial snapshot")
+		}
 	case plan.CreateMachine:
 		o.creating(known, step)
 	case plan.Release, plan.DeleteMachine:
-		if cluster.teardown == plan.NoTeardown {
+		switch {
+		case cluster.teardown != plan.NoTeardown:
+		case underRestore(known):
+			o.retiringInARestore(known, subject)
+		default:
 			o.retiring(known, subject)
 		}
 	case plan.AddLearner, plan.IssueClientSecret:
@@ -187,8 +215,13 @@ func (o *oracle) seeding(known *objects, seed *machine) {
 func (o *oracle) sound(known *objects) int {
 	return count(known.machines, func(m *machine) bool {
 		h := m.config.host
-		return !m.Deleting && m.Ownership != plan.Released && known.upToDate(m) && o.votes(h) && !o.overdue(known, h.member)
+		return !m.Deleting && m.Ownership != plan.Released && o.fits(known, m) && o.votes(h) && !o.overdue(known, h.member)
 	})
+}
+
+// fits is a Machine that the spec gives no cause to replace, and whose certificates give none.
+func (o *oracle) fits(known *objects, m *machine) bool {
+	return (known.upToDate(m) || (known.updatable(m) && m.Ready)) && !m.config.host.endedBy(o.w.now+renewBefore/2)
 }
 
 func (o *oracle) creating(known *objects, step plan.Step) {
@@ -196,6 +229,13 @@ func (o *oracle) creating(known *objects, step plan.Step) {
 	switch {
 	case count(known.machines, func(m *machine) bool { return !m.Deleting }) >= spec.Replicas+spec.MaxSurge:
 		o.fail(machineCap, "a Machine is made at the cap")
+	case underRestore(known):
+		if slices.ContainsFunc(known.machines, func(m *machine) bool {
+			h := m.config.host
+			return !m.Deleting && o.w.manager.agents[m.Name].Settings != "" && minorOf(h.version) >= minorOf(known.record.Restore.Source.Version)
+		}) {
+			o.fail(reuseHosts, "a Machine is made to restore on, although a host would do")
+		}
 	case failure.Count > 0 && failure.Revision == spec.Revision && o.w.time().Sub(failure.At) < time.Duration(min(failure.Count, 10))*time.Second:
 		o.fail(machineCap, "a Machine is made straight after a failed join")
 	case known.record.ClusterID != 0 && !o.hadQuorum:
@@ -219,19 +259,23 @@ func (o *oracle) retiring(known *objects, m *machine) {
 		o.fail(needEvidence, m.Name+" is retired while it is suspended")
 	case known.record.ClusterID != 0 && !o.hadQuorum:
 		o.fail(needEvidence, m.Name+" is retired without quorum")
-	case m.Ready && o.votes(h) && known.upToDate(m) && !m.Remediate && !m.DeleteFirst && !o.overdue(known, h.member) && peers <= known.cluster.spec.Replicas:
+	case o.couldRejoin(known, m):
+		o.fail(reuseHosts, m.Name+" is deleted although it could join the restored cluster")
+	case m.Ready && o.votes(h) && o.fits(known, m) && !m.Remediate && !m.DeleteFirst && !o.overdue(known, h.member) && peers <= known.cluster.spec.Replicas:
 		o.fail(needEvidence, m.Name+" is retired although it is sound and needed")
 	}
 }
 
 func (o *oracle) recording(known *objects, next plan.Record) {
 	last := known.record.Record
-	if last.ClusterID != 0 && next.ClusterID != last.ClusterID {
-		o.fail(initialiseOnce, "the recorded cluster ID changes")
+	if next.ClusterID != last.ClusterID {
+		e := find(o.w.clusters, func(e *etcd) bool { return e.id == next.ClusterID })
+		if last.ClusterID != 0 && (e != o.kept || !o.stopping) {
+			o.fail(initialiseOnce, "the recorded cluster ID changes")
+		}
+		o.kept = e
 	}
-	if next.ClusterID != 0 {
-		o.kept = find(o.w.clusters, func(e *etcd) bool { return e.id == next.ClusterID })
-	}
+	o.recordingRestore(known, next.Restore)
 	if o.ackedBy != nil && o.kept != o.ackedBy {
 		o.fail(noLostWrite, "the cluster that holds the writes is not the recorded one")
 	}
@@ -265,7 +309,7 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 		o.fail(noLostWrite, "a cluster other than the recorded one is changed")
 	}
 	subject := e.member(step.Member)
-	if subject == nil && step.Action != plan.AddLearner {
+	if subject == nil && step.Action != plan.AddLearner && step.Action != plan.Disarm {
 		return
 	}
 	var voters, answered int
@@ -286,6 +330,9 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 		if slices.ContainsFunc(e.members, func(m *member) bool { return m.Learner && known.machineOf(m) != nil }) {
 			o.fail(joinAsLearner, "a second learner is added")
 		}
+		o.copying(known, e)
+	case plan.Disarm:
+		o.disarming(e, step.Alarm)
 	case plan.Promote:
 		o.promoting(e, subject)
 	case plan.MoveLeader:
@@ -294,7 +341,7 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 			return m != e.leader && !m.Learner && owner != nil && !owner.Deleting && owner.Ownership != plan.Released &&
 				o.about(m.ID).answered == o.pass && o.about(m.ID).failed != o.pass
 		}
-		if !stays(subject) && o.about(subject.ID).failed != o.pass && slices.ContainsFunc(e.members, stays) {
+		if !stays(subject) && e.agrees() && o.about(subject.ID).failed != o.pass && slices.ContainsFunc(e.members, stays) {
 			o.fail(joinAsLearner, "leadership moves to "+subject.Name+", which is leaving, although another stays")
 		}
 	case plan.RemoveMember:
@@ -330,15 +377,21 @@ func (o *oracle) removing(known *objects, e *etcd, m *member) {
 
 	leaving := owner != nil && (owner.Deleting || owner.Ownership == plan.Released)
 	usurped := slices.ContainsFunc(known.machines, func(other *machine) bool { return other != owner && other.PeerURL == m.PeerURL })
-	if !leaving && !o.overdue(known, m) && (!down || !usurped) {
+	if !leaving && !o.overdue(known, m) && (!down || !usurped) && !o.differs(owner, m) {
 		o.fail(needEvidence, name+" is removed, but is neither leaving nor down past the timeout")
+	}
+	if m.damage != 0 && !leaving && !down {
+		o.w.seen["a corrupt member is removed"]++
+	}
+	if !down {
+		o.losingCopy(owner, m)
 	}
 	for _, list := range o.w.clients.lists(o.w) {
 		switch {
 		case !slices.Contains(list, m.ClientURL):
 		case !slices.ContainsFunc(e.members, func(p *member) bool { return p != m && !p.Learner && p.works() && slices.Contains(list, p.ClientURL) }):
 			o.fail(keepEndpoints, name+" is removed as the last of the list "+listOf(list))
-		case !down && owner != nil && !owner.Deleting && known.cluster.spec.MaxSurge > 0:
+		case !down && owner != nil && !owner.Deleting && known.cluster.spec.MaxSurge > 0 && !o.differs(owner, m):
 			o.fail(keepEndpoints, name+" is removed while it works and a client lists it")
 		}
 	}

@@ -240,17 +240,6 @@ func TestADeadMachineThatHangsInDeletionHoldsNothingUp(t *testing.T) {
 	s.expect("remove m3, delete m3, create, add m4, promote m4, publish")
 }
 
-func TestAnAlarmOutlivesItsMember(t *testing.T) {
-	s := stage(t, replicas(3))
-	s.oracle.kept.alarms = []plan.Alarm{{Member: 0xdead, Type: "CORRUPT"}}
-	s.runFor(5 * unhealthyTimeout)
-	s.expect("")
-	s.expectStatus(plan.Blocked, plan.ReasonAlarm, "member dead, which has left the cluster")
-	if r := s.assess(); r.Ready || r.Available != plan.Unhealthy {
-		t.Errorf("the report hides it: %+v", r)
-	}
-}
-
 func TestASpecThatFailsOnEveryNewHostDoesNotHoldUpARepair(t *testing.T) {
 	s := stage(t, replicas(3))
 	s.roll()

@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +42,7 @@ func stage(t *testing.T, start setup) *scene {
 
 func (s *scene) host(name string) *host { return s.api.config(name).host }
 
-func (s *scene) roll() { s.revise(s.template+1, s.api.cluster.spec.Version) }
+func (s *scene) roll() { s.revise(s.api.cluster.template+1, s.api.cluster.spec.Version) }
 
 // nextHost changes the next host that is made, and not any after it.
 func (s *scene) nextHost(change func(*host)) { s.births = slices.Insert(s.births, 0, change) }
@@ -93,12 +95,16 @@ func (s *scene) expect(want string) {
 var verbs = map[plan.Action]string{
 	plan.CreateMachine: "create", plan.StartSeed: "seed", plan.AddLearner: "add", plan.Promote: "promote", plan.Release: "release",
 	plan.Adopt: "adopt", plan.MoveLeader: "lead", plan.RemoveMember: "remove", plan.DeleteMachine: "delete", plan.DiscardLeftover: "discard",
+	plan.StageSettings: "stage", plan.SwitchSettings: "switch", plan.RevertSettings: "revert", plan.TakeSnapshot: "snapshot", plan.UpdateAgent: "update",
+	plan.SendSnapshot: "send", plan.FenceHosts: "fence", plan.RestoreOwnData: "reuse", plan.StartRestored: "start", plan.ResetHost: "reset",
+	plan.Defragment: "defragment", plan.Disarm: "disarm",
+	plan.RenewCertificates: "renew", plan.RenewClientSecret: "reissue", plan.SwitchTrust: "trust", plan.AdvanceRotation: "advance",
 }
 
 func (s *scene) steps() []string {
 	var steps []string
 	for _, step := range s.manager.done {
-		name := step.Machine
+		name := cmp.Or(step.Machine, strings.Join(step.Machines, " "))
 		if strings.HasPrefix(name, "member ") {
 			name = "stray"
 		}
@@ -120,6 +126,34 @@ func (s *scene) expectStatus(action plan.Action, reason plan.Reason, words strin
 	s.t.Helper()
 	if s.idle.Action != action || s.idle.Reason != reason || !strings.Contains(s.idle.Message, words) {
 		s.t.Errorf("status is %s %s %q, want %s %s with %q", s.idle.Action, s.idle.Reason, s.idle.Message, action, reason, words)
+	}
+}
+
+// cutEveryWrite plays a scene once for each of its writes and each way in which one can go wrong.
+func cutEveryWrite(t *testing.T, start setup, begin, verify func(*scene)) {
+	t.Helper()
+	for _, mishap := range []error{errCrash, errReplyLost, errDropped} {
+		for write, reached := 1, true; reached && !t.Failed(); write++ {
+			t.Run(mishap.Error()+" at "+strconv.Itoa(write), func(t *testing.T) {
+				s := stage(t, start)
+				begin(s)
+				s.manager.mishap, s.manager.mishapIn = mishap, write
+				s.finish()
+				reached = s.manager.mishapIn <= 0
+				verify(s)
+			})
+		}
+	}
+}
+
+func (s *scene) expectMachines(want string) {
+	s.t.Helper()
+	var names []string
+	for _, m := range s.api.machines {
+		names = append(names, m.Name)
+	}
+	if got := strings.Join(names, " "); got != want {
+		s.t.Errorf("the Machines are %s, want %s", got, want)
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 
 const (
 	// quietTime outlasts every timeout and back-off.
-	quietTime = 30 * time.Minute
-	maxPasses = 1500
+	quietTime   = 30 * time.Minute
+	maxPasses   = 1500
+	maxRemedies = 30
 )
 
 // pacer polls ever more slowly while nothing new happens, so that a timeout costs few passes.
@@ -25,10 +26,11 @@ type pacer struct {
 func (p *pacer) run(w *world, longest time.Duration) plan.Step {
 	step := w.manager.pass()
 	if step.Acts() {
-		if step.Attempt() != p.last || step.Machine == "" {
+		if step.Action != plan.CompareHashes && (step.Attempt() != p.last || step.Machine == "") {
 			p.last, p.pause = step.Attempt(), 0
 		}
-		w.advance(20 * time.Millisecond)
+		w.advance(20*time.Millisecond + w.manager.busyFor)
+		w.manager.busyFor = 0
 		return step
 	}
 	if w.transcript != nil && step.Message != p.lastIdle {
@@ -52,19 +54,23 @@ func (w *world) settle() plan.Step {
 		w.mends[i].at = w.now
 	}
 	w.advance(0)
-	for {
+	lastRemedy := w.now
+	for remedies := 0; ; remedies++ {
 		step := w.rest()
 		switch {
 		case w.oracle.broken != "":
 		case w.api.cluster.teardown != plan.NoTeardown:
 			w.requireGone(step)
+		case remedies == maxRemedies:
+			w.oracle.fail(converge, "no remedy helps: "+step.Message)
+		case step.Action == plan.Done && !w.oracle.kept.agrees() && w.now-lastRemedy < 2*plan.ComparisonInterval:
+			w.advance(plan.ComparisonInterval)
+			continue
 		case step.Action == plan.Done:
 			w.requireWhole()
-		case step.Action == plan.Wait:
-			w.oracle.fail(converge, "it waits for ever: "+step.Message)
 		default:
-			w.seen["Blocked: "+string(step.Reason)]++
-			if w.unblock(step) {
+			w.seen[string(step.Action)+": "+string(step.Reason)]++
+			if lastRemedy = w.now; w.unblock(step) {
 				continue
 			}
 		}
@@ -72,19 +78,24 @@ func (w *world) settle() plan.Step {
 	}
 }
 
-// rest runs until the manager has written nothing for quietTime.
+// rest runs until the manager has written nothing for quietTime. A comparison writes nothing.
 func (w *world) rest() plan.Step {
 	var p pacer
 	var step plan.Step
-	quietSince := w.now
+	start, quietSince := w.now, w.now
 	for range maxPasses {
 		if w.oracle.broken != "" || w.api.cluster.gone {
 			return step
 		}
+		if w.api.record.Failure.Count > 0 || w.now-start > 3*joinTimeout {
+			w.correctArgs()
+			w.correctSource()
+		}
 		began, writes := w.now, w.manager.writes
-		if step = p.run(w, quietTime); step.Acts() || w.manager.writes != writes {
+		switch step = p.run(w, quietTime); {
+		case w.manager.writes != writes || (step.Acts() && step.Action != plan.CompareHashes):
 			quietSince = w.now
-		} else if began-quietSince >= quietTime {
+		case !step.Acts() && began-quietSince >= quietTime:
 			return step
 		}
 	}
@@ -92,48 +103,10 @@ func (w *world) rest() plan.Step {
 	return step
 }
 
-// unblock confirms the reason of a Blocked, and reports whether a person could do something about it.
-func (w *world) unblock(step plan.Step) bool {
-	e, cluster := w.oracle.kept, &w.api.cluster
-	confirmed, remedy := false, func() {}
-	switch step.Reason {
-	case plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized:
-		if !slices.ContainsFunc(w.hosts, w.servesTheManager) && w.hasTraceOfData() {
-			return false
-		}
-	case plan.ReasonAlarm:
-		confirmed, remedy = len(e.alarms) > 0, func() { e.alarms = nil }
-	case plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade:
-		lowest := w.lowestVersion()
-		confirmed, remedy = !mayFollow(lowest, cluster.spec.Version), func() { w.revise(w.template, lowest) }
-	case missingTemplate.Reason:
-		confirmed, remedy = cluster.spec.Fault.IsSet(), func() { cluster.edit().spec.Fault = plan.Notice{} }
-	case plan.ReasonUnhealthy, plan.ReasonLastEndpoint:
-		// Clients have acknowledged every list by now, so only a member that may not be repaired can hold one up.
-		confirmed = cluster.spec.UnhealthyTimeout == 0 && slices.ContainsFunc(e.members, func(m *member) bool { return !m.works() })
-		remedy = func() { cluster.edit().spec.UnhealthyTimeout = unhealthyTimeout }
-	case plan.ReasonEndpointsReverted:
-		asked := &w.api.controlPlane.asked
-		confirmed, remedy = !slices.Equal(*asked, w.api.record.Endpoints), func() { *asked = w.api.record.Endpoints }
-	case plan.ReasonStrayMember:
-		stray := find(e.members, func(m *member) bool { return m.Learner && w.api.machineOf(m) == nil })
-		confirmed, remedy = stray != nil, func() { confirmed = e.remove(e.leader, stray.ID) == nil }
-	}
-	if confirmed {
-		w.say("a person follows the remedy")
-		remedy()
-		w.react()
-	}
-	if !confirmed {
-		w.oracle.fail(converge, "it is blocked for no true reason: "+step.Message)
-	}
-	return confirmed
-}
-
 // servesTheManager is a voter with quorum, at an address that the manager has any means to know.
 func (w *world) servesTheManager(h *host) bool {
-	return w.oracle.votes(h) && h.member.works() &&
-		(w.api.machineOf(h.member) != nil || slices.Contains(w.api.record.Endpoints, h.address.client))
+	return w.oracle.votes(h) && h.member.works() && !h.expired &&
+		(w.api.machineOf(h.member) != nil || (w.api.record.ClusterID != 0 && slices.Contains(w.api.record.Endpoints, h.address.client)))
 }
 
 // versions are in order. Only the first is too old to upgrade from, and the last is not supported.
@@ -154,7 +127,7 @@ func (w *world) lowestVersion() string {
 	}
 	for _, m := range w.api.machines {
 		if e := w.oracle.kept; e != nil && e.member(m.MemberID) != nil && !e.member(m.MemberID).Learner {
-			lowest = min(lowest, m.config.version)
+			lowest = min(lowest, m.config.host.version)
 		}
 	}
 	return lowest
@@ -186,10 +159,19 @@ func (w *world) gap() string {
 		h := m.config.host
 		switch {
 		case m.Deleting && !m.Hooked:
+			if h.up() && h.member.cluster.superseded && m.pin != 0 {
+				return m.Name + " still runs a member of the cluster from before a restore"
+			}
 		case m.Deleting || m.Remediate || m.Ownership != plan.Owned || !m.Hooked || !m.Ready || !api.upToDate(m):
 			return m.Name + " is not an owned, hooked, ready and up-to-date Machine"
 		case !w.oracle.votes(h) || !h.member.works() || h.member.ID != m.MemberID:
 			return m.Name + " is not a working voter"
+		case h.settings() != api.cluster.spec.Settings || (h.program != w.release && h.rejected != w.release):
+			return m.Name + " does not run the settings or the agent that it should"
+		case h.trust != api.ca.current || h.issuer != api.ca.current || h.endedBy(w.now+renewBefore-day):
+			return m.Name + " has certificates that are old or near their end"
+		case h.member.damage != e.leader.damage && api.machineOf(e.leader) != nil:
+			return m.Name + " holds other data than the leader"
 		default:
 			urls = append(urls, h.address.client)
 		}
@@ -209,6 +191,12 @@ func (w *world) gap() string {
 		return api.machine(c.name) == nil && (c.host == nil || c.host.member == nil || c.host.member.removed)
 	}):
 		return "a config without a Machine or a member is left"
+	case api.ca.rotation() != plan.NoRotation || slices.ContainsFunc(w.clients.credentials(w), func(c credential) bool {
+		return c.issuer != api.ca.current || c.trust != api.ca.current || c.endedBy(w.now+renewBefore-day)
+	}):
+		return "the CA is not rotated, or a client has a certificate that is old or near its end"
+	case api.record.Restore.Name != "" || api.record.Restart.Machine != "" || slices.ContainsFunc(api.requests, func(r plan.Request) bool { return !r.Settled }):
+		return "a restore or a restart has not ended"
 	case api.cluster.ack.Set || len(api.record.Earlier) > 0 || api.record.Failure.Count > 0:
 		return "an acknowledgement, an earlier list or a back-off is left"
 	}

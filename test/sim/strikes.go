@@ -12,7 +12,8 @@ import (
 func (w *world) wipe(h *host) {
 	w.dropData(h)
 	w.reboot(h, w.dice.upTo(unhealthyTimeout))
-	h.agent, h.key, h.lost = noAgent, w.newID(), false
+	h.agent, h.key, h.lost, h.moved = noAgent, w.newID(), false, false
+	h.recovery = recovery{}
 }
 
 func (w *world) loseData(h *host) {
@@ -29,7 +30,7 @@ func (w *world) readdress(h *host) {
 		return
 	}
 	w.silence(h)
-	h.address, h.process, h.lost = w.unusedAddress(), stopped, true
+	h.address, h.process, h.lost, h.moved = w.unusedAddress(), stopped, true, true
 	if w.dice.oneIn(2) {
 		h.power = dead
 	}
@@ -159,7 +160,15 @@ func (w *world) loseStatus() string {
 	return "in a move"
 }
 
+// loseRecord spares a restore that has stopped etcd: the record alone says which hosts that must fence.
 func (w *world) loseRecord() string {
+	if w.oracle.stopping {
+		return ""
+	}
+	w.oracle.ran, w.oracle.forgotten = nil, w.oracle.forgotten || w.restoresAsked > 0 || w.api.cluster.initial
+	for i := range w.oracle.facts {
+		w.oracle.facts[i].restarting = false
+	}
 	w.api.record.set(plan.Record{})
 	return "whole"
 }
@@ -171,7 +180,8 @@ func (w *world) hasTraceOfData() bool {
 
 // etcdctl is the voter that a person talks to.
 func (w *world) etcdctl() *member {
-	if e := w.oracle.kept; e != nil && e.commits() {
+	if e := w.oracle.kept; e != nil && e.commits() && !w.oracle.stopping {
+		w.tampered = true
 		return e.leader
 	}
 	return nil
@@ -197,7 +207,7 @@ func (w *world) addByHand(entry plan.Member) string {
 	if w.dice.oneIn(3) {
 		return "that never starts"
 	}
-	h := &host{name: "foreign" + w.lastID.String(), address: at, version: w.lowestVersion(), power: on, key: w.newID()}
+	h := &host{name: "foreign" + w.lastID.String(), address: at, version: w.lowestVersion(), power: on, key: w.newID(), joinedIn: w.oracle.pass}
 	w.hosts = append(w.hosts, h)
 	w.start(h, via.cluster.list())
 	return h.name
@@ -221,7 +231,7 @@ func (w *world) raiseAlarm() string {
 		return ""
 	}
 	m := oneOf(&w.dice, via.cluster.members...)
-	via.cluster.alarms = []plan.Alarm{{Member: m.ID, Type: oneOf(&w.dice, "NOSPACE", "CORRUPT")}}
+	via.cluster.raise(m, oneOf(&w.dice, noSpace, corruption))
 	return "by " + m.ID.String()
 }
 

@@ -35,6 +35,9 @@ type setup struct {
 	// smallPool gives a new host the lowest free address, so those of destroyed hosts come back at once.
 	smallPool bool
 	repairOff bool
+	// inPlace, backup and initial are as in the clusterObject.
+	inPlace, backup, initial    bool
+	selfHosted, neverDefragment bool
 }
 
 type world struct {
@@ -45,11 +48,18 @@ type world struct {
 	oracle  oracle
 	dice    dice
 
+	storage storage
+
 	smallPool       bool
+	selfHosted      bool
 	handoverStalled bool
-	template        int
-	machinesMade    int
-	addressesUsed   int
+	// tampered is true for the rest of a pass in which a person has changed etcd itself, which no probe can rule out.
+	tampered bool
+	// release numbers the manager's agent.
+	release       int
+	restoresAsked int
+	machinesMade  int
+	addressesUsed int
 	// births are what will be wrong with the next hosts.
 	births []func(*host)
 	// mends end the faults that pass by themselves.
@@ -70,12 +80,14 @@ type mend struct {
 type coverage map[string]int
 
 func newWorld(s setup, seen coverage) *world {
-	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, seen: seen}
+	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, selfHosted: s.selfHosted, seen: seen}
 	w.manager, w.oracle = newManager(w), newOracle(w)
 	w.api.cluster.spec = plan.Spec{
 		Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover, FailureDomains: s.domains,
-		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout,
+		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Defragment: !s.neverDefragment,
 	}
+	w.api.cluster.inPlace, w.api.cluster.backup, w.api.cluster.initial, w.api.ca.current = s.inPlace, s.backup, s.initial, 1
+	w.storage.snapshots = []snapshot{{name: "s1", version: s.version, revision: 900}}
 	if s.repairOff {
 		w.api.cluster.spec.UnhealthyTimeout = 0
 	}
@@ -97,9 +109,9 @@ func (w *world) establish() {
 		if n := len(spec.FailureDomains); n > 0 {
 			domain = spec.FailureDomains[i%n]
 		}
-		m := w.addMachine(w.addConfig(spec.Revision, spec.Version), domain)
+		m := w.addMachine(w.addConfig(0, spec.Settings), domain)
 		h := m.config.host
-		h.power = on
+		h.power, h.credential = on, w.signMember()
 		if e == nil {
 			w.seed(h)
 			e = h.member.cluster
@@ -112,24 +124,31 @@ func (w *world) establish() {
 	}
 	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls})
 	w.api.secret, w.api.cluster.announced, w.oracle.kept = true, urls, e
-	w.api.controlPlane = controlPlaneObject{asked: urls, seen: urls, woken: true, machines: [][]string{urls}}
+	w.api.client = clientSecrets{credential: w.signMember(), issuedFor: w.api.ca.bundle()}
+	w.api.controlPlane = controlPlaneObject{asked: urls, seen: urls, woken: true, machines: []apiServer{{list: urls, credential: w.api.client.credential}}}
 	w.advance(time.Minute)
 }
 
 func (w *world) revise(template int, version string) {
-	spec := &w.api.cluster.edit().spec
-	w.template, spec.Version, spec.Revision = template, version, "t"+strconv.Itoa(template)+"-"+version
+	cluster := w.api.cluster.edit()
+	spec := &cluster.spec
+	cluster.template, spec.Version, spec.Settings = template, version, version+argsOf(spec.Settings)
+	spec.Revision, w.oracle.harmful = revisionOf(template, spec.Settings), ""
 }
 
-func (w *world) addConfig(revision, version string) *config {
+func revisionOf(template int, settings string) string {
+	return "t" + strconv.Itoa(template) + "-" + settings
+}
+
+func (w *world) addConfig(template int, settings string) *config {
 	w.machinesMade++
-	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revision, version: version}
+	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revisionOf(template, settings), template: template, settings: settings}
 	w.api.configs = append(w.api.configs, c)
 	return c
 }
 
 func (w *world) addMachine(c *config, domain string) *machine {
-	c.host = w.addHost(c.name, c.version)
+	c.host = w.addHost(c.name, c.settings)
 	if len(w.births) > 0 {
 		w.births[0](c.host)
 		w.births = w.births[1:]
@@ -139,8 +158,8 @@ func (w *world) addMachine(c *config, domain string) *machine {
 	return m
 }
 
-func (w *world) addHost(name, version string) *host {
-	h := &host{name: name, version: version, address: w.freeAddress(), key: w.newID(), readyAt: w.now + w.dice.upTo(4*time.Second)}
+func (w *world) addHost(name, settings string) *host {
+	h := &host{name: name, version: versionOf(settings), updates: updates{args: argsOf(settings), program: w.release}, address: w.freeAddress(), key: w.newID(), readyAt: w.now + w.dice.upTo(4*time.Second)}
 	w.hosts = append(w.hosts, h)
 	return h
 }
@@ -173,6 +192,7 @@ func (w *world) advance(d time.Duration) {
 	w.finishDeletions()
 	w.react()
 	w.clients.follow(w)
+	w.oracle.checkTrust()
 	w.writeThroughClients()
 }
 
