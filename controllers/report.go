@@ -38,7 +38,8 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 	conditions.dropUnusable()
 	p.describeStep(conditions, step)
 
-	errs := append(p.postponed, p.reportRestores(ctx, step))
+	p.postpone(p.reportRestores(ctx, step))
+	errs := p.postponed
 	if p.view.Paused == "" {
 		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, status, conditions))
 		p.describeCluster(status, report)

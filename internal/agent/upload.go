@@ -79,7 +79,7 @@ func pump(feed *io.PipeWriter, file io.Reader, silence *time.Timer) error {
 	buffer := make([]byte, 256<<10)
 	for {
 		n, err := file.Read(buffer)
-		if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a failure, by io.Reader's contract.
+		if err != nil && err != io.EOF { // A wrapped EOF is a failure, by io.Reader's contract.
 			_ = feed.CloseWithError(err)
 			return err
 		}

@@ -138,7 +138,7 @@ func (l *download) Read(p []byte) (int, error) {
 		return 0, io.ErrClosedPipe
 	}
 	n, err := l.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // A wrapped EOF is a lost connection.
+	if err != nil && err != io.EOF { // A wrapped EOF is a lost connection.
 		l.failed = err
 		if cause := context.Cause(l.ctx); cause != nil {
 			l.failed = cause

@@ -78,7 +78,7 @@ func Replay(ctx context.Context, etcd, dataDir, scratch string) error {
 		}
 	}
 	cancel()
-	<-ended
+	<-ended //nolint:errcheck // it was told to stop, and how it did is of no interest
 	return nil
 }
 
