@@ -279,8 +279,8 @@ func names(hosts []*host.Host) string {
 }
 
 type tally struct {
-	faults                                map[string]int
-	midChange, scalings, rollouts, chores int
+	faults                                         map[string]int
+	midChange, scalings, rollouts, chores, inPlace int
 }
 
 func (t tally) total() (n int) {

@@ -145,5 +145,12 @@ func runStages(ctx context.Context, in *injector, duration time.Duration) error 
 			return errors.WithMessagef(err, "checkpoint %d", stage+1)
 		}
 	}
+	// Rollouts may have overtaken every change in place so far.
+	if err := in.changeInPlace(ctx); err != nil {
+		return err
+	}
+	if err := checkpoint(ctx, in.cluster); err != nil {
+		return errors.WithMessage(err, "the last change in place")
+	}
 	return in.managers.checkRunning()
 }

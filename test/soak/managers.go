@@ -88,6 +88,9 @@ func (m *managers) checkRunning() error {
 	return nil
 }
 
+// noStep finds the lines that name an action, but tell of a failed try or repeat a step as an event.
+var noStep = regexp.MustCompile(` failed=| deferred=|"Event occurred"`)
+
 // timesDone counts the steps with that action which the managers have logged as done.
 func (m *managers) timesDone(action plan.Action) (n int, err error) {
 	for _, path := range m.logs {
@@ -96,7 +99,7 @@ func (m *managers) timesDone(action plan.Action) (n int, err error) {
 			return 0, errors.WithStack(err)
 		}
 		for line := range strings.Lines(string(text)) {
-			if strings.Contains(line, ` action="`+string(action)+`"`) && !strings.Contains(line, " failed=") && !strings.Contains(line, " deferred=") {
+			if strings.Contains(line, ` action="`+string(action)+`"`) && !noStep.MatchString(line) {
 				n++
 			}
 		}

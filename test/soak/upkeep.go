@@ -45,7 +45,8 @@ func (in *injector) causeUpkeep(ctx context.Context) error {
 }
 
 func (in *injector) changeInPlace(ctx context.Context) error {
-	count := strconv.Itoa(10000 + in.tally.chores)
+	in.tally.inPlace++
+	count := strconv.Itoa(10000 + in.tally.inPlace)
 	log.Printf("Changing snapshot-count to %s in place", count)
 	return in.cluster.Update(ctx, func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.EtcdadmConfigSpec.ExtraArgs["snapshot-count"] = count })
 }
