@@ -66,6 +66,12 @@ func (r *Reconciler) standingHosts(ctx context.Context, o *objects) (standing []
 
 func (p *pass) viewRecovery() plan.Recovery {
 	recovery := plan.Recovery{Initial: p.etcd.Spec.InitialSnapshot != nil, Transfer: p.memory.transfer.state(p.transferKey(), p.etcd.Generation), Standing: p.standing}
+	for _, l := range p.leftovers() {
+		if template, known := parseTemplate(p.configs[l.Name].Annotations[etcdv1.TemplateAnnotation]); known {
+			kind := template.GroupVersionKind().Group + "/" + strings.TrimSuffix(template.Kind, clusterv1.TemplateSuffix)
+			recovery.Abandoned = append(recovery.Abandoned, plan.OldHost{Name: l.Name, Infrastructure: kind + "/" + l.Name})
+		}
+	}
 	for _, restore := range p.restores {
 		spec := restore.Spec
 		recovery.Requests = append(recovery.Requests, plan.Request{

@@ -57,6 +57,11 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 			r.Old = append(r.Old, OldHost{Name: s.Name, Infrastructure: s.Infrastructure})
 		}
 	}
+	for _, old := range c.Recovery.Abandoned {
+		if !slices.Contains(r.Old, old) {
+			r.Old = append(r.Old, old)
+		}
+	}
 	return step(record)
 }
 
@@ -136,6 +141,12 @@ func (c *cluster) readySeed() []Step {
 			return []Step{write(record, ReasonRestoring, fmt.Sprintf("Choosing %s, whose data goes furthest, to revision %d.", best.Name, best.Revision))}
 		}
 	}
+	if s := c.first(func(s *seat) bool {
+		return r.Source.Survivor && s.Deleting && s.Hooked && !c.poweredOff(s.Name) && s.Host.Fence.Token == r.Token && s.Host.Fence.Revision > r.Source.Revision
+	}); s != nil {
+		return []Step{blocked(ReasonFencing, fmt.Sprintf("The data of %s goes furthest, but its Machine is being deleted, so it cannot start the cluster. "+
+			"To go on without that data, name it in the EtcdRestore's spec.fencing.poweredOff.", s.Name))}
+	}
 	if seed == nil {
 		return c.giveUp("No fenced host that answers has data.")
 	}
@@ -157,27 +168,41 @@ func (c *cluster) readySeed() []Step {
 }
 
 // awaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
-// A host whose agent answers is never destroyed.
+// A host whose agent answers is destroyed only if a person has deleted it.
 func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 	var timeout time.Duration
 	if request := c.request(c.Record.Restore.Name); request != nil {
 		timeout = request.FenceTimeout
 	}
 	const remedy = "If the host is off for good, name it in the EtcdRestore's spec.fencing.poweredOff."
+	r := c.Record.Restore
+	overdue := timeout > 0 && c.Now.Sub(r.Since) >= timeout
 	var steps []Step
 	for _, s := range unfenced {
 		switch {
 		case slices.Contains(reachable, s):
-			steps = append(steps, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be fenced, which is tried again: %s", s.Name, c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}].Detail)))
+			if s.Deleting {
+				steps = append(steps, destroy(s, ReasonFencing, "its agent cannot stop etcd")...)
+			}
+			steps = append(steps, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be fenced, which is tried again: %s Put that right, or delete its Machine.",
+				s.Name, sentence(c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}].Detail))))
 		case c.poweredOff(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it is powered off")...)
-		case s.Deleting || (timeout > 0 && c.Now.Sub(c.Record.Restore.Since) >= timeout):
+		case !s.Deleting && r.Source.Survivor && s.probe.Revision > r.Source.Revision:
+			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("%s holds later writes than %s, but its agent does not answer. "+
+				"Bring that back, or delete its Machine and lose them.", s.Name, r.Seed)))
+		case s.Deleting || overdue:
 			steps = append(steps, destroy(s, ReasonFencing, "it cannot be told to stop etcd")...)
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the host of %s is gone. %s", s.Name, remedy)))
 		case timeout > 0:
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. Its agent has %s to answer, and then its Machine is deleted. %s", s.Name, timeout, remedy)))
 		default:
 			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced, and its agent does not answer. Bring it back, or delete its Machine. %s", s.Name, remedy)))
+		}
+	}
+	for _, l := range c.Leftovers {
+		if slices.Contains(c.Recovery.Standing, l.Name) && (overdue || c.poweredOff(l.Name)) {
+			steps = append(steps, discard(l))
 		}
 	}
 	for _, name := range c.Recovery.Standing {

@@ -11,6 +11,8 @@ type Recovery struct {
 	Transfer Transfer
 	// Standing are the hosts of Restore.Old whose Machines are gone, but whose InfraMachines are not known to be.
 	Standing []string
+	// Abandoned are the hosts that View.Leftovers may have. One whose Machine was forced away may still serve.
+	Abandoned []OldHost
 }
 
 // Request is an EtcdRestore.
@@ -67,6 +69,8 @@ type Restore struct {
 	Name   string `json:"name"`
 	Source Source `json:"source"`
 	Phase  Phase  `json:"phase"`
+	// Asked is the source as the EtcdRestore gave it.
+	Asked Source `json:"asked,omitzero"`
 	// Since is when the phase began.
 	Since time.Time `json:"since"`
 	// Seed starts the new cluster under Token.

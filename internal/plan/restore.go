@@ -44,10 +44,10 @@ func (c *cluster) request(name string) *Request {
 	return nil
 }
 
-// nextRequest is the oldest that has been neither begun nor refused.
+// nextRequest is the oldest that has been neither begun nor refused, as far as the Record tells.
 func (c *cluster) nextRequest() *Request {
 	for i, r := range c.Recovery.Requests {
-		if _, ended := c.Record.Outcome(r.Name); !ended && !r.Settled && r.Name != c.Record.Restore.Name {
+		if _, ended := c.Record.Outcome(r.Name); !ended && r.Name != c.Record.Restore.Name {
 			return &c.Recovery.Requests[i]
 		}
 	}
@@ -58,11 +58,14 @@ func (c *cluster) nextRequest() *Request {
 func admitRestore(c *cluster) []Step {
 	r, record, current := c.nextRequest(), c.Record, c.Record.Restore
 	switch {
+	case r.Settled:
+		record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Failure: "An EtcdRestore of this name has ended before."})
+		return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Recording that the EtcdRestore %s has ended.", r.Name))}
 	case r.Begun:
 		const why = "The record of it is lost, so it is not known how far it came, and it is not run again. If etcd is stopped, create another."
 		record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Failure: why})
 		return []Step{write(record, ReasonRestoreFailed, fmt.Sprintf("The EtcdRestore %s has failed. %s", r.Name, why))}
-	case c.restoring() && c.request(current.Name) != nil:
+	case c.request(current.Name) != nil && (c.restoring() || (c.quorum && c.first(c.rejoining) != nil)):
 		return []Step{c.refuse(r.Name, fmt.Sprintf("The EtcdRestore %s is under way. Let it end, or delete it, and create another.", current.Name))}
 	case !c.restoring() && c.disposable():
 		return []Step{c.refuse(r.Name, "The cluster has not been started, so there is nothing to restore. To start it from a snapshot, set spec.initialSnapshot.")}
@@ -74,12 +77,13 @@ func admitRestore(c *cluster) []Step {
 		record.Endpoints, record.Earlier = c.recoverLists()
 	}
 	record.Restore = c.freshRestore(r.Name, r.Source)
+	record.Restore.Asked = r.Source
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Beginning the EtcdRestore %s.", r.Name))}
 }
 
 // freshRestore starts over under a new token. The hosts that an unfinished one had stopped must be fenced under that too.
 func (c *cluster) freshRestore(name string, source Source) Restore {
-	restore := Restore{Name: name, Source: source, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
+	restore := Restore{Name: name, Source: source, Asked: c.Record.Restore.Asked, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
 	if c.restoring() {
 		for _, old := range c.Record.Restore.Old {
 			restore.Old = append(restore.Old, OldHost{Name: old.Name, Infrastructure: old.Infrastructure})
@@ -146,6 +150,8 @@ func reconsiderRestore(c *cluster) []Step {
 	switch {
 	case len(r.Old) == 0 && c.request(r.Name) == nil:
 		return []Step{c.refuse(r.Name, "It was deleted.")}
+	case len(r.Old) == 0 && c.request(r.Name).Source != r.Asked:
+		return []Step{c.refuse(r.Name, "It was replaced by one with another source. Create that under another name.")}
 	case r.Seed != "" && c.seed() == nil:
 		record.Restore = c.freshRestore(r.Name, r.Source)
 		return []Step{write(record, ReasonRestoring, fmt.Sprintf("Starting the EtcdRestore %s over, as the Machine %s is deleted.", r.Name, r.Seed))}
@@ -285,7 +291,17 @@ func (c *cluster) makeSeed() []Step {
 	if s := c.first(func(s *seat) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
 		steps = append(steps, destroy(s, ReasonRestoring, "it is powered off")...)
 	}
-	return append(steps, Step{Action: CreateMachine, FailureDomain: c.emptiestDomain(), Notice: because(ReasonCreatingMachine, "Creating a Machine to restore the snapshot on.")})
+	step := Step{Action: CreateMachine, FailureDomain: c.emptiestDomain(), Notice: because(ReasonCreatingMachine, "Creating a Machine to restore the snapshot on.")}
+	if i := slices.IndexFunc(c.Leftovers, c.unfinishedSeed); i >= 0 {
+		step.Machine = c.Leftovers[i].Name
+	}
+	return append(steps, step)
+}
+
+// unfinishedSeed is what a crash left of makeSeed's Machine.
+func (c *cluster) unfinishedSeed(l Leftover) bool {
+	return !l.Used && l.Revision == c.Spec.Revision && !slices.Contains(c.Recovery.Standing, l.Name) && !c.hostsMember(l) &&
+		!slices.ContainsFunc(c.Record.Restore.Old, func(old OldHost) bool { return old.Name == l.Name })
 }
 
 // startRestoredCluster starts the seed first, which ends the outage, and records the new cluster last:
@@ -295,7 +311,7 @@ func startRestoredCluster(c *cluster) []Step {
 	if r.Phase != Starting || seed == nil {
 		return nil
 	}
-	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled) {
+	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled || seed.Host.Stage == HostStopped) {
 		step := on(seed, StartRestored, ReasonRestoring, fmt.Sprintf("Starting the restored cluster on %s.", seed.Name))
 		step.Token = r.Token
 		return []Step{step}

@@ -39,6 +39,13 @@ func TestARestoreThatHasStoppedNothing(t *testing.T) {
 		{"waits for a store that is down", func(f *fixture) { f.Recovery.Transfer.Error = "refused" }, "Wait StepFailed"},
 		{"but not for ever", func(f *fixture) { f.after(sourcePatience).Recovery.Transfer.Error = "refused" }, "WriteRecord RestoreFailed"},
 		{"fails with its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "WriteRecord RestoreFailed"},
+		{"is not replaced under its name", func(f *fixture) { f.Recovery.Requests[0].Source.Name = "other" }, "WriteRecord RestoreFailed"},
+		{"finishes the Machine that it began", func(f *fixture) {
+			f.Record.Restore.Seed, f.Leftovers = "", []Leftover{{Name: "d", Revision: "r1"}}
+			for _, name := range []string{"a", "b", "c"} {
+				f.setHealth(name, Unknown)
+			}
+		}, "CreateMachine CreatingMachine d"},
 		{"is refused where the manager runs", func(f *fixture) { f.Hosting = SelfHosted }, "WriteRecord RestoreFailed"},
 		{"does not run again when its record is lost", func(f *fixture) { f.Record = Record{} }, "WriteRecord RestoreFailed"},
 	})
@@ -58,6 +65,14 @@ func TestARestoreThatHasStoppedEtcd(t *testing.T) {
 			off(f)
 			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster + 1}
 		}, "Wait Fencing"},
+		{"deletes a host that has lost its Machine", func(f *fixture) {
+			off(f.after(time.Hour))
+			f.Recovery.Standing, f.Leftovers = []string{"d"}, []Leftover{{Name: "d"}}
+		}, "DiscardLeftover CleaningUp d"},
+		{"keeps a member that is ahead of its survivor", func(f *fixture) {
+			f.after(time.Hour).Record.Restore.Source = Source{Survivor: true, Revision: 500}
+			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster, MemberID: idOf("c"), Revision: 900}
+		}, "Blocked Fencing"},
 		{"shows a failure of its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "Blocked RestoreFailed"},
 	})
 }
