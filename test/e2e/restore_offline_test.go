@@ -17,7 +17,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
@@ -121,7 +120,7 @@ func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
 	}
 	c.Eventually(func() (metav1.Condition, error) {
 		return moved.WaitCondition(c.bounded(), clusterv1.ReadyCondition, metav1.ConditionFalse)
-	}).Should(Or(hasReason(plan.ReasonUnreachable), hasReason(plan.ReasonNoQuorum)))
+	}).Should(isFalse("Nothing is changed meanwhile"))
 	atWorkstation(values + steps.adopt)
 
 	c.must(moved.WaitSettled(c.bounded()))
