@@ -311,7 +311,7 @@ func startRestoredCluster(c *cluster) []Step {
 	if r.Phase != Starting || seed == nil {
 		return nil
 	}
-	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled || seed.Host.Stage == HostStopped) {
+	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled) {
 		step := on(seed, StartRestored, ReasonRestoring, fmt.Sprintf("Starting the restored cluster on %s.", seed.Name))
 		step.Token = r.Token
 		return []Step{step}
