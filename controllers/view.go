@@ -73,6 +73,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 		MemberID: memberIDOf(m), AddedAt: addedAt(m),
 		Host: p.viewHost(m),
 	}
+	machine.Altered = m.Annotations[etcdv1.RevisionAnnotation] == superseded
 	if !p.mustGo(m, v) {
 		machine.UpToDate = m.Annotations[etcdv1.RevisionAnnotation] == v.Spec.Revision
 		machine.InPlace = !machine.UpToDate && p.inPlace(m, machine.Host, v) &&

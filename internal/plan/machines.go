@@ -46,7 +46,7 @@ func createMachines(c *cluster) []Step {
 	step.Notice = because(ReasonCreatingMachine, fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
 	if c.copying {
 		// A copy of a version that may not join would be deleted and made again without end.
-		models := c.all(func(s *seat) bool { return s.voter() && !s.stray && c.versionFits(s) })
+		models := c.all(func(s *seat) bool { return s.voter() && !s.stray && !s.Altered && c.versionFits(s) })
 		slices.SortStableFunc(models, func(a, b *seat) int { return rank(a.live()) - rank(b.live()) })
 		if len(models) == 0 {
 			return nil

@@ -227,6 +227,8 @@ type Machine struct {
 	UpToDate bool
 	// InPlace is true if it is out of date, and Spec.Settings alone would bring it up to date.
 	InPlace bool
+	// Altered is true if its host may run other settings than its config has, so that a copy would not be one.
+	Altered bool
 	// Infrastructure identifies its InfraMachine.
 	Infrastructure string
 	// DeleteFirst and Remediate are Cluster API's delete-machine and remediate-machine annotations.

@@ -224,7 +224,7 @@ func (m *manager) view(known *objects) plan.View {
 	for _, machine := range known.machines {
 		seen := machine.Machine
 		seen.UpToDate, seen.UnhealthySince, seen.Host = known.upToDate(machine), known.timers.machines[seen.Name], m.agents[seen.Name]
-		seen.InPlace = known.updatable(machine)
+		seen.InPlace, seen.Altered = known.updatable(machine), machine.config.revision == superseded
 		// Status keeps what the agent last said.
 		h := machine.config.host
 		if seen.Host.Settings != "" || seen.MemberID != 0 {
