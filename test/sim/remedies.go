@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -217,6 +218,11 @@ func (w *world) helpRestore(step plan.Step) remedy {
 			w.powerOff(func(h *host) bool { return w.api.machine(h.name) == nil })
 		})
 	case plan.ReasonFencing:
+		for _, m := range w.api.machines {
+			if m.Deleting && strings.HasPrefix(step.Message, "The data of "+m.Name+" goes furthest") {
+				return func() { w.declareOff(m.Name) }
+			}
+		}
 		unfenced := func(old plan.OldHost) bool {
 			m := w.api.machine(old.Name)
 			return !old.Fenced && (m == nil || w.manager.agentOf(m) == nil) && w.api.config(old.Name) != nil
