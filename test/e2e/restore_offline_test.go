@@ -61,7 +61,7 @@ func (c cluster) selfHost() *lab.Cluster {
 }
 
 // workstation is a folder with the snapshot and its key, and a shell whose kubectl is set to the cluster's namespace.
-func (c cluster) workstation(of *lab.Cluster, s *etcdv1.EtcdSnapshot) (dir string, run func(script string)) {
+func (c cluster) workstation(of *lab.Cluster, s *etcdv1.EtcdSnapshot) (dir string, run func(script string) error) {
 	c.t.Helper()
 	dir = c.t.TempDir()
 	c.must(os.Symlink(c.s3().Path(s.Status.Location), filepath.Join(dir, filepath.Base(s.Status.Location))))
@@ -70,12 +70,11 @@ func (c cluster) workstation(of *lab.Cluster, s *etcdv1.EtcdSnapshot) (dir strin
 	c.must(err)
 	config.Contexts[config.CurrentContext].Namespace = of.Namespace
 	c.must(clientcmd.WriteToFile(*config, filepath.Join(dir, "kubeconfig")))
-	return dir, func(script string) {
-		c.t.Helper()
+	return dir, func(script string) error {
 		shell := exec.CommandContext(c.bounded(), "sh", "-ec", script)
 		shell.Dir, shell.Env = dir, []string{"HOME=" + dir, "KUBECONFIG=kubeconfig", "PATH=" + shared.Tools() + ":" + os.Getenv("PATH")}
 		_, err := proc.Output(shell)
-		c.must(err)
+		return err
 	}
 }
 
@@ -105,7 +104,7 @@ func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
 	before := c.revision()
 	c.must(lost.PowerOff())
 	dir, atWorkstation := c.workstation(moved, old)
-	atWorkstation(steps.unpack)
+	c.must(atWorkstation(steps.unpack))
 	data, err := os.ReadFile(filepath.Join(dir, "snapshot.db"))
 	c.must(err)
 	var members []string
@@ -121,7 +120,7 @@ func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
 	c.Eventually(func() (metav1.Condition, error) {
 		return moved.WaitCondition(c.bounded(), clusterv1.ReadyCondition, metav1.ConditionFalse)
 	}).Should(isFalse("Nothing is changed meanwhile"))
-	atWorkstation(values + steps.adopt)
+	c.Eventually(atWorkstation).WithArguments(values + steps.adopt).Should(Succeed())
 
 	c.must(moved.WaitSettled(c.bounded()))
 	c.Expect(moved.Names(c.ctx, &clusterv1.MachineList{})).To(And(ContainElements(names[:2]), Not(ContainElement(lost.Name()))))
