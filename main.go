@@ -153,10 +153,8 @@ func newManager(o *options) (ctrl.Manager, error) {
 	}
 	// Managers that split a fleet between them must not wait for one lease.
 	lease := name
-	for _, shard := range []string{o.namespace, o.watchFilter} {
-		if shard != "" {
-			lease += "." + hex.EncodeToString(new(sha256.Sum256([]byte(shard)))[:4])
-		}
+	if shard := o.namespace + "/" + o.watchFilter; shard != "/" {
+		lease += "." + hex.EncodeToString(new(sha256.Sum256([]byte(shard)))[:8])
 	}
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
 		Scheme: controllers.NewScheme(), Cache: controllers.CacheOptions(o.namespace),

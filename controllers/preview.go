@@ -51,6 +51,11 @@ func Preview(ctx context.Context, c client.Client, proposal Proposal) (view plan
 	case p.record.Restore.Name != "":
 		return view, nil, errors.Errorf("the EtcdRestore %s is under way: ask again when it has ended", p.record.Restore.Name)
 	}
+	// Status does not hold what it takes to foresee the end of these.
+	if step := meta.FindStatusCondition(proposal.Current.Status.Conditions, etcdv1.BlockedCondition); step != nil &&
+		(step.Reason == string(plan.ReasonAlarm) || step.Reason == string(plan.ReasonDataDiffers)) {
+		return view, nil, errors.Errorf("nothing can be foreseen for %s now: %s", p.etcd.Name, step.Message)
+	}
 	p.facts = p.recallFacts()
 	view = p.buildView()
 	p.recallSecrets(&view, proposal.Current)

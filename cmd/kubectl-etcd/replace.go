@@ -45,8 +45,11 @@ func (r *rollout) replace(ctx context.Context, etcd *etcdv1.EtcdadmCluster, memb
 	if member.Spec.Suspend {
 		return fail(exitAttention, "%s is suspended: unset spec.suspend of its EtcdMember first", member.Name)
 	}
-	if conditionOf(etcd.Status.Conditions, clusterv1.AvailableCondition).Reason == string(plan.ReasonNoQuorum) {
+	switch available := conditionOf(etcd.Status.Conditions, clusterv1.AvailableCondition); {
+	case available.Reason == string(plan.ReasonNoQuorum):
 		return fail(exitAttention, "%s has no quorum, so no member can be replaced: bring members back, or see kubectl etcd restore --help", etcd.Name)
+	case available.Status == metav1.ConditionUnknown:
+		return fail(exitAttention, "no member of %s can be replaced now: %s", etcd.Name, available.Message)
 	}
 	var machine clusterv1.Machine
 	if err := r.Get(ctx, r.key(member.Name), &machine); err != nil {

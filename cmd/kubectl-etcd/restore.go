@@ -76,7 +76,8 @@ func (r *restoration) propose(ctx context.Context, name string) (*etcdv1.EtcdRes
 		return nil, err
 	}
 	for _, off := range r.poweredOff {
-		if !slices.ContainsFunc(members, func(m etcdv1.EtcdMember) bool { return m.Name == off }) {
+		stray := slices.ContainsFunc(etcd.Status.StrayMembers, func(m etcdv1.StrayMember) bool { return m.MemberID == off })
+		if !stray && !slices.ContainsFunc(members, func(m etcdv1.EtcdMember) bool { return m.Name == off }) {
 			return nil, fail(exitError, "--powered-off: %s has no Machine %q; kubectl etcd status %[1]s lists them", name, off)
 		}
 	}

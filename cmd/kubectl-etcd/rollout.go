@@ -74,6 +74,9 @@ func (r *rollout) restart(ctx context.Context, etcd *etcdv1.EtcdadmCluster) erro
 	if err := r.refusePaused(ctx, etcd); err != nil {
 		return err
 	}
+	if valid := conditionOf(etcd.Status.Conditions, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation {
+		return fail(exitAttention, "no Machine of %s can be replaced now: %s", etcd.Name, valid.Message)
+	}
 	// The field holds whole seconds. The next one is after every Machine, and has come once the manager reads it.
 	after := metav1.NewTime(r.now().Add(time.Second))
 	time.Sleep(time.Second)

@@ -11,6 +11,9 @@ metadata:
     control-plane: controller-manager
 spec:
   replicas: 1
+  # A new --namespace or --watch-filter is a new lease, so the old Pod must be gone first.
+  strategy:
+    type: Recreate
   selector:
     matchLabels:
       cluster.x-k8s.io/provider: infrastructure-etcd

@@ -67,14 +67,14 @@ spec:
         summary: "The {{ $labels.operation }} of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} has taken more than two hours."
         description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
     - alert: EtcdadmClusterBackupFailing
-      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="BackupHealthy", status="false"})
+      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="BackupHealthy", status="false", reason!="BackupNotConfigured"})
       for: 30m
       labels: {severity: warning}
       annotations:
         summary: "Snapshots of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} are not stored as its spec asks."
         description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
     - alert: EtcdadmClusterCertificatesOverdue
-      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="CertificatesCurrent", status="false"})
+      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="CertificatesCurrent", status="false", reason!="CAExpiring"})
       for: 6h
       labels: {severity: warning}
       annotations:

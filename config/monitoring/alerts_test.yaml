@@ -116,6 +116,7 @@ tests:
   interval: 1m
   input_series:
   - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="BackupHealthy", status="false"}', values: 1+0x30}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="exempt", condition="BackupHealthy", status="false", reason="BackupNotConfigured"}', values: 1+0x30}
   - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="BackupHealthy", status="true"}', values: 1+0x30}
   alert_rule_test:
   - {alertname: EtcdadmClusterBackupFailing, eval_time: 29m}
@@ -130,6 +131,7 @@ tests:
   interval: 1m
   input_series:
   - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="CertificatesCurrent", status="false"}', values: 1+0x360}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="exempt", condition="CertificatesCurrent", status="false", reason="CAExpiring"}', values: 1+0x360}
   - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="CertificatesCurrent", status="true"}', values: 1+0x360}
   alert_rule_test:
   - {alertname: EtcdadmClusterCertificatesOverdue, eval_time: 359m}

@@ -20,7 +20,7 @@ const prefix = "capi_etcd_"
 // Names and labels are a promise: alerts and dashboards rest on them.
 var (
 	clusterInfo       = gauge("cluster_info", "Always 1. Names the Cluster and the lowest etcd version.", "cluster_name", "version")
-	clusterCondition  = gauge("cluster_condition", "Always 1. Gives the status that a condition has now.", "condition", "status")
+	clusterCondition  = gauge("cluster_condition", "Always 1. Gives the status that a condition has now.", "condition", "status", "reason")
 	clusterStep       = gauge("cluster_step_info", "Always 1. Gives the reason of the current step.", "reason")
 	desiredReplicas   = gauge("cluster_desired_replicas", "Members that the spec asks for.")
 	readyReplicas     = gauge("cluster_ready_replicas", "Replicas that are healthy voters.")
@@ -74,7 +74,7 @@ func (s series) cluster(cluster *etcdv1.EtcdadmCluster) {
 		if c.Type == etcdv1.ProgressingCondition {
 			s.with(c.Reason).set(clusterStep, 1)
 		} else if slices.Contains(shownConditions, c.Type) {
-			s.with(c.Type, strings.ToLower(string(c.Status))).set(clusterCondition, 1)
+			s.with(c.Type, strings.ToLower(string(c.Status)), c.Reason).set(clusterCondition, 1)
 		}
 	}
 	s.set(desiredReplicas, float64(ptr.Deref(cluster.Spec.Replicas, 1)))

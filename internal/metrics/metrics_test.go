@@ -138,8 +138,8 @@ func TestNamesLabelsAndValues(t *testing.T) {
 	s.Expect(slices.Concat(s.scrape("cluster"), s.scrape("member"))).To(Equal(strings.Split(
 		`cluster_ca_expiration_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 9000
 cluster_certificate_expiration_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 5000
-cluster_condition{condition="Available",etcd_cluster="prod",namespace="ns",status="unknown"} 1
-cluster_condition{condition="Blocked",etcd_cluster="prod",namespace="ns",status="true"} 1
+cluster_condition{condition="Available",etcd_cluster="prod",namespace="ns",reason="Unreachable",status="unknown"} 1
+cluster_condition{condition="Blocked",etcd_cluster="prod",namespace="ns",reason="LastEndpoint",status="true"} 1
 cluster_desired_replicas{etcd_cluster="prod",namespace="ns"} 3
 cluster_failures_tolerated{etcd_cluster="prod",namespace="ns"} 0
 cluster_info{cluster_name="workload",etcd_cluster="prod",namespace="ns",version="3.6.18"} 1

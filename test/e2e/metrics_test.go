@@ -36,7 +36,7 @@ func TestMetrics(t *testing.T) {
 
 	c.step("the leader reports its own clusters, and no other manager does", func(c cluster) {
 		c.Eventually(scrape).Should(saying(
-			`capi_etcd_cluster_condition{condition="Available",`+ofCluster+`,status="true"} 1`,
+			`capi_etcd_cluster_condition{condition="Available",`+ofCluster+`,reason="Available",status="true"} 1`,
 			`capi_etcd_cluster_ready_replicas{`+ofCluster+`} 1`,
 			`capi_etcd_cluster_certificate_expiration_timestamp_seconds{`+ofCluster,
 			`capi_etcd_cluster_last_operation_duration_seconds{`+ofCluster+`,operation="create"}`,
@@ -79,7 +79,7 @@ func TestMetrics(t *testing.T) {
 
 	c.step("a fault shows, and the series go with the cluster", func(c cluster) {
 		c.must(c.host(member).StopEtcd())
-		c.Eventually(scrape).Should(saying(`capi_etcd_member_healthy{`+ofMember+`} 0`, `capi_etcd_cluster_condition{condition="Available",`+ofCluster+`,status="false"} 1`))
+		c.Eventually(scrape).Should(saying(`capi_etcd_member_healthy{`+ofMember+`} 0`, `capi_etcd_cluster_condition{condition="Available",`+ofCluster+`,reason="NoQuorum",status="false"} 1`))
 		c.delete(c.etcd())
 		c.Eventually(scrape).Should(And(ContainSubstring("capi_etcd_"), Not(ContainSubstring(c.Namespace))))
 	})

@@ -110,7 +110,9 @@ func TestPluginShows(t *testing.T) {
 func (c cluster) planner() string {
 	ours := []string{etcdv1.GroupVersion.Group, bootstrapv1.GroupVersion.Group, clusterv1.GroupVersion.Group, labv1.GroupVersion.Group}
 	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: c.Namespace}, Rules: []rbacv1.PolicyRule{
-		{APIGroups: ours, Resources: []string{"*"}, Verbs: []string{"get", "list"}},
+		{APIGroups: ours, Verbs: []string{"get", "list"}, Resources: []string{
+			"etcdadmclusters", "clusters", "labmachinetemplates", "machines", "etcdadmconfigs", "etcdmembers", "etcdsnapshots", "etcdrestores",
+		}},
 		{APIGroups: ours, Resources: []string{"etcdadmclusters"}, Verbs: []string{"patch"}},
 		{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}},
 	}}

@@ -51,6 +51,8 @@ var (
 
 	urls        = regexp.MustCompile(`(?i)\b[a-z][a-z0-9+.-]*://[^\s"\\]+`)
 	credentials = regexp.MustCompile(`[^\s"/:@]+:[^\s"/@]+@`)
+	// cutWord ends a text that was too long. It may be the beginning of a secret, which no whole one would match.
+	cutWord = regexp.MustCompile(`[^\s"]+\.\.\.$`)
 	// recordedToken is a cluster token. It admits nobody, but a reader cannot know that.
 	recordedToken = regexp.MustCompile(`"token":"[^"]*"`)
 	// refusedFlag is etcd quoting a value of extraArgs, in an event that outlives the spec which had it.
@@ -85,6 +87,7 @@ func Objects(objects ...*unstructured.Unstructured) {
 			if !prose.MatchString(path) {
 				return text
 			}
+			text = cutWord.ReplaceAllString(text, "...")
 			text = recordedToken.ReplaceAllString(text, `"token":"`+Mark+`"`)
 			text = refusedFlag.ReplaceAllString(text, "invalid value "+Mark+" for flag ${1}${2}")
 			return credentials.ReplaceAllString(urls.ReplaceAllStringFunc(known.Replace(text), origins), Mark+"@")
