@@ -33,7 +33,7 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
 
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all tests; those on container hosts need root
-	go test -p 2 -timeout 40m ./...
+	go test -p 1 -timeout 40m ./...
 
 soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, crash at each write, and inject faults for 30 minutes; needs root
 	go test ./test/sim -run 'TestHistories$$' -v -histories 1000000 -timeout 0
