@@ -32,13 +32,13 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 	@before=$$($(GENERATED)) && $(MAKE) -s generate && test "$$before" = "$$($(GENERATED))" || \
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
 
-test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all tests; those on container hosts need root
+test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...
 
-soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, crash at each write, and inject faults for 30 minutes; needs root
+soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, run the long lab tests, and inject faults for 30 minutes; needs root
 	go test ./test/sim -run 'TestHistories$$' -v -histories 1000000 -timeout 0
-	go test ./test/e2e -run Sweep -v -sweep -timeout 0
-	go test ./test/e2e/controlplane -run Sweep -v -sweep -timeout 0
+	go test ./test/e2e -v -sweep -timeout 0
+	go test ./test/e2e/controlplane -v -sweep -timeout 0
 	go run ./test/soak $(ARGS)
 
 bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors, and measure fleets

@@ -25,6 +25,7 @@ import (
 )
 
 func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := draft(t, "renewal", lab.ClusterOptions{Replicas: 3})
 	// Under the manager's limit, each is renewed when it is 30 s old.
@@ -56,6 +57,7 @@ func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
 }
 
 func TestExpiredCertificatesHealUnaided(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := draft(t, "expiry", lab.ClusterOptions{Replicas: 3})
 	manager := c.startManager("--max-certificate-validity=1m")
@@ -93,6 +95,7 @@ func TestExpiredCertificatesHealUnaided(t *testing.T) {
 }
 
 func TestRenewalAndRotationAreCutOffAfterEveryWrite(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := newCrashing(t, startBackdrop(t))
 	c.manifest.Etcd.Spec.ControlPlane.Handover = etcdv1.ManualHandover

@@ -77,6 +77,7 @@ func TestThePredecessorsManifestsBoot(t *testing.T) {
 
 // Each host also sends from an address that it does not report, as one with several interfaces may.
 func TestHostsThatRebootOrMove(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := threeMembers(t, labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource})

@@ -121,6 +121,7 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 }
 
 func TestCrashAfterEveryWriteOfARestore(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := newRestorable(t, startBackdrop(t))
 	writes := c.run("snapshot", snapshotRestore, everyWrite)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestManualHandover(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Edit: func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.ControlPlane.Handover = etcdv1.ManualHandover }})
 	expectNoWriteLost := c.startLoad()

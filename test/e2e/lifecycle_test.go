@@ -73,6 +73,7 @@ func TestAnotherHostInitialisesWhenTheFirstVanishes(t *testing.T) {
 }
 
 func TestTheLastOfManyTemplateChangesWins(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{})
 	original := c.machineNames()
@@ -97,6 +98,7 @@ func TestTheLastOfManyTemplateChangesWins(t *testing.T) {
 }
 
 func TestRollsWithinASmallAddressPool(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Replicas: 3, Host: labv1.LabMachineSpec{AddressPoolSize: 3}})
 	expectNoWriteLost := c.startLoad()

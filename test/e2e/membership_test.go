@@ -88,6 +88,7 @@ func TestRemediateMachineReplacesEvenASoleMember(t *testing.T) {
 }
 
 func TestMembershipChangedBehindTheControllersBack(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := threeMembers(t, labv1.LabMachineSpec{AddressPoolSize: 3})
 	expectNoWriteLost := c.startLoad()

@@ -176,6 +176,7 @@ func (c cluster) expectCleanReport(failing string) {
 }
 
 func TestPluginOperates(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Edit: func(etcd *etcdv1.EtcdadmCluster) {
 		etcd.Spec.Backup = &etcdv1.Backup{Storage: etcdv1.Storage{Folder: &etcdv1.FolderStorage{}}}

@@ -78,6 +78,7 @@ func (c cluster) expectReportedThenReplaced(h *host.Host, words ...string) {
 }
 
 func TestAWipedHostIsReplaced(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost := c.startLoad()
@@ -104,6 +105,7 @@ func (c cluster) expectNoEtcd(h *host.Host) {
 }
 
 func TestAMemberThatComesBackStays(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost, names := c.startLoad(), c.machineNames()
@@ -130,6 +132,7 @@ func TestAMemberThatComesBackStays(t *testing.T) {
 }
 
 func TestAMemberThatDiesInMidRolloutAtTheCapIsRepaired(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost, old, machines := c.startLoad(), c.machineNames(), c.watchMachines()
@@ -152,6 +155,7 @@ func TestAMemberThatDiesInMidRolloutAtTheCapIsRepaired(t *testing.T) {
 }
 
 func TestRepairCanBeTurnedOff(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	names, h := c.machineNames(), c.follower()
@@ -182,6 +186,7 @@ func TestRepairCanBeTurnedOff(t *testing.T) {
 }
 
 func TestRepairTimersSurviveARestartOfTheManager(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := draft(t, "restarted", lab.ClusterOptions{Replicas: 3})
 	manager := c.startManager("--namespace=" + c.Namespace)

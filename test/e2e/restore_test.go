@@ -169,6 +169,7 @@ func snapshotRestore(c cluster) {
 }
 
 func TestASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := backedUpCluster(t, lab.ClusterOptions{Etcd: release.V35})
 	c.mark("before")

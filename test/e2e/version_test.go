@@ -18,6 +18,7 @@ import (
 const versionField = "spec.etcdadmConfigSpec.cloudInitConfig.version"
 
 func TestUpgradesThroughEveryMinorVersionUnderLoad(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	for _, replicas := range []int32{3, 1} {
 		t.Run(fmt.Sprint("replicas ", replicas), func(t *testing.T) {

@@ -87,7 +87,7 @@ func (c cluster) controlPlaneHost(machine string) *host.Host {
 
 func TestExpiredCASweep(t *testing.T) {
 	t.Parallel()
-	onlyInSweep(t)
+	requireSweep(t)
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := shared.draft(t, lab.ClusterOptions{Name: "prod", Replicas: 3, Host: labv1.LabMachineSpec{HostKind: labv1.Container}})
 	ca := c.newAuthority()

@@ -17,9 +17,9 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 )
 
-var sweep = flag.Bool("sweep", false, "run the tests that wait for certificates to end")
+var sweep = flag.Bool("sweep", false, "run the long tests too")
 
-func onlyInSweep(t *testing.T) {
+func requireSweep(t *testing.T) {
 	t.Helper()
 	if !*sweep {
 		t.Skip("it takes long: pass -sweep, as make soak does")
@@ -34,7 +34,7 @@ type shortLived struct {
 
 func newShortLived(t *testing.T, opts lab.ClusterOptions) *shortLived {
 	t.Helper()
-	onlyInSweep(t)
+	requireSweep(t)
 	c := &shortLived{cluster: startSite(t).draft(t, opts)}
 	c.drafted.Etcd.Spec.Certificates = etcdv1.Certificates{ValidityDays: 2, RenewBeforeDays: 1}
 	c.startManager()

@@ -16,6 +16,7 @@ import (
 )
 
 func TestRotationUnderAControlPlane(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "rotation", Replicas: 3})
 	old, machines, endpoints, writer := c.credentials(), c.etcdMachines(), c.endpoints(), c.startWriter()

@@ -56,6 +56,7 @@ func (c cluster) topologyVariable(name string) (list []string) {
 }
 
 func TestClusterClass(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := shared.draft(t, lab.ClusterOptions{Name: "class"})
 	c.step("the variable carries the endpoints", func(c cluster) {

@@ -78,6 +78,7 @@ func allowDeletion(etcd *etcdv1.EtcdadmCluster) {
 }
 
 func TestUpgradeAndRevertedEndpoints(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "upgrade"})
 	c.step("etcd and Kubernetes are upgraded in one apply", func(c cluster) {
@@ -122,6 +123,7 @@ func testRevertedEndpoints(c cluster) {
 }
 
 func TestFailingProbesAndAStalledHandover(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "stall", Replicas: 3})
 	c.step("every probe fails", testFailingProbes)

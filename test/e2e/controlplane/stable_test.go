@@ -46,6 +46,7 @@ func (c cluster) expectMembersBehindService() {
 
 // The hosts are containers because an EndpointSlice takes no loopback address.
 func TestStableEndpoints(t *testing.T) {
+	requireSweep(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	address := shared.FreeAddress()
