@@ -23,6 +23,16 @@ var restoreRules = []rule{
 	verifySource,
 	fenceOldHosts,
 	startRestoredCluster,
+	renewSeed,
+}
+
+// renewSeed is for a seed whose certificates ended while the manager was off, so that it cannot be seen to serve.
+func renewSeed(c *cluster) []Step {
+	seed := c.seed()
+	if c.Record.Restore.Phase != Starting || seed == nil || seed.Host.Stage != HostRunning {
+		return nil
+	}
+	return slices.DeleteFunc(renewCertificates(c), func(step Step) bool { return step.Machine != seed.Name })
 }
 
 func (c *cluster) restoring() bool {
