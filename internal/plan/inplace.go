@@ -76,7 +76,10 @@ func recordUpdate(s *seat, record Record) Step {
 func (c *cluster) judgeSwitch(s *seat, record Record) Step {
 	r := c.Record.Restart
 	// Without quorum a member serves nothing whatever its settings, unless it is the only one.
-	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1)
+	// Its silence may be the manager's own network, so that is held against it only briefly where the
+	// agent may refuse the rollback, which restarts it too.
+	fair := c.Now.Sub(r.At) < restartPatience+restartOffer || Opens(r.From, s.Version)
+	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
 	switch {
 	case c.proven(s):
 		return recordUpdate(s, record)

@@ -110,7 +110,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 
 // These seeds are too rare for the default run.
 func TestHistoriesThatOnceBrokeARule(t *testing.T) {
-	for _, seed := range []uint64{23748, 26616, 37863} {
+	for _, seed := range []uint64{23748, 26616, 37863, 55355} {
 		if h := draw(seed); h.run(coverage{}, nil).oracle.broken != "" {
 			t.Error(h.tell())
 		}
