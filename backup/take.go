@@ -88,7 +88,7 @@ func (r *Reconciler) prune(ctx context.Context, archive *snapshot.Archive, etcd 
 		return err
 	}
 	for _, restore := range restores.Items {
-		if phase := restore.Status.Phase; restore.Spec.EtcdClusterName == etcd.Name && phase != etcdv1.CompletedPhase && phase != etcdv1.FailedPhase {
+		if restore.Spec.EtcdClusterName == etcd.Name && !restore.Status.Phase.Ended() {
 			return nil // it may be reading the oldest
 		}
 	}

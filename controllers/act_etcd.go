@@ -70,7 +70,7 @@ func (p *pass) recallWitnesses(ctx context.Context, witnesses []plan.Member) err
 
 // checkReach has the joining host connect to its future peers before membership is touched for it.
 func (p *pass) checkReach(ctx context.Context, step plan.Step) error {
-	link := p.memory.links.agent(p.target(p.machine(step.Joiner)))
+	link := p.agentOf(p.machine(step.Joiner))
 	var hosts []string
 	for _, w := range step.Witnesses {
 		first, _, _ := strings.Cut(w.PeerURL, ",")

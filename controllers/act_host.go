@@ -33,7 +33,7 @@ func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*agentTimeout)
 	defer cancel()
-	return p.memory.links.agent(p.target(m)).Install(ctx, bootstrap.InstallRequest(config.Spec))
+	return p.agentOf(m).Install(ctx, bootstrap.InstallRequest(config.Spec))
 }
 
 // enrol delivers the agent and pins its key. User data stays readable, so its identity is believed

@@ -40,9 +40,7 @@ func readRestores(ctx context.Context, from client.Reader, cluster client.Object
 	return restores, nil
 }
 
-func ended(restore *etcdv1.EtcdRestore) bool {
-	return restore.Status.Phase == etcdv1.CompletedPhase || restore.Status.Phase == etcdv1.FailedPhase
-}
+func ended(restore *etcdv1.EtcdRestore) bool { return restore.Status.Phase.Ended() }
 
 func infrastructureOf(m *clusterv1.Machine) string {
 	ref := m.Spec.InfrastructureRef

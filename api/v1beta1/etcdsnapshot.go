@@ -59,6 +59,9 @@ const (
 	FailedPhase    Phase = "Failed"
 )
 
+// Ended is true for the final phases.
+func (p Phase) Ended() bool { return p == CompletedPhase || p == FailedPhase }
+
 // EtcdSnapshotStatus describes the stored snapshot.
 type EtcdSnapshotStatus struct {
 	// conditions holds Complete.

@@ -44,7 +44,7 @@ func (c *cluster) judgeData() {
 	for hash, count := range votes {
 		for _, s := range compared {
 			// A person's word needs no majority, only that nobody who was compared takes the member's side.
-			outvoted := (count >= quorumOf(len(judges)) && (count > 1 || s.Remediate)) || (s.Remediate && len(votes) == 1)
+			outvoted := (count >= quorumOf(len(judges)) && count > 1) || (s.Remediate && len(votes) == 1)
 			s.corrupt = s.corrupt || (outvoted && hashes[s.member.ID] != hash)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/s3"
@@ -69,16 +70,20 @@ func (c *Cluster) Snapshot(ctx context.Context, name string) (*etcdv1.EtcdSnapsh
 // WaitSnapshot is Snapshot for an EtcdSnapshot that someone else creates.
 func (c *Cluster) WaitSnapshot(ctx context.Context, name string) (*etcdv1.EtcdSnapshot, error) {
 	s := &etcdv1.EtcdSnapshot{}
+	return s, c.waitEnded(ctx, "EtcdSnapshot", name, s, &s.Status.Phase, &s.Status.Conditions)
+}
+
+// waitEnded reads into object, whose phase and conditions those are, until it has ended.
+func (c *Cluster) waitEnded(ctx context.Context, kind, name string, object client.Object, phase *etcdv1.Phase, conditions *[]metav1.Condition) error {
 	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		found := c.Lab.Client.Get(ctx, c.Key(name), s) == nil
-		return found && (s.Status.Phase == etcdv1.CompletedPhase || s.Status.Phase == etcdv1.FailedPhase), nil
+		return c.Lab.Client.Get(ctx, c.Key(name), object) == nil && phase.Ended(), nil
 	})
 	message := "it has no status"
-	if complete := meta.FindStatusCondition(s.Status.Conditions, etcdv1.CompleteCondition); complete != nil {
+	if complete := meta.FindStatusCondition(*conditions, etcdv1.CompleteCondition); complete != nil {
 		message = complete.Message
 	}
-	if s.Status.Phase == etcdv1.FailedPhase {
-		return s, errors.Errorf("the EtcdSnapshot %s failed: %s", name, message)
+	if *phase == etcdv1.FailedPhase {
+		return errors.Errorf("the %s %s failed: %s", kind, name, message)
 	}
-	return s, errors.Wrapf(err, "waiting for the EtcdSnapshot %s (%s)", name, message)
+	return errors.Wrapf(err, "waiting for the %s %s (%s)", kind, name, message)
 }

@@ -10,9 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -29,18 +27,7 @@ func (c *Cluster) RestoreRequest(name string, source etcdv1.RestoreSource) *etcd
 // WaitRestore waits until an EtcdRestore has ended. If it failed, the error holds its message.
 func (c *Cluster) WaitRestore(ctx context.Context, name string) (*etcdv1.EtcdRestore, error) {
 	r := &etcdv1.EtcdRestore{}
-	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		found := c.Lab.Client.Get(ctx, c.Key(name), r) == nil
-		return found && (r.Status.Phase == etcdv1.CompletedPhase || r.Status.Phase == etcdv1.FailedPhase), nil
-	})
-	message := "it has no status"
-	if complete := meta.FindStatusCondition(r.Status.Conditions, etcdv1.CompleteCondition); complete != nil {
-		message = complete.Message
-	}
-	if r.Status.Phase == etcdv1.FailedPhase {
-		return r, errors.Errorf("the EtcdRestore %s failed: %s", name, message)
-	}
-	return r, errors.Wrapf(err, "waiting for the EtcdRestore %s (%s)", name, message)
+	return r, c.waitEnded(ctx, "EtcdRestore", name, r, &r.Status.Phase, &r.Status.Conditions)
 }
 
 // StartGuest starts a sibling whose API server keeps its state in the cluster.
