@@ -1,12 +1,14 @@
 export CGO_ENABLED := 0
 VERSION ?= v0.1.0
+HOST_ARCH := $(shell go env GOARCH)
 LDFLAGS := -s -w -X main.version=$(VERSION)
+AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk
 
-.PHONY: help generate build lint test bench fleet soak demo lab clean
+.PHONY: help generate build manager $(AGENTS) lint test bench fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
@@ -17,12 +19,16 @@ generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-co
 	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
 	go run ./hack/api-reference config/crd/bases docs/reference.md
 
-build: ## Build the manager, the agents and the kubectl plugin into bin/
-	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
-	@for arch in amd64 arm64; do GOOS=linux GOARCH=$$arch hack/progress.sh "Building the agent for $$arch" \
-		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$$arch ./cmd/etcd-agent || exit; done
+build: manager $(AGENTS) ## Build the manager, the agents and the kubectl plugin into bin/
 	@hack/progress.sh "Building the plugin" go build -ldflags "$(LDFLAGS)" -o bin/kubectl-etcd ./cmd/kubectl-etcd
 	@ln -sf kubectl-etcd bin/kubectl_complete-etcd
+
+manager:
+	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
+
+$(AGENTS): agent-%:
+	@GOOS=linux GOARCH=$* hack/progress.sh "Building the agent for $*" \
+		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$* ./cmd/etcd-agent
 
 lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules and that generated files are up to date
 	go build ./...
@@ -48,7 +54,7 @@ bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their f
 fleet: build $(LAB_TOOLS) ## Measure only the fleets, of 20, 100 and 1,000 clusters
 	go run ./test/fleet $(ARGS)
 
-demo: build $(LAB_TOOLS) ## Create three members and roll them under a write load
+demo: manager agent-$(HOST_ARCH) $(DEMO_TOOLS) ## Create three members and roll them under a write load
 	@hack/progress.sh "Building the demo" go build -o bin/demo ./test/cmd/demo
 	@bin/demo
 

@@ -1,6 +1,8 @@
 #!/bin/sh
 # Usage: progress.sh MESSAGE COMMAND...
-# Runs a slow, quiet command, and prints a dot every five seconds while it lasts.
+# Runs a slow, quiet build, and prints a dot every five seconds while it lasts.
+# The compiler spends much of its time collecting garbage, unless it may use more memory.
+export GOGC="${GOGC:-400}" GOMEMLIMIT="${GOMEMLIMIT:-1500MiB}"
 printf '%s ' "$1"
 shift
 log=$(mktemp)

@@ -1,4 +1,5 @@
 # Builds the programs that the side modules under hack/ pin. Each is rebuilt when its go.mod changes.
+# Those that use Kubernetes' libraries pin the main module's versions, and so share its compiled packages; test/modules checks that.
 TOOLS := $(CURDIR)/bin/tools
 
 KUBE_VERSION := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' hack/kubernetes/go.mod)
@@ -26,6 +27,8 @@ $(eval $(call tool,versitygw,versitygw,github.com/versity/versitygw/cmd/versityg
 $(eval $(call tool,controller-gen,controller-gen,sigs.k8s.io/controller-tools/cmd/controller-gen))
 $(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
 
-ETCD_TOOLS := $(foreach v,$(ETCD_MINORS),$(foreach p,etcd etcdctl etcdutl,$(TOOLS)/etcd-$(v)/$(p)))
-LAB_TOOLS := $(ETCD_TOOLS) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager kubectl capi-core versitygw)
+# etcd_release(minor) is the programs of one release archive.
+etcd_release = $(addprefix $(TOOLS)/etcd-$(1)/,etcd etcdctl etcdutl)
+DEMO_TOOLS := $(call etcd_release,3.6) $(call etcd_release,3.7) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager capi-core)
+LAB_TOOLS := $(DEMO_TOOLS) $(call etcd_release,3.5) $(TOOLS)/kubectl $(TOOLS)/versitygw
 CONTROL_PLANE_TOOLS := $(TOOLS)/capi-control-plane $(TOOLS)/capi-bootstrap
