@@ -27,6 +27,8 @@ spec:
   sshKeyName: "${AWS_SSH_KEY_NAME}"
   controlPlaneLoadBalancer:
     loadBalancerType: nlb
+    # This asks for /readyz. An API server that has lost etcd still passes the default check, which only connects.
+    healthCheckProtocol: HTTPS
   network:
     vpc:
       cidrBlock: "${AWS_VPC_CIDR:=10.0.0.0/16}"
