@@ -5,7 +5,7 @@ OUT ?= out
 KUBECTL ?= $(TOOLS)/kubectl
 RELEASE = $(OUT)/infrastructure-etcd/$(VERSION)
 
-.PHONY: release image image-files
+.PHONY: release image image-files provider-crds
 
 release: $(filter $(TOOLS)/%,$(KUBECTL)) ## Write a clusterctl repository into out/, for the image IMAGE
 	@rm -rf "$(RELEASE)" && mkdir -p "$(RELEASE)"
@@ -29,14 +29,24 @@ bin/ca-certificates.crt: hack/ca-roots/go.mod hack/ca-roots/main.go
 	@mkdir -p bin
 	go -C hack/ca-roots run . >$@.new && mv $@.new $@
 
-# The templates are checked against the CRDs in this folder. Those of other providers may be put beside these.
-AWS_MODULE := sigs.k8s.io/cluster-api-provider-aws/v2
-AWS_CRDS := $(foreach k,awsclusters awsmachinetemplates,$(TOOLS)/provider-crds/infrastructure.cluster.x-k8s.io_$(k).yaml)
-$(AWS_CRDS): hack/provider-crds/go.mod
+# The templates are checked against the CRDs in this folder. The vSphere provider's may be put beside these.
+crd-files = $(1:%=$(TOOLS)/provider-crds/infrastructure.cluster.x-k8s.io_%.yaml)
+AWS_CRDS := $(call crd-files,awsclusters awsmachinetemplates)
+DOCKER_CRDS := $(call crd-files,devclusters devclustertemplates devmachinetemplates)
+VSPHERE_CRDS := $(call crd-files,vsphereclusters vspheremachinetemplates)
+$(AWS_CRDS): MODULE := sigs.k8s.io/cluster-api-provider-aws/v2
+$(AWS_CRDS): CONFIG := config
+$(DOCKER_CRDS): MODULE := sigs.k8s.io/cluster-api/test
+$(DOCKER_CRDS): CONFIG := infrastructure/docker/config
+$(AWS_CRDS) $(DOCKER_CRDS): hack/provider-crds/go.mod
 	@mkdir -p $(@D)
-	@go -C $(<D) mod download $(AWS_MODULE)
-	@install -m 644 "$$(go -C $(<D) list -m -f '{{.Dir}}' $(AWS_MODULE))/config/crd/bases/$(@F)" $@
+	@go -C $(<D) mod download $(MODULE)
+	@install -m 644 "$$(go -C $(<D) list -m -f '{{.Dir}}' $(MODULE))/$(CONFIG)/crd/bases/$(@F)" $@
+
+# go test does not show what it skips.
+provider-crds: $(AWS_CRDS) $(DOCKER_CRDS)
+	@ls $(VSPHERE_CRDS) >/dev/null 2>&1 || echo "The vsphere flavor is not checked against its provider's CRDs. See docs/templates.md."
 
 # What test/e2e/release needs. The manager takes minutes to compile for another architecture.
 test: ARCHES = $(shell go env GOARCH)
-test: image-files $(TOOLS)/clusterctl $(AWS_CRDS)
+test: image-files $(TOOLS)/clusterctl provider-crds

@@ -64,9 +64,13 @@ func (m *management) kubectl(args ...string) *exec.Cmd {
 
 func (m *management) apply(t *testing.T, manifest string, flags ...string) {
 	t.Helper()
+	output(t, m.applyCommand(manifest, flags...))
+}
+
+func (m *management) applyCommand(manifest string, flags ...string) *exec.Cmd {
 	cmd := m.kubectl(append([]string{"apply", "--validate=strict", "-f", "-"}, flags...)...)
 	cmd.Stdin = strings.NewReader(manifest)
-	output(t, cmd)
+	return cmd
 }
 
 func (m *management) newNamespace(t *testing.T) string {

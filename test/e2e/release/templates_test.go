@@ -17,17 +17,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	"sigs.k8s.io/cluster-api/util/contract"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
-	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
 )
 
-const clusterName = "prod"
+const (
+	clusterName = "prod"
+	// classFile is checked as a part of the topology flavor.
+	classFile = "clusterclass-docker-external-etcd.yaml"
+)
 
 // variables are those that each flavor needs, as docs/templates.md lists them.
 var variables = map[string][]string{
@@ -67,8 +69,13 @@ func testTemplates(t *testing.T, m *management) {
 	files, err := filepath.Glob(m.user.released("cluster-template*.yaml"))
 	must(t, err)
 	NewWithT(t).Expect(files).NotTo(BeEmpty())
+	shipped, err := filepath.Glob(filepath.Join(m.Checkout, "templates", "*.yaml"))
+	must(t, err)
+	for _, file := range shipped {
+		NewWithT(t).Expect(filepath.Base(file)).To(Or(HavePrefix("cluster-template"), Equal(classFile)), "no flavor checks this template")
+	}
 	// clusterctl looks for a class's objects in the management cluster before it generates them.
-	class, err := os.ReadFile(m.user.released("clusterclass-docker-external-etcd.yaml"))
+	class, err := os.ReadFile(m.user.released(classFile))
 	must(t, err)
 	for _, object := range decode(t, string(class)) {
 		m.define(t, object.GroupVersionKind())
@@ -79,11 +86,21 @@ func testTemplates(t *testing.T, m *management) {
 			flavor, namespace := strings.TrimPrefix(strings.TrimPrefix(name, "cluster-template"), "-"), m.newNamespace(t)
 			manifest := m.generate(t, flavor, namespace)
 			objects := decode(t, manifest)
+			var missingCRDs []string
+			if flavor == "vsphere" {
+				missingCRDs = m.standInForMissingCRDs(t, objects)
+			}
 			for _, object := range objects {
 				m.define(t, object.GroupVersionKind())
 				checkObject(t, object, objects)
 			}
 			m.apply(t, manifest, "--dry-run=server")
+			if len(missingCRDs) > 0 {
+				t.Skip("All but the infrastructure fields passed. To check those too, supply", strings.Join(missingCRDs, " and "))
+			}
+			if flavor != "" {
+				t.Run("a wrong infrastructure field is refused", func(t *testing.T) { testWrongField(t, m, objects) })
+			}
 			if flavor == "topology" {
 				testClass(t, m, namespace, manifest)
 			}
@@ -135,7 +152,7 @@ func references(value any) (found []string) {
 func testClass(t *testing.T, m *management, namespace, manifest string) {
 	g := NewWithT(t)
 	controlPlanes := &controlplanev1.KubeadmControlPlaneList{}
-	m.define(t, schema.GroupVersionKind{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta2", Kind: "DevCluster"})
+	m.define(t, schema.GroupVersionKind{Group: infrastructureGroup, Version: "v1beta2", Kind: "DevCluster"})
 	current := func(g Gomega) []string {
 		g.Expect(m.Client.List(t.Context(), controlPlanes, client.InNamespace(namespace))).To(Succeed())
 		g.Expect(controlPlanes.Items).To(HaveLen(1))
@@ -155,30 +172,6 @@ func testClass(t *testing.T, m *management, namespace, manifest string) {
 	g.Expect(output(t, m.kubectl("get", "cluster", clusterName, "-n", namespace, "-o=jsonpath={.spec.topology.variables}"))).
 		To(ContainSubstring("192.0.2.1"), "applying the manifest again must not bring the placeholder back")
 	output(t, m.kubectl("delete", "etcdadmclusters,clusters", "--all", "-n", namespace, "--wait=false"))
-}
-
-// define has the API server serve a kind with its provider's own schema, where that is at hand.
-func (m *management) define(t *testing.T, kind schema.GroupVersionKind) {
-	t.Helper()
-	if m.serves(kind) {
-		return
-	}
-	plural := strings.TrimSuffix(contract.CalculateCRDName(kind.Group, kind.Kind), "."+kind.Group)
-	file := filepath.Join(m.Tools(), "provider-crds", kind.Group+"_"+plural+".yaml")
-	// make test fetches only the AWS provider's.
-	if _, err := os.Stat(file); err != nil && !strings.HasPrefix(kind.Kind, "AWS") {
-		t.Logf("The fields of %s are not checked. To check them, put its CRD at %s.", kind.Kind, file)
-		m.install(t, schemaless(kind))
-		return
-	}
-	objects, err := plane.ReadManifests(lab.Scheme, file)
-	must(t, err)
-	// One version needs no conversion webhook.
-	crd := objects[0].(*apiextensionsv1.CustomResourceDefinition)
-	crd.Spec.Versions = slices.DeleteFunc(crd.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name != kind.Version })
-	NewWithT(t).Expect(crd.Spec.Versions).To(ConsistOf(HaveField("Served", true)), "%s must serve %s", file, kind.Version)
-	crd.Spec.Versions[0].Storage = true
-	m.install(t, crd)
 }
 
 func decode(t *testing.T, manifest string) (objects []*unstructured.Unstructured) {
