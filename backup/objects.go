@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -68,7 +68,7 @@ func healthyVoters(ctx context.Context, from client.Reader, key client.ObjectKey
 		return nil, err
 	}
 	voters := slices.DeleteFunc(list.Items, func(m etcdv1.EtcdMember) bool {
-		return m.Status.Role != etcdv1.VoterRole || m.Status.ClientURL == "" || !meta.IsStatusConditionTrue(m.Status.Conditions, etcdv1.HealthyCondition)
+		return m.Status.Role != etcdv1.VoterRole || m.Status.ClientURL == "" || !conditions.IsTrue(&m, etcdv1.HealthyCondition)
 	})
 	rank := func(m etcdv1.EtcdMember) int {
 		switch {

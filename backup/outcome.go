@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
@@ -35,7 +35,7 @@ func final(phase etcdv1.Phase) bool {
 }
 
 func complete(status etcdv1.EtcdSnapshotStatus) metav1.Condition {
-	if c := meta.FindStatusCondition(status.Conditions, etcdv1.CompleteCondition); c != nil {
+	if c := conditions.Get(&etcdv1.EtcdSnapshot{Status: status}, etcdv1.CompleteCondition); c != nil {
 		return *c
 	}
 	return metav1.Condition{}

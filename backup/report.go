@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -18,17 +19,14 @@ import (
 
 // progress is a status with only the phase and the Complete condition, whose time is that of the phase.
 func progress(s *etcdv1.EtcdSnapshot, phase etcdv1.Phase, reason, message string) etcdv1.EtcdSnapshotStatus {
-	c := metav1.Condition{
-		Type: etcdv1.CompleteCondition, Status: metav1.ConditionFalse, Reason: reason, Message: agent.Printable(message),
-		ObservedGeneration: s.Generation, LastTransitionTime: complete(s.Status).LastTransitionTime,
+	next := &etcdv1.EtcdSnapshot{ObjectMeta: metav1.ObjectMeta{Generation: s.Generation}, Status: etcdv1.EtcdSnapshotStatus{Phase: phase}}
+	if phase == s.Status.Phase {
+		next.SetConditions(slices.Clone(s.GetConditions()))
 	}
-	if phase == etcdv1.CompletedPhase {
-		c.Status = metav1.ConditionTrue
-	}
-	if phase != s.Status.Phase || c.LastTransitionTime.IsZero() {
-		c.LastTransitionTime = metav1.Now().Rfc3339Copy()
-	}
-	return etcdv1.EtcdSnapshotStatus{Phase: phase, Conditions: []metav1.Condition{c}}
+	conditions.Set(next, metav1.Condition{
+		Type: etcdv1.CompleteCondition, Status: conditions.BoolToStatus(phase == etcdv1.CompletedPhase), Reason: reason, Message: agent.Printable(message),
+	})
+	return next.Status
 }
 
 func (r *Reconciler) setStatus(ctx context.Context, s *etcdv1.EtcdSnapshot, status etcdv1.EtcdSnapshotStatus) error {

@@ -9,10 +9,10 @@ import (
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -162,9 +162,7 @@ func (r *Reconciler) report(ctx context.Context, config *v1beta1.EtcdadmConfig, 
 		return c.Type != v1beta1.ReadyCondition && c.Type != v1beta1.PausedCondition || c.Reason == ""
 	})
 	set := func(kind string, value metav1.ConditionStatus, reason, message string) {
-		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: kind, Status: value, Reason: reason, Message: message, ObservedGeneration: config.Generation,
-		})
+		conditions.Set(updated, metav1.Condition{Type: kind, Status: value, Reason: reason, Message: message})
 	}
 
 	if seen.secretName != "" {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -46,7 +46,7 @@ func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o
 		return err
 	}
 	settled := len(o.record.Earlier) == 0 && o.secrets.clientTime(heldAnnotation).IsZero() && slices.Equal(o.controlPlane.State("").Asked, o.record.Endpoints) &&
-		!meta.IsStatusConditionTrue(o.etcd.Status.Conditions, etcdv1.HandoverPendingCondition)
+		!conditions.IsTrue(o.etcd, etcdv1.HandoverPendingCondition)
 	if len(o.record.Endpoints) == 0 || (settled && o.readAt.IsZero()) {
 		return nil
 	}

@@ -25,7 +25,8 @@ const (
 func placeholderNode(m *clusterv1.Machine) string { return "etcd-not-a-node-" + string(m.UID) }
 
 // reportMove opens and closes the window, and brings the Machines in line with it.
-func (p *pass) reportMove(ctx context.Context, status *etcdv1.EtcdadmClusterStatus, c conditionSet) error {
+func (p *pass) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) error {
+	status := &next.Status
 	if request, asked := p.etcd.Annotations[etcdv1.PrepareMoveAnnotation]; asked {
 		status.MoveWindowEnd = optionalTime(time.Now().Add(moveWindow))
 		if request == "cancel" {
@@ -49,7 +50,7 @@ func (p *pass) reportMove(ctx context.Context, status *etcdv1.EtcdadmClusterStat
 	}
 	err := kerrors.NewAggregate(errs)
 	movable := !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })
-	c.flag(etcdv1.ReadyToMoveCondition, when(open && movable && err == nil && annotated(p.etcd, blockMoveAnnotation),
+	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && err == nil && annotated(p.etcd, blockMoveAnnotation),
 		notice(reasonReadyToMove, "Run clusterctl move before status.moveWindowEnd.")))
 	return err
 }

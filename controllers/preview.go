@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -52,7 +53,7 @@ func Preview(ctx context.Context, c client.Client, proposal Proposal) (view plan
 		return view, nil, errors.Errorf("the EtcdRestore %s is under way: ask again when it has ended", p.record.Restore.Name)
 	}
 	// Status does not hold what it takes to foresee the end of these.
-	if step := meta.FindStatusCondition(proposal.Current.Status.Conditions, etcdv1.BlockedCondition); step != nil &&
+	if step := conditions.Get(proposal.Current, etcdv1.BlockedCondition); step != nil &&
 		(step.Reason == string(plan.ReasonAlarm) || step.Reason == string(plan.ReasonDataDiffers)) {
 		return view, nil, errors.Errorf("nothing can be foreseen for %s now: %s", p.etcd.Name, step.Message)
 	}
@@ -79,8 +80,8 @@ func (p *pass) recallFacts() facts {
 			listing.Leader = member.ID
 		}
 		// A learner is taken to catch up.
-		well := member.Learner || meta.IsStatusConditionTrue(status.Conditions, etcdv1.HealthyCondition)
-		f.leaderSees[member.ID] = well || !meta.IsStatusConditionFalse(status.Conditions, etcdv1.HealthyCondition)
+		well := member.Learner || conditions.IsTrue(shown, etcdv1.HealthyCondition)
+		f.leaderSees[member.ID] = well || !conditions.IsFalse(shown, etcdv1.HealthyCondition)
 		if well {
 			healthy = append(healthy, member)
 			f.hosts[p.target(m)] = hostAnswer{status: p.recallHost(m, status)}
@@ -139,7 +140,7 @@ func (p *pass) recallSecrets(v *plan.View, current *etcdv1.EtcdadmCluster) {
 
 // blockedBy is what status says, if the cluster is blocked for one of the reasons.
 func (p *pass) blockedBy(reasons ...plan.Reason) plan.Notice {
-	if c := meta.FindStatusCondition(p.etcd.Status.Conditions, etcdv1.BlockedCondition); c != nil && slices.Contains(reasons, plan.Reason(c.Reason)) {
+	if c := conditions.Get(p.etcd, etcdv1.BlockedCondition); c != nil && slices.Contains(reasons, plan.Reason(c.Reason)) {
 		return notice(plan.Reason(c.Reason), c.Message)
 	}
 	return plan.Notice{}
@@ -150,7 +151,7 @@ func (p *pass) caveats(v plan.View) []string {
 	if blocked := p.blockedBy(plan.ReasonAlarm, plan.ReasonDataDiffers); blocked.IsSet() {
 		caveats = append(caveats, "The forecast leaves out what blocks the cluster now: "+blocked.Message)
 	}
-	if c := meta.FindStatusCondition(p.etcd.Status.Conditions, etcdv1.CertificatesCurrentCondition); c != nil && c.Status == metav1.ConditionFalse {
+	if c := conditions.Get(p.etcd, etcdv1.CertificatesCurrentCondition); c != nil && c.Status == metav1.ConditionFalse {
 		caveats = append(caveats, "The forecast leaves out work on certificates that has begun: "+c.Message)
 	}
 	if v.Credentials.Rotation != plan.NoRotation {

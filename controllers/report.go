@@ -10,11 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -33,33 +33,33 @@ func (p *pass) reportCanWait(report plan.Report) bool {
 // so that whoever sees the cluster ready finds them so too.
 func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) error {
 	p.memory.reported = time.Now()
-	status := p.etcd.Status.DeepCopy()
-	conditions := conditionSet{conditions: &status.Conditions, generation: p.etcd.Generation}
-	conditions.dropUnusable()
-	p.describeStep(conditions, step)
+	next := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Generation: p.etcd.Generation}, Status: *p.etcd.Status.DeepCopy()}
+	status := &next.Status
+	dropUnusable(next)
+	p.describeStep(next, step)
 
 	p.postpone(p.reportRestores(ctx, step))
 	errs := p.postponed
 	if p.view.Paused == "" {
-		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, status, conditions))
+		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, next))
 		p.describeCluster(status, report)
-		p.describeHealth(conditions, step, report)
-		p.describeChanges(conditions, report)
-		p.describeBackup(status, conditions)
+		p.describeHealth(next, step, report)
+		p.describeChanges(next, report)
+		p.describeBackup(next)
 		if !p.deleting() && !p.view.Obstacle.IsSet() {
 			errs = append(errs, p.reportService(ctx, report))
 		}
-		errs = append(errs, p.reportOnCluster(ctx, status))
+		errs = append(errs, p.reportOnCluster(ctx, next))
 	}
 	if !equality.Semantic.DeepEqual(status, &p.etcd.Status) {
-		before := p.etcd.Status
+		before := &etcdv1.EtcdadmCluster{Status: p.etcd.Status}
 		p.etcd.Status = *status
 		// An update fails if an acknowledgement has arrived since, which must not count for new endpoints.
 		if err := p.Client.Status().Update(ctx, p.etcd); err != nil {
 			p.memory.distrustCache.Store(true)
 			return err
 		}
-		p.warn(ctx, &before, step)
+		p.warn(ctx, before, step)
 	}
 	errs = append(errs, p.edit(ctx, p.etcd, func() {
 		if p.markMove(); status.Ready && p.view.Paused == "" {
@@ -77,19 +77,15 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 }
 
 // reportOnCluster gives the Cluster a condition that its availabilityGates can name.
-func (p *pass) reportOnCluster(ctx context.Context, status *etcdv1.EtcdadmClusterStatus) error {
+func (p *pass) reportOnCluster(ctx context.Context, etcd conditions.Getter) error {
 	if p.cluster == nil || p.rival() != "" || !p.cluster.DeletionTimestamp.IsZero() {
 		return nil
 	}
-	available := meta.FindStatusCondition(status.Conditions, clusterv1.AvailableCondition)
-	summary := notice(plan.Reason(available.Reason), available.Message)
+	available := conditions.NewMirrorCondition(etcd, clusterv1.AvailableCondition, conditions.TargetConditionType(etcdv1.ClusterEtcdAvailableCondition))
 	if available.Status == metav1.ConditionTrue {
-		summary.Message = "" // it counts the voters, and every write here wakes all of the Cluster's controllers
+		available.Message = "" // it counts the voters, and every write here wakes all of the Cluster's controllers
 	}
-	return p.editStatus(ctx, p.cluster, func() {
-		c := conditionSet{conditions: &p.cluster.Status.Conditions, generation: p.cluster.Generation}
-		c.set(etcdv1.ClusterEtcdAvailableCondition, available.Status, summary)
-	})
+	return p.editStatus(ctx, p.cluster, func() { conditions.Set(p.cluster, *available) })
 }
 
 func (p *pass) describeCluster(status *etcdv1.EtcdadmClusterStatus, report plan.Report) {
@@ -130,45 +126,45 @@ func (p *pass) firstExpiry() time.Time {
 	return first
 }
 
-func (p *pass) describeStep(c conditionSet, step plan.Step) {
-	c.set(etcdv1.ProgressingCondition, truth(step.Action != plan.Done && step.Action != plan.Blocked && p.view.Paused == ""), step.Notice)
-	c.flag(etcdv1.BlockedCondition, when(step.Action == plan.Blocked, step.Notice))
-	c.flag(etcdv1.InUseCondition, when(p.inUse(), notice(reasonInUse, "The control plane of "+p.clusterName+" keeps its state here.")))
-	c.flag(clusterv1.PausedCondition, when(p.view.Paused != "", step.Notice))
-	c.flag(clusterv1.DeletingCondition, when(p.view.Teardown != plan.NoTeardown, notice(plan.ReasonDeleting, step.Message)))
+func (p *pass) describeStep(next conditions.Setter, step plan.Step) {
+	setCondition(next, etcdv1.ProgressingCondition, conditions.BoolToStatus(step.Action != plan.Done && step.Action != plan.Blocked && p.view.Paused == ""), step.Notice)
+	setFlag(next, etcdv1.BlockedCondition, when(step.Action == plan.Blocked, step.Notice))
+	setFlag(next, etcdv1.InUseCondition, when(p.inUse(), notice(reasonInUse, "The control plane of "+p.clusterName+" keeps its state here.")))
+	setFlag(next, clusterv1.PausedCondition, when(p.view.Paused != "", step.Notice))
+	setFlag(next, clusterv1.DeletingCondition, when(p.view.Teardown != plan.NoTeardown, notice(plan.ReasonDeleting, step.Message)))
 }
 
-func (p *pass) describeHealth(c conditionSet, step plan.Step, report plan.Report) {
+func (p *pass) describeHealth(next conditions.Setter, step plan.Step, report plan.Report) {
 	switch {
 	case p.view.Teardown != plan.NoTeardown:
 		report.Available, report.Availability = plan.Unknown, notice(plan.ReasonDeleting, "The members are not probed while the cluster is being deleted.")
 	case p.view.Obstacle.IsSet() && report.Availability.Reason != plan.ReasonNotInitialized:
 		report.Available, report.Availability = plan.Unknown, p.view.Obstacle
 	}
-	c.set(clusterv1.AvailableCondition, healthStatus(report.Available), report.Availability)
+	setCondition(next, clusterv1.AvailableCondition, healthStatus(report.Available), report.Availability)
 
 	if report.Ready {
-		c.set(clusterv1.ReadyCondition, metav1.ConditionTrue, notice(plan.ReasonReady, ""))
+		setCondition(next, clusterv1.ReadyCondition, metav1.ConditionTrue, notice(plan.ReasonReady, ""))
 	} else {
-		c.set(clusterv1.ReadyCondition, metav1.ConditionFalse, notice(reasonNotReady, step.Message))
+		setCondition(next, clusterv1.ReadyCondition, metav1.ConditionFalse, notice(reasonNotReady, step.Message))
 	}
 	_, annotationFault := unhealthyTimeout(p.etcd)
 	faults := []plan.Notice{p.view.Obstacle, report.Fault, annotationFault}
 	if i := slices.IndexFunc(faults, plan.Notice.IsSet); i >= 0 {
-		c.set(etcdv1.SpecValidCondition, metav1.ConditionFalse, faults[i])
+		setCondition(next, etcdv1.SpecValidCondition, metav1.ConditionFalse, faults[i])
 	} else {
-		c.set(etcdv1.SpecValidCondition, metav1.ConditionTrue, notice(reasonValid, ""))
+		setCondition(next, etcdv1.SpecValidCondition, metav1.ConditionTrue, notice(reasonValid, ""))
 	}
 	switch {
 	case report.Certificates.IsSet():
-		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionFalse, report.Certificates)
+		setCondition(next, etcdv1.CertificatesCurrentCondition, metav1.ConditionFalse, report.Certificates)
 	case p.view.Obstacle.IsSet():
-		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionUnknown, p.view.Obstacle)
+		setCondition(next, etcdv1.CertificatesCurrentCondition, metav1.ConditionUnknown, p.view.Obstacle)
 	default:
-		c.set(etcdv1.CertificatesCurrentCondition, metav1.ConditionTrue, notice(reasonValid, ""))
+		setCondition(next, etcdv1.CertificatesCurrentCondition, metav1.ConditionTrue, notice(reasonValid, ""))
 	}
 	health, summary := summarizeMembers(report)
-	c.set(etcdv1.MembersHealthyCondition, healthStatus(health), summary)
+	setCondition(next, etcdv1.MembersHealthyCondition, healthStatus(health), summary)
 }
 
 func summarizeMembers(report plan.Report) (plan.Health, plan.Notice) {
@@ -193,7 +189,7 @@ func summarizeMembers(report plan.Report) (plan.Health, plan.Notice) {
 	return health, notice(reason, strings.Join(lines, " "))
 }
 
-func (p *pass) describeChanges(c conditionSet, report plan.Report) {
+func (p *pass) describeChanges(next conditions.Setter, report plan.Report) {
 	var voters int
 	var outdated, repairing []string
 	for i, m := range p.view.Machines {
@@ -212,31 +208,31 @@ func (p *pass) describeChanges(c conditionSet, report plan.Report) {
 	stale := "Out of date: " + strings.Join(outdated, ", ") + "."
 	rolling := len(outdated) > 0 && !report.Fault.IsSet() && (report.UpToDateReplicas < report.Replicas || voters >= wanted)
 
-	c.flag(clusterv1.ScalingUpCondition, when(voters < wanted && !p.deleting(), notice(clusterv1.ScalingUpReason, counts)))
-	c.flag(clusterv1.ScalingDownCondition, when(voters > wanted && !rolling, notice(clusterv1.ScalingDownReason, counts)))
-	c.flag(clusterv1.RollingOutCondition, when(rolling, notice(clusterv1.RollingOutReason, stale)))
-	c.flag(clusterv1.RemediatingCondition, when(len(repairing) > 0, notice(clusterv1.RemediatingReason, "Replacing "+strings.Join(repairing, ", ")+".")))
-	c.flag(etcdv1.HandoverPendingCondition, report.Handover)
+	setFlag(next, clusterv1.ScalingUpCondition, when(voters < wanted && !p.deleting(), notice(clusterv1.ScalingUpReason, counts)))
+	setFlag(next, clusterv1.ScalingDownCondition, when(voters > wanted && !rolling, notice(clusterv1.ScalingDownReason, counts)))
+	setFlag(next, clusterv1.RollingOutCondition, when(rolling, notice(clusterv1.RollingOutReason, stale)))
+	setFlag(next, clusterv1.RemediatingCondition, when(len(repairing) > 0, notice(clusterv1.RemediatingReason, "Replacing "+strings.Join(repairing, ", ")+".")))
+	setFlag(next, etcdv1.HandoverPendingCondition, report.Handover)
 	if len(outdated) > 0 {
-		c.set(clusterv1.MachinesUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, stale))
+		setCondition(next, clusterv1.MachinesUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, stale))
 	} else {
-		c.set(clusterv1.MachinesUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
+		setCondition(next, clusterv1.MachinesUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
 	}
 }
 
 // warn tells of trouble once, when status first shows it.
-func (p *pass) warn(ctx context.Context, before *etcdv1.EtcdadmClusterStatus, step plan.Step) {
+func (p *pass) warn(ctx context.Context, before *etcdv1.EtcdadmCluster, step plan.Step) {
 	trouble := step.Action == plan.Blocked || slices.Contains([]plan.Reason{plan.ReasonStepFailed, plan.ReasonInstallFailed, plan.ReasonUnhealthy, plan.ReasonUnreachable}, step.Reason)
-	if last := meta.FindStatusCondition(before.Conditions, etcdv1.ProgressingCondition); !step.Acts() && (last == nil || last.Reason != string(step.Reason)) {
+	if !step.Acts() && conditions.GetReason(before, etcdv1.ProgressingCondition) != string(step.Reason) {
 		ctrl.LoggerFrom(ctx).Info(step.Message, "action", step.Action, "reason", step.Reason)
 		if trouble {
 			p.event(corev1.EventTypeWarning, string(step.Action), "", step.Notice)
 		}
 	}
-	if _, fault := unhealthyTimeout(p.etcd); fault.IsSet() && !meta.IsStatusConditionFalse(before.Conditions, etcdv1.SpecValidCondition) {
+	if _, fault := unhealthyTimeout(p.etcd); fault.IsSet() && !conditions.IsFalse(before, etcdv1.SpecValidCondition) {
 		p.event(corev1.EventTypeWarning, "Validate", "", fault)
 	}
-	if ignored := bootstrap.Ignored(p.etcd.Spec.EtcdadmConfigSpec); len(ignored) > 0 && before.ObservedGeneration != p.etcd.Status.ObservedGeneration {
+	if ignored := bootstrap.Ignored(p.etcd.Spec.EtcdadmConfigSpec); len(ignored) > 0 && before.Status.ObservedGeneration != p.etcd.Status.ObservedGeneration {
 		p.event(corev1.EventTypeWarning, "Validate", "", notice(reasonFieldIgnored, strings.Join(ignored, " ")))
 	}
 }

@@ -8,11 +8,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -61,21 +61,20 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 		}
 		p.members[m.Name] = member
 	}
-	before := member.Status.DeepCopy()
+	before := &etcdv1.EtcdMember{Status: *member.Status.DeepCopy()}
 	p.describeMember(&member.Status, m, seen, state)
-	c := conditionSet{conditions: &member.Status.Conditions, generation: member.Generation}
-	p.describeHost(c, m, seen)
-	c.set(etcdv1.HealthyCondition, healthStatus(state.Health), state.Verdict)
+	p.describeHost(member, m, seen)
+	setCondition(member, etcdv1.HealthyCondition, healthStatus(state.Health), state.Verdict)
 	if report.Quorum || !seen.Ready {
-		describeMembership(&member.Status, c, seen, state)
+		describeMembership(member, seen, state)
 	}
-	if equality.Semantic.DeepEqual(before, &member.Status) {
+	if equality.Semantic.DeepEqual(&before.Status, &member.Status) {
 		return member, nil
 	}
 	if err := p.wrote(member, p.Client.Status().Update(ctx, member)); err != nil {
 		return nil, err
 	}
-	if warning, last := p.hostWarning(m), meta.FindStatusCondition(before.Conditions, etcdv1.InstalledCondition); warning != "" && (last == nil || last.Message != warning) {
+	if warning := p.hostWarning(m); warning != "" && warning != conditions.GetMessage(before, etcdv1.InstalledCondition) {
 		p.event(corev1.EventTypeWarning, "Install", m.Name, notice(reasonHostWarning, m.Name+": "+warning))
 	}
 	return member, nil
@@ -106,25 +105,25 @@ func coarse(size int64) int64 {
 }
 
 // describeHost leaves a finished stage as it is when the agent is silent: silence undoes nothing.
-func (p *pass) describeHost(c conditionSet, m *clusterv1.Machine, seen plan.Machine) {
+func (p *pass) describeHost(member *etcdv1.EtcdMember, m *clusterv1.Machine, seen plan.Machine) {
 	host := seen.Host
 	if seen.ClientURL != "" || host.Stage == plan.HostFresh {
-		c.set(etcdv1.ProvisionedCondition, metav1.ConditionTrue, notice(reasonProvisioned, ""))
+		setCondition(member, etcdv1.ProvisionedCondition, metav1.ConditionTrue, notice(reasonProvisioned, ""))
 	} else {
-		c.set(etcdv1.ProvisionedCondition, metav1.ConditionFalse, notice(plan.ReasonWaitingForHost, host.Detail))
+		setCondition(member, etcdv1.ProvisionedCondition, metav1.ConditionFalse, notice(plan.ReasonWaitingForHost, host.Detail))
 	}
 	switch {
 	case inherited(m):
-		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonTakenOver, "The host has no agent. The next rollout replaces it with one that has."))
+		setCondition(member, etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonTakenOver, "The host has no agent. The next rollout replaces it with one that has."))
 	case host.Stage >= plan.HostInstalled && host.Stage <= plan.HostLost:
-		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, p.hostWarning(m)))
-	case meta.IsStatusConditionTrue(*c.conditions, etcdv1.InstalledCondition):
+		setCondition(member, etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, p.hostWarning(m)))
+	case conditions.IsTrue(member, etcdv1.InstalledCondition):
 	case seen.Ready:
-		c.set(etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, ""))
+		setCondition(member, etcdv1.InstalledCondition, metav1.ConditionTrue, notice(reasonInstalled, ""))
 	case host.Stage == plan.HostInstallFailed:
-		c.set(etcdv1.InstalledCondition, metav1.ConditionFalse, notice(plan.ReasonInstallFailed, host.Detail))
+		setCondition(member, etcdv1.InstalledCondition, metav1.ConditionFalse, notice(plan.ReasonInstallFailed, host.Detail))
 	default:
-		c.set(etcdv1.InstalledCondition, metav1.ConditionFalse, notice(reasonInstalling, ""))
+		setCondition(member, etcdv1.InstalledCondition, metav1.ConditionFalse, notice(reasonInstalling, ""))
 	}
 }
 
@@ -135,19 +134,20 @@ func (p *pass) hostWarning(m *clusterv1.Machine) string {
 	return ""
 }
 
-func describeMembership(status *etcdv1.EtcdMemberStatus, c conditionSet, seen plan.Machine, state plan.MemberReport) {
+func describeMembership(member *etcdv1.EtcdMember, seen plan.Machine, state plan.MemberReport) {
+	status := &member.Status
 	status.MemberID, status.Role = "", ""
 	switch {
 	case state.Member == nil && seen.MemberID != 0:
-		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonNotAMember, "etcd no longer lists it."))
+		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonNotAMember, "etcd no longer lists it."))
 	case state.Member == nil:
-		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, cmp.Or(state.Trouble, "It waits for its turn.")))
+		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, cmp.Or(state.Trouble, "It waits for its turn.")))
 	case state.Member.Learner:
 		status.MemberID, status.Role = state.Member.ID.String(), etcdv1.LearnerRole
-		c.set(etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, state.Trouble))
+		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, notice(plan.ReasonJoining, state.Trouble))
 	default:
 		status.MemberID, status.Role = state.Member.ID.String(), etcdv1.VoterRole
-		c.set(etcdv1.JoinedCondition, metav1.ConditionTrue, notice(plan.ReasonJoined, ""))
+		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionTrue, notice(plan.ReasonJoined, ""))
 	}
 }
 
@@ -175,13 +175,11 @@ func (p *pass) reportMachine(ctx context.Context, m *clusterv1.Machine, seen pla
 	}
 
 	return p.editStatus(ctx, m, func() {
-		c := conditionSet{conditions: &m.Status.Conditions, generation: m.Generation}
-		healthy := meta.FindStatusCondition(member.Status.Conditions, etcdv1.HealthyCondition)
-		c.set(etcdv1.MachineMemberHealthyCondition, healthy.Status, notice(plan.Reason(healthy.Reason), healthy.Message))
+		conditions.SetMirrorCondition(member, m, etcdv1.HealthyCondition, conditions.TargetConditionType(etcdv1.MachineMemberHealthyCondition))
 		if seen.UpToDate {
-			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
+			setCondition(m, clusterv1.MachineUpToDateCondition, metav1.ConditionTrue, notice(clusterv1.UpToDateReason, ""))
 		} else {
-			c.set(clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for other settings, or another Machine."))
+			setCondition(m, clusterv1.MachineUpToDateCondition, metav1.ConditionFalse, notice(clusterv1.NotUpToDateReason, "The EtcdadmCluster asks for other settings, or another Machine."))
 		}
 	})
 }

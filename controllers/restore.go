@@ -14,6 +14,7 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -108,9 +109,10 @@ func (p *pass) reportRestores(ctx context.Context, step plan.Step) error {
 }
 
 func (r *Reconciler) describeRestore(ctx context.Context, restore *etcdv1.EtcdRestore, phase etcdv1.Phase, source plan.Source, n plan.Notice) error {
-	status := restore.Status.DeepCopy()
+	next := restore.DeepCopy()
+	status := &next.Status
 	status.Phase, status.Source, status.Revision, status.RestoredTo = phase, source.Name, source.Revision, optionalTime(source.Time)
-	conditionSet{conditions: &status.Conditions, generation: restore.Generation}.set(etcdv1.CompleteCondition, truth(phase == etcdv1.CompletedPhase), n)
+	setCondition(next, etcdv1.CompleteCondition, conditions.BoolToStatus(phase == etcdv1.CompletedPhase), n)
 	if equality.Semantic.DeepEqual(status, &restore.Status) {
 		return nil
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -46,7 +46,7 @@ func (o *objects) viewSafeguard() plan.Safeguard {
 		return plan.Safeguard{Name: name}
 	}
 	g := plan.Safeguard{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase}
-	if complete := meta.FindStatusCondition(object.Status.Conditions, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
+	if complete := conditions.Get(object, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
 		g.Failure, g.FailedAt = complete.Message, object.CreationTimestamp.Time
 	}
 	return g
@@ -65,8 +65,8 @@ func (p *pass) takeSafeguard(ctx context.Context) error {
 	})
 }
 
-func (p *pass) describeBackup(status *etcdv1.EtcdadmClusterStatus, c conditionSet) {
+func (p *pass) describeBackup(next *etcdv1.EtcdadmCluster) {
 	var health metav1.Condition
-	health, status.LastBackupTime = backup.Health(p.etcd, p.snapshots, p.view.Now)
-	c.set(etcdv1.BackupHealthyCondition, health.Status, notice(plan.Reason(health.Reason), health.Message))
+	health, next.Status.LastBackupTime = backup.Health(p.etcd, p.snapshots, p.view.Now)
+	setCondition(next, etcdv1.BackupHealthyCondition, health.Status, notice(plan.Reason(health.Reason), health.Message))
 }

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -30,7 +30,7 @@ func (p *pass) buildView() plan.View {
 		Announced:             splitList(p.etcd.Status.Endpoints),
 		ServiceSince:          p.memory.serviceSince,
 		ControlPlane:          p.viewControlPlane(),
-		HandoverPending:       meta.IsStatusConditionTrue(p.etcd.Status.Conditions, etcdv1.HandoverPendingCondition),
+		HandoverPending:       conditions.IsTrue(p.etcd, etcdv1.HandoverPendingCondition),
 		Leftovers:             p.leftovers(),
 		Probes:                make(map[string]plan.Probe, len(p.facts.members)),
 		LeaderSees:            p.facts.leaderSees,
@@ -194,7 +194,7 @@ func (o *objects) infrastructurePending() bool {
 func (o *objects) teardown() plan.Teardown {
 	if o.cluster != nil && !o.cluster.DeletionTimestamp.IsZero() {
 		// Until Cluster API turns to the workers, its hooks may need the API server.
-		stage := meta.FindStatusCondition(o.cluster.Status.Conditions, clusterv1.ClusterDeletingCondition)
+		stage := conditions.Get(o.cluster, clusterv1.ClusterDeletingCondition)
 		early := stage == nil || stage.Status != metav1.ConditionTrue || stage.Reason == clusterv1.ClusterDeletingWaitingForBeforeDeleteHookReason
 		if len(o.machines) > 0 && (early || o.workersRemain) {
 			return plan.AwaitWorkers

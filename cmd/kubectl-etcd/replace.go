@@ -45,7 +45,7 @@ func (r *rollout) replace(ctx context.Context, etcd *etcdv1.EtcdadmCluster, memb
 	if member.Spec.Suspend {
 		return fail(exitAttention, "%s is suspended: unset spec.suspend of its EtcdMember first", member.Name)
 	}
-	switch available := conditionOf(etcd.Status.Conditions, clusterv1.AvailableCondition); {
+	switch available := conditionOf(etcd, clusterv1.AvailableCondition); {
 	case available.Reason == string(plan.ReasonNoQuorum):
 		return fail(exitAttention, "%s has no quorum, so no member can be replaced: bring members back, or see kubectl etcd restore --help", etcd.Name)
 	case available.Status == metav1.ConditionUnknown:

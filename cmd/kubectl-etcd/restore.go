@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -98,7 +99,7 @@ func (r *restoration) propose(ctx context.Context, name string) (*etcdv1.EtcdRes
 // chooseSource also says which writes are lost.
 func (r *restoration) chooseSource(ctx context.Context, etcd *etcdv1.EtcdadmCluster) (source etcdv1.RestoreSource, loss string, err error) {
 	switch {
-	case r.survivor && conditionOf(etcd.Status.Conditions, clusterv1.AvailableCondition).Status == metav1.ConditionTrue:
+	case r.survivor && conditions.IsTrue(etcd, clusterv1.AvailableCondition):
 		return source, "", fail(exitError, "%s has quorum, and --survivor is for a cluster that has lost it: use kubectl etcd replace for a broken member", etcd.Name)
 	case r.survivor:
 		return etcdv1.RestoreSource{Type: etcdv1.SurvivorSource}, "Every write that the most advanced surviving member has not received is lost, even if it was acknowledged.", nil
@@ -191,7 +192,7 @@ func (r *restoration) carryOut(ctx context.Context, restore *etcdv1.EtcdRestore)
 		if err := r.Get(ctx, r.key(restore.Name), restore); err != nil {
 			return false, err
 		}
-		return r.tellPhase("the restore", restore.Status.Phase, restore.Status.Conditions)
+		return r.tellPhase("the restore", restore.Status.Phase, restore)
 	}, r.named(restoreKind, restore.Name))
 	if err != nil {
 		return err

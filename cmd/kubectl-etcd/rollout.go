@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -74,7 +74,7 @@ func (r *rollout) restart(ctx context.Context, etcd *etcdv1.EtcdadmCluster) erro
 	if err := r.refusePaused(ctx, etcd); err != nil {
 		return err
 	}
-	if valid := conditionOf(etcd.Status.Conditions, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation {
+	if valid := conditionOf(etcd, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation {
 		return fail(exitAttention, "no Machine of %s can be replaced now: %s", etcd.Name, valid.Message)
 	}
 	// The field holds whole seconds. The next one is after every Machine, and has come once the manager reads it.
@@ -95,7 +95,7 @@ func (r *rollout) pause(ctx context.Context, etcd *etcdv1.EtcdadmCluster) error 
 	// A step may be under way. Once the condition shows, no other follows.
 	return r.await(ctx, r.management, func(ctx context.Context) (bool, error) {
 		etcd, err := r.cluster(ctx, etcd.Name)
-		paused := meta.IsStatusConditionTrue(etcd.Status.Conditions, clusterv1.PausedCondition)
+		paused := conditions.IsTrue(etcd, clusterv1.PausedCondition)
 		if paused {
 			r.tell(screen.Good.Say("Paused."))
 		}
@@ -152,10 +152,9 @@ func (r *rollout) look(ctx context.Context, name string) (bool, error) {
 
 // stuck is true if waiting longer is of no use. A hand-over ends LastEndpoint, however long that takes.
 func (r *rollout) stuck(etcd *etcdv1.EtcdadmCluster, s summary) bool {
-	conditions := etcd.Status.Conditions
-	handingOver := s.Step.Reason == string(plan.ReasonLastEndpoint) && meta.IsStatusConditionTrue(conditions, etcdv1.HandoverPendingCondition)
-	lasting := r.now().Sub(conditionOf(conditions, etcdv1.BlockedCondition).LastTransitionTime.Time) > blockedLimit
-	return s.Blocked && !handingOver && (lasting || meta.IsStatusConditionFalse(conditions, etcdv1.SpecValidCondition))
+	handingOver := s.Step.Reason == string(plan.ReasonLastEndpoint) && conditions.IsTrue(etcd, etcdv1.HandoverPendingCondition)
+	lasting := r.now().Sub(conditionOf(etcd, etcdv1.BlockedCondition).LastTransitionTime.Time) > blockedLimit
+	return s.Blocked && !handingOver && (lasting || conditions.IsFalse(etcd, etcdv1.SpecValidCondition))
 }
 
 // refusePaused asks what makes a pause, because the condition outlasts a resume for a moment.
@@ -163,7 +162,7 @@ func (m *management) refusePaused(ctx context.Context, etcd *etcdv1.EtcdadmClust
 	if metav1.HasAnnotation(etcd.ObjectMeta, clusterv1.PausedAnnotation) {
 		return fail(exitAttention, "%s is paused: run kubectl etcd rollout resume %[1]s -n %s", etcd.Name, etcd.Namespace)
 	}
-	if !meta.IsStatusConditionTrue(etcd.Status.Conditions, clusterv1.PausedCondition) {
+	if !conditions.IsTrue(etcd, clusterv1.PausedCondition) {
 		return nil
 	}
 	var cluster clusterv1.Cluster

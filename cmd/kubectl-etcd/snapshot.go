@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -61,7 +62,7 @@ func (m *management) save(ctx context.Context, p *progress, snapshot *etcdv1.Etc
 		if err := m.Get(ctx, m.key(snapshot.Name), snapshot); err != nil {
 			return false, err
 		}
-		return p.tellPhase("the snapshot", snapshot.Status.Phase, snapshot.Status.Conditions)
+		return p.tellPhase("the snapshot", snapshot.Status.Phase, snapshot)
 	}, m.named(snapshotKind, snapshot.Name))
 	if err != nil {
 		return err
@@ -71,8 +72,8 @@ func (m *management) save(ctx context.Context, p *progress, snapshot *etcdv1.Etc
 }
 
 // tellPhase says how far a snapshot or a restore has come, and whether it is over.
-func (p *progress) tellPhase(subject string, phase etcdv1.Phase, conditions []metav1.Condition) (bool, error) {
-	message := cmp.Or(conditionOf(conditions, etcdv1.CompleteCondition).Message, string(phase), "Waiting for the manager.")
+func (p *progress) tellPhase(subject string, phase etcdv1.Phase, object conditions.Getter) (bool, error) {
+	message := cmp.Or(conditions.GetMessage(object, etcdv1.CompleteCondition), string(phase), "Waiting for the manager.")
 	switch phase {
 	case etcdv1.FailedPhase:
 		return false, fail(exitAttention, "%s failed: %s", subject, message)

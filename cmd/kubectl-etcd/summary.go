@@ -3,10 +3,10 @@ package main
 import (
 	"cmp"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
@@ -82,27 +82,27 @@ func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary
 	status := etcd.Status
 	s := summary{
 		Namespace: etcd.Namespace, Name: etcd.Name, Cluster: etcd.ClusterName(),
-		Available: conditionOf(status.Conditions, clusterv1.AvailableCondition).Status,
-		Paused:    meta.IsStatusConditionTrue(status.Conditions, clusterv1.PausedCondition),
+		Available: conditionOf(etcd, clusterv1.AvailableCondition).Status,
+		Paused:    conditions.IsTrue(etcd, clusterv1.PausedCondition),
 		Replicas:  ptr.Deref(etcd.Spec.Replicas, 1), ReadyReplicas: status.ReadyReplicas, UpToDateReplicas: status.UpToDateReplicas,
 		FailuresTolerated: status.FailuresTolerated, Version: status.Version, Endpoints: status.Endpoints,
 		CertificateExpiry: status.CertificateExpiry, CAExpiry: status.CAExpiry, LastBackupTime: status.LastBackupTime,
 		StrayMembers: status.StrayMembers, backupConfigured: etcd.Spec.Backup != nil,
 		Step: notice{reasonNotObserved, "The manager has not seen this spec yet. If that lasts, check that it runs, and its --namespace and --watch-filter."},
 	}
-	if step := conditionOf(status.Conditions, etcdv1.ProgressingCondition); step.ObservedGeneration == etcd.Generation {
+	if step := conditionOf(etcd, etcdv1.ProgressingCondition); step.ObservedGeneration == etcd.Generation {
 		s.Step = notice{step.Reason, step.Message}
-		s.Ready, s.Blocked = status.Ready && !s.Paused, meta.IsStatusConditionTrue(status.Conditions, etcdv1.BlockedCondition)
+		s.Ready, s.Blocked = status.Ready && !s.Paused, conditions.IsTrue(etcd, etcdv1.BlockedCondition)
 	}
 	if s.Paused {
 		s.Available, s.FailuresTolerated = metav1.ConditionUnknown, nil
 	}
 	said := map[string]bool{"": true, s.Step.Message: true}
 	if !s.backupConfigured {
-		said[conditionOf(status.Conditions, etcdv1.BackupHealthyCondition).Message] = true // in place of the last backup
+		said[conditionOf(etcd, etcdv1.BackupHealthyCondition).Message] = true // in place of the last backup
 	}
 	for _, trouble := range troubles {
-		if c := conditionOf(status.Conditions, trouble.Type); c.Status == trouble.Status && !said[c.Message] {
+		if c := conditionOf(etcd, trouble.Type); c.Status == trouble.Status && !said[c.Message] {
 			s.Warnings, said[c.Message] = append(s.Warnings, notice{c.Reason, c.Message}), true
 		}
 	}
@@ -120,7 +120,7 @@ func summarizeMember(member *etcdv1.EtcdMember) memberSummary {
 	status := member.Status
 	s := memberSummary{
 		Name: member.Name, ID: status.MemberID, Role: status.Role, Leader: status.Leader, Released: status.Released, Suspended: member.Spec.Suspend,
-		Healthy: conditionOf(status.Conditions, etcdv1.HealthyCondition).Status, Version: status.Version, AgentVersion: status.AgentVersion,
+		Healthy: conditionOf(member, etcdv1.HealthyCondition).Status, Version: status.Version, AgentVersion: status.AgentVersion,
 		CertificateExpiry: status.CertificateExpiry, ClientURL: status.ClientURL, Log: status.Log,
 	}
 	if status.DatabaseSize != nil {
@@ -130,7 +130,7 @@ func summarizeMember(member *etcdv1.EtcdMember) memberSummary {
 		s.QuotaBytes = status.DatabaseQuota.Value()
 	}
 	for _, stage := range []string{etcdv1.ProvisionedCondition, etcdv1.InstalledCondition, etcdv1.JoinedCondition, etcdv1.HealthyCondition} {
-		if c := conditionOf(status.Conditions, stage); c.Status != metav1.ConditionTrue {
+		if c := conditionOf(member, stage); c.Status != metav1.ConditionTrue {
 			s.Trouble = cmp.Or(s.Trouble, c.Message)
 		}
 	}
@@ -138,8 +138,8 @@ func summarizeMember(member *etcdv1.EtcdMember) memberSummary {
 }
 
 // conditionOf is Unknown if there is no such condition.
-func conditionOf(conditions []metav1.Condition, kind string) metav1.Condition {
-	return ptr.Deref(meta.FindStatusCondition(conditions, kind), metav1.Condition{Status: metav1.ConditionUnknown})
+func conditionOf(object conditions.Getter, kind string) metav1.Condition {
+	return ptr.Deref(conditions.Get(object, kind), metav1.Condition{Status: metav1.ConditionUnknown})
 }
 
 func (s summary) needsAttention() bool { return s.Blocked || s.Available != metav1.ConditionTrue }

@@ -14,6 +14,7 @@ import (
 	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -102,8 +103,8 @@ func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) err
 			c.machines.oldest = m.CreationTimestamp.Time
 		}
 		// In an in-place update the config changes before the host does.
-		if m.Status.NodeRef.IsDefined() && !meta.IsStatusConditionTrue(m.Status.Conditions, clusterv1.MachineUpdatingCondition) &&
-			meta.IsStatusConditionTrue(m.Status.Conditions, controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition) {
+		if m.Status.NodeRef.IsDefined() && !conditions.IsTrue(&m, clusterv1.MachineUpdatingCondition) &&
+			conditions.IsTrue(&m, controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition) {
 			c.machines.serving++
 		}
 	}
@@ -125,7 +126,7 @@ func (c *ControlPlane) State(certificate string) plan.ControlPlane {
 	state.Woken = c.object.Annotations[wakeAnnotation] == certificate
 	configured := endpointsOf(&c.object.Spec.KubeadmConfigSpec)
 	// status.observedGeneration stands still while the client Secret is missing; this condition does not.
-	seen := meta.FindStatusCondition(c.object.Status.Conditions, controlplanev1.KubeadmControlPlaneCertificatesAvailableCondition)
+	seen := conditions.Get(c.object, controlplanev1.KubeadmControlPlaneCertificatesAvailableCondition)
 	state.Seen = slices.Equal(configured, state.Asked) && seen != nil && seen.ObservedGeneration >= c.object.Generation
 	state.Lists = [][]string{configured}
 	if c.machines == nil {

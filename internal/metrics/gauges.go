@@ -5,11 +5,11 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
@@ -90,9 +90,10 @@ func (s series) cluster(cluster *etcdv1.EtcdadmCluster) {
 
 var truthValues = map[metav1.ConditionStatus]float64{metav1.ConditionTrue: 1, metav1.ConditionFalse: 0}
 
-func (s series) member(status *etcdv1.EtcdMemberStatus) {
+func (s series) member(member *etcdv1.EtcdMember) {
+	status := &member.Status
 	s.with(status.MemberID, string(status.Role), status.Version).set(memberInfo, 1)
-	if healthy := meta.FindStatusCondition(status.Conditions, etcdv1.HealthyCondition); healthy != nil {
+	if healthy := conditions.Get(member, etcdv1.HealthyCondition); healthy != nil {
 		if value, known := truthValues[healthy.Status]; known {
 			s.set(memberHealthy, value)
 		}

@@ -96,7 +96,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for i := range members.Items {
 		member := &members.Items[i]
 		if s, ours := reported[client.ObjectKey{Namespace: member.Namespace, Name: member.Labels[etcdv1.EtcdClusterLabel]}]; ours {
-			s.with(member.Name).member(&member.Status)
+			s.with(member.Name).member(member)
 		}
 	}
 	for t, count := range countTasks(snapshots.Items, restores.Items) {

@@ -4,11 +4,11 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -89,28 +89,28 @@ func (c *collector) follow(before, cluster *etcdv1.EtcdadmCluster) {
 		c.timelines[key] = &timeline{running: map[operation]time.Time{}, took: map[operation]time.Duration{}}
 	}
 	t := c.timelines[key]
-	if beingCreated(status) {
+	if beingCreated(cluster) {
 		t.begin(create, cluster.CreationTimestamp.Time)
 	}
 	if status.CreationComplete && ptr.Deref(before.Spec.Replicas, 1) != ptr.Deref(cluster.Spec.Replicas, 1) {
 		t.begin(scale, c.now())
 	}
 	for o, kind := range signs {
-		if sign := meta.FindStatusCondition(status.Conditions, kind); sign != nil && sign.Status == metav1.ConditionTrue {
+		if sign := conditions.Get(cluster, kind); sign != nil && sign.Status == metav1.ConditionTrue {
 			t.begin(o, sign.LastTransitionTime.Time)
 		}
 	}
 	for o, start := range t.running {
-		if status.Ready && status.ObservedGeneration == cluster.Generation && !meta.IsStatusConditionTrue(status.Conditions, signs[o]) {
+		if status.Ready && status.ObservedGeneration == cluster.Generation && !conditions.IsTrue(cluster, signs[o]) {
 			c.finish(t, o, start)
 		}
 	}
 }
 
 // beingCreated is false for a cluster that was moved here, whose first status already shows it complete.
-func beingCreated(status *etcdv1.EtcdadmClusterStatus) bool {
-	available := meta.FindStatusCondition(status.Conditions, clusterv1.AvailableCondition)
-	return !status.CreationComplete && (status.Initialized || available != nil && available.Reason == string(plan.ReasonNotInitialized))
+func beingCreated(cluster *etcdv1.EtcdadmCluster) bool {
+	status := &cluster.Status
+	return !status.CreationComplete && (status.Initialized || conditions.GetReason(cluster, clusterv1.AvailableCondition) == string(plan.ReasonNotInitialized))
 }
 
 func (t *timeline) begin(o operation, at time.Time) {
