@@ -42,6 +42,8 @@ type memory struct {
 
 	// serviceSince is since when the Service has followed the members. Forgetting it only lengthens a drain.
 	serviceSince time.Time
+	// noDomainsSince is the View's. Forgetting it only lengthens a wait.
+	noDomainsSince time.Time
 
 	// hosting is what was found for the record's resourceVersion hostingAt.
 	hosting    plan.Hosting

@@ -59,6 +59,7 @@ func Preview(ctx context.Context, c client.Client, proposal Proposal) (view plan
 	}
 	p.facts = p.recallFacts()
 	view = p.buildView()
+	view.NoDomainsSince = time.Time{} // that wait ends by itself, and no time passes in a forecast
 	p.recallSecrets(&view, proposal.Current)
 	return view, p.caveats(view), nil
 }

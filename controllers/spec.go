@@ -6,13 +6,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strconv"
 	"time"
 
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/utils/ptr"
-	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -33,6 +31,7 @@ func (p *pass) spec() plan.Spec {
 	spec, b := &p.etcd.Spec, p.blueprint()
 	replicas := ptr.Deref(spec.Replicas, 1)
 	unhealthyTimeout, _ := unhealthyTimeout(p.etcd)
+	domains, missingDomains := p.failureDomains()
 	return plan.Spec{
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
@@ -42,7 +41,9 @@ func (p *pass) spec() plan.Spec {
 		Defragment:       spec.Maintenance.Defragmentation != etcdv1.NoDefragmentation,
 		StableEndpoints:  b.stableEndpoints,
 		Drain:            time.Duration(ptr.Deref(spec.Network.DrainSeconds, defaultDrainSeconds)) * time.Second,
-		FailureDomains:   failureDomains(p.cluster),
+		FailureDomains:   domains,
+		DomainsListed:    spec.MachineTemplate.FailureDomains != nil,
+		MissingDomains:   missingDomains,
 		UnhealthyTimeout: unhealthyTimeout,
 		JoinTimeout:      joinTimeout(p.etcd),
 		Handover:         p.handover(),
@@ -119,23 +120,4 @@ func unhealthyTimeout(etcd *etcdv1.EtcdadmCluster) (time.Duration, plan.Notice) 
 			etcdv1.HealthCheckRetriesAnnotation, text, timeout))
 	}
 	return time.Duration(retries) * retryInterval, plan.Notice{}
-}
-
-// failureDomains are those fit for a control plane or, if there are none such, all.
-func failureDomains(cluster *clusterv1.Cluster) []string {
-	if cluster == nil {
-		return nil
-	}
-	var all, fit []string
-	for _, domain := range cluster.Status.FailureDomains {
-		all = append(all, domain.Name)
-		if ptr.Deref(domain.ControlPlane, false) {
-			fit = append(fit, domain.Name)
-		}
-	}
-	if len(fit) == 0 {
-		fit = all
-	}
-	slices.Sort(fit)
-	return fit
 }

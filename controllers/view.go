@@ -39,6 +39,7 @@ func (p *pass) buildView() plan.View {
 	}
 	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparison, p.facts.compacted
 	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSafeguard(), p.viewRecovery()
+	v.NoDomainsSince = p.noDomainsSince(v.Now)
 	v.Ack.Value, v.Ack.Set = p.etcd.Annotations[etcdv1.UpgradeCompleteAnnotation]
 	for _, m := range p.machines {
 		v.Machines = append(v.Machines, p.viewMachine(m, &v))
@@ -63,6 +64,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 	machine := plan.Machine{
 		Name: m.Name, Created: m.CreationTimestamp.Time, FailureDomain: m.Spec.FailureDomain,
 		Ownership: p.ownership(m), Deleting: !m.DeletionTimestamp.IsZero(), Infrastructure: infrastructureOf(m),
+		Provisioned: m.Spec.ProviderID != "",
 		Hooked:      annotated(m, etcdv1.MemberHookAnnotation),
 		DeleteFirst: annotated(m, clusterv1.DeleteMachineAnnotation),
 		Remediate:   annotated(m, clusterv1.RemediateMachineAnnotation),
@@ -103,8 +105,7 @@ func (o *objects) ownership(m *clusterv1.Machine) plan.Ownership {
 func (p *pass) mustGo(m *clusterv1.Machine, v *plan.View) bool {
 	after := timeOf(p.etcd.Spec.Rollout.After)
 	asked := !v.Now.Before(after) && createdAt(m).Before(after)
-	displaced := m.Spec.FailureDomain != "" && len(v.Spec.FailureDomains) > 0 && !slices.Contains(v.Spec.FailureDomains, m.Spec.FailureDomain)
-	return asked || displaced || p.cannotRenew(m, v)
+	return asked || p.cannotRenew(m, v)
 }
 
 // inPlace holds beyond the strategy in two cases. Under NOSPACE a control plane cannot roll, so full members could never

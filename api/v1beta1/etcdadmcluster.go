@@ -63,7 +63,7 @@ type EtcdadmClusterSpec struct {
 	// +kubebuilder:validation:XValidation:rule="has(self.apiVersion) && self.apiVersion != '' && has(self.kind) && self.kind.endsWith('Template') && has(self.name) && self.name != ''",message="set apiVersion, kind and name to those of a machine template, such as a VSphereMachineTemplate"
 	InfrastructureTemplate corev1.ObjectReference `json:"infrastructureTemplate"`
 
-	// machineTemplate shapes the Machine objects. Changing it replaces nothing.
+	// machineTemplate shapes the Machine objects. Changing it replaces no member.
 	// +optional
 	MachineTemplate MachineTemplate `json:"machineTemplate,omitzero"`
 
@@ -116,6 +116,16 @@ type MachineTemplate struct {
 	// +kubebuilder:validation:MaxLength=256
 	// +kubebuilder:validation:XValidation:rule="self.matches('^v?[0-9]+[.][0-9]+[.][0-9]+([-+][-+.0-9A-Za-z]+)?$')",message="use a whole Kubernetes version, such as v1.36.3"
 	Version string `json:"version,omitempty"`
+
+	// failureDomains are those that new Machines are spread over. Unset, they are the ones that the Cluster's status
+	// marks for the control plane. An empty list puts the Machines in none. One that the Cluster's status lacks is
+	// skipped while it does. No member is replaced because of its failure domain.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=100
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=256
+	FailureDomains *[]string `json:"failureDomains,omitempty"`
 }
 
 // MachineMetadata is the part of a Machine's metadata that users set.

@@ -74,7 +74,9 @@ func (r *rollout) restart(ctx context.Context, etcd *etcdv1.EtcdadmCluster) erro
 	if err := r.refusePaused(ctx, etcd); err != nil {
 		return err
 	}
-	if valid := conditionOf(etcd, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation {
+	// While one failure domain is missing, Machines can still be made in the others.
+	if valid := conditionOf(etcd, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation &&
+		valid.Reason != string(plan.ReasonFailureDomainMissing) {
 		return fail(exitAttention, "no Machine of %s can be replaced now: %s", etcd.Name, valid.Message)
 	}
 	// The field holds whole seconds. The next one is after every Machine, and has come once the manager reads it.

@@ -94,8 +94,7 @@ func survey(v *View) *cluster {
 	}
 	c.lowest = c.lowestVersion()
 	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.rolledBack(), c.safeguardFault())
-	failed := c.Record.Failure.Count > 0 && c.Record.Failure.Revision == c.Spec.Revision
-	c.copying = c.fault.IsSet() || c.unguarded() || (failed && c.repairAtStake())
+	c.copying = c.fault.IsSet() || c.unguarded() || (c.failures().Count > 0 && c.repairAtStake())
 	c.judgeData()
 	c.chooseWanted()
 	return c
@@ -190,7 +189,7 @@ func (c *cluster) chooseWanted() {
 		case s.voter() || (s.Ready && !c.departed(s)):
 			s.wanted = !s.expired
 			room -= rank(s.wanted)
-		case !c.departed(s) && s.Name != c.Record.Failure.Machine && c.versionFits(s):
+		case !c.departed(s) && s.Name != c.Record.Failure.Machine && c.versionFits(s) && !c.misplaced(s):
 			candidates = append(candidates, s)
 		}
 	}

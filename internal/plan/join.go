@@ -3,6 +3,8 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -122,20 +124,35 @@ func evictLearner(c *cluster) []Step {
 
 // giveUpOnHosts records a failed join, which makes the host unwanted and delays the next.
 func giveUpOnHosts(c *cluster) []Step {
-	last := c.Record.Failure
-	if c.first(func(s *seat) bool { return s.Name == last.Machine && s.live() && !s.voter() && !s.Suspended }) != nil {
-		return nil // the record names one host at a time
-	}
 	s := c.first(func(s *seat) bool { return s.joining() && !s.Suspended && c.failedToJoin(s) })
 	if s == nil {
 		return nil
 	}
-	record := c.Record
-	record.Failure = Failure{Count: 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s)}
-	if last.Revision == c.Spec.Revision {
-		record.Failure.Count += last.Count
+	return c.giveUpOn(s)
+}
+
+// giveUpOn is nil while the last host that was given up on remains: the record names one at a time.
+func (c *cluster) giveUpOn(s *seat) []Step {
+	if s.Suspended || c.first(func(o *seat) bool {
+		return o.Name == c.Record.Failure.Machine && o.live() && !o.voter() && !o.Suspended
+	}) != nil {
+		return nil
+	}
+	record, earlier := c.Record, c.failures()
+	record.Failure = Failure{Count: earlier.Count + 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s), Domains: map[string]int{}}
+	maps.Copy(record.Failure.Domains, earlier.Domains)
+	if s.FailureDomain != "" {
+		record.Failure.Domains[s.FailureDomain]++
 	}
 	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}
+}
+
+// failures are the failed joins that count: those of another revision say nothing of this one.
+func (c *cluster) failures() Failure {
+	if c.Record.Failure.Revision != c.Spec.Revision {
+		return Failure{}
+	}
+	return c.Record.Failure
 }
 
 func (c *cluster) failedToJoin(s *seat) bool {
@@ -185,20 +202,23 @@ func (c *cluster) trouble(s *seat) string {
 	return sentence(cmp.Or(s.Host.Detail, "It does not answer"))
 }
 
-// awaitHosts reports on the hosts that are not ready to join.
+// awaitHosts reports on the hosts that are not ready to join, first on those of which most is known.
 func awaitHosts(c *cluster) []Step {
-	var failed, pending []Step
+	var failed, explained, pending []Step
 	for _, s := range c.all(func(s *seat) bool { return s.wanted && s.newcomer() && !s.joiner() }) {
+		waiting := wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s)))
 		switch {
 		case s.Host.Stage == HostInstallFailed:
 			failed = append(failed, wait(ReasonInstallFailed, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s))))
 		case c.refusal(s) != "":
 			failed = append(failed, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be prepared. %s", s.Name, c.trouble(s))))
+		case s.Host.Explained:
+			explained = append(explained, waiting)
 		default:
-			pending = append(pending, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s))))
+			pending = append(pending, waiting)
 		}
 	}
-	return append(failed, pending...)
+	return slices.Concat(failed, explained, pending)
 }
 
 // forgetFailedJoins ends the back-off once the cluster is whole.

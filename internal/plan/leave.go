@@ -42,8 +42,11 @@ func (c *cluster) batchOver() bool {
 	return c.first((*seat).joining) == nil && (c.shortfall() <= 0 || c.atCap())
 }
 
-// needsRoom is true when, under maxSurge 0, a member must leave before the next can be made.
-func (c *cluster) needsRoom() bool { return c.Spec.MaxSurge == 0 && c.lacksMachine() && c.atCap() }
+// needsRoom is true when, under maxSurge 0, a member must leave before the next can be made, and nothing else
+// keeps that one from being placed.
+func (c *cluster) needsRoom() bool {
+	return c.Spec.MaxSurge == 0 && c.lacksMachine() && c.atCap() && c.awaitDomains() == nil
+}
 
 // releaseSurplus picks the voter that stops being a replica.
 func releaseSurplus(c *cluster) []Step {

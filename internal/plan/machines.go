@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -30,20 +29,22 @@ func adoptMachines(c *cluster) []Step {
 
 // createMachines makes the next Machine, within the cap.
 func createMachines(c *cluster) []Step {
-	if !c.lacksMachine() || c.atCap() {
+	if !c.lacksMachine() {
 		return nil
+	}
+	if steps := c.awaitDomains(); steps != nil || c.atCap() {
+		return steps
 	}
 	if c.InfrastructurePending {
 		return []Step{wait(ReasonWaitingForInfrastructure, "Waiting for the Cluster's infrastructure to be provisioned.")}
 	}
-	if f := c.Record.Failure; f.Count > 0 && f.Revision == c.Spec.Revision {
+	if f := c.failures(); f.Count > 0 {
 		if delay := min(firstBackoff<<min(f.Count-1, 10), maxBackoff); c.Now.Before(f.At.Add(delay)) {
 			return []Step{wait(ReasonBackingOff, fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", delay, f.Count, f.Machine, f.Cause))}
 		}
 	}
 
-	step := Step{Action: CreateMachine, FailureDomain: c.emptiestDomain()}
-	step.Notice = because(ReasonCreatingMachine, fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
+	step := c.newMachine(fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
 	if c.copying {
 		// A copy of a version that may not join would be deleted and made again without end.
 		models := c.all(func(s *seat) bool { return s.voter() && !s.stray && !s.Altered && c.versionFits(s) })
@@ -57,20 +58,6 @@ func createMachines(c *cluster) []Step {
 		step.Machine = c.Leftovers[i].Name
 	}
 	return []Step{step}
-}
-
-// emptiestDomain spreads the wanted Machines evenly, and then all of them.
-func (c *cluster) emptiestDomain() string {
-	if len(c.Spec.FailureDomains) == 0 {
-		return ""
-	}
-	wanted := func(domain string) int {
-		return c.count(func(s *seat) bool { return s.wanted && s.FailureDomain == domain })
-	}
-	live := func(domain string) int {
-		return c.count(func(s *seat) bool { return s.live() && s.FailureDomain == domain })
-	}
-	return slices.MinFunc(c.Spec.FailureDomains, func(a, b string) int { return cmp.Or(wanted(a)-wanted(b), live(a)-live(b)) })
 }
 
 func (c *cluster) hostsMember(l Leftover) bool {

@@ -41,6 +41,7 @@ const (
 	ReasonPaused                   Reason = "Paused"
 	ReasonWaitingForWorkers        Reason = "WaitingForWorkers"
 	ReasonWaitingForInfrastructure Reason = "WaitingForInfrastructure"
+	ReasonWaitingForFailureDomains Reason = "WaitingForFailureDomains"
 	ReasonWaitingForHost           Reason = "WaitingForHost"
 	ReasonInstallFailed            Reason = "InstallFailed"
 	ReasonWaitingForEtcd           Reason = "WaitingForEtcd"
@@ -58,6 +59,7 @@ const (
 // Reasons for being blocked.
 const (
 	ReasonUnsupportedVersion       Reason = "UnsupportedVersion"
+	ReasonFailureDomainMissing     Reason = "FailureDomainMissing"
 	ReasonUnsafeUpgrade            Reason = "UnsafeUpgrade"
 	ReasonAlreadyInitialized       Reason = "AlreadyInitialized"
 	ReasonNoQuorum                 Reason = "NoQuorum"

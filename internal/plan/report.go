@@ -16,6 +16,8 @@ type Report struct {
 	Ready        bool
 	// Fault says why the spec cannot be honoured.
 	Fault Notice
+	// MissingDomains is set while the spec lists a failure domain that cannot be used.
+	MissingDomains Notice
 	// Handover is set while a client may have an earlier list of endpoints.
 	Handover Notice
 	// Endpoints is the list for status, and so the next View's Announced. Write it by compare-and-swap.
@@ -55,7 +57,7 @@ func Assess(v View) Report {
 	c := survey(&v)
 	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover(), Endpoints: c.announcement()}
 	r.Available, r.Availability = c.availability()
-	r.Certificates = c.certificateTrouble()
+	r.Certificates, r.MissingDomains = c.certificateTrouble(), c.missingDomains()
 	r.Tolerated = max(0, c.count(func(s *seat) bool { return s.voter() && s.healthy() })-quorumOf(c.count((*seat).voter)))
 	if !r.Fault.IsSet() {
 		r.Fault = v.ControlPlane.Fault

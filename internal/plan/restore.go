@@ -279,8 +279,10 @@ func (c *cluster) makeSeed() []Step {
 	var steps []Step
 	for _, s := range c.all(func(s *seat) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
 		switch {
-		case s.Deleting || !s.UpToDate || c.failedToJoin(s):
+		case s.Deleting || !s.UpToDate || c.misplaced(s):
 			steps = append(steps, destroy(s, ReasonRestoring, "it did not get ready to restore")...)
+		case c.failedToJoin(s):
+			steps = slices.Concat(steps, c.giveUpOn(s), destroy(s, ReasonRestoring, "it did not get ready to restore"))
 		case s.Host.Stage == HostFresh:
 			return []Step{{Action: Prepare, Machine: s.Name, Machines: []string{s.Name}, Notice: because(ReasonPreparingHosts, fmt.Sprintf("Installing the agent and etcd on %s.", s.Name))}}
 		default:
@@ -292,6 +294,8 @@ func (c *cluster) makeSeed() []Step {
 		return append(steps, Step{Action: Blocked, Notice: c.Spec.Fault})
 	case checkVersion(c.Spec.Version, version{}).IsSet():
 		return append(steps, Step{Action: Blocked, Notice: checkVersion(c.Spec.Version, version{})})
+	case c.awaitDomains() != nil:
+		return append(steps, c.awaitDomains()...)
 	case c.atCap() && off != nil:
 		return append(steps, destroy(off, ReasonRestoring, "it is powered off, and must make room")...)
 	case c.atCap():
@@ -301,7 +305,7 @@ func (c *cluster) makeSeed() []Step {
 	if s := c.first(func(s *seat) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
 		steps = append(steps, destroy(s, ReasonRestoring, "it is powered off")...)
 	}
-	step := Step{Action: CreateMachine, FailureDomain: c.emptiestDomain(), Notice: because(ReasonCreatingMachine, "Creating a Machine to restore the snapshot on.")}
+	step := c.newMachine("Creating a Machine to restore the snapshot on.")
 	if i := slices.IndexFunc(c.Leftovers, c.unfinishedSeed); i >= 0 {
 		step.Machine = c.Leftovers[i].Name
 	}

@@ -39,6 +39,8 @@ type View struct {
 	Finalizing bool
 	// InfrastructurePending is true until the Cluster's infrastructure, and so its failure domains, exist.
 	InfrastructurePending bool
+	// NoDomainsSince is since when the Cluster has reported no failure domain for a control plane, or zero.
+	NoDomainsSince time.Time
 
 	Record Record
 	// ClientSecret is true if the API server's client Secret exists.
@@ -88,6 +90,10 @@ type Spec struct {
 	Settings string
 	// FailureDomains are those that Machines may be put in, sorted.
 	FailureDomains []string
+	// DomainsListed is true if the spec names the failure domains itself, or none. MissingDomains are those
+	// of its list that the Cluster does not report.
+	DomainsListed  bool
+	MissingDomains []string
 	// UnhealthyTimeout and JoinTimeout turn their repair off when they are zero.
 	UnhealthyTimeout time.Duration
 	JoinTimeout      time.Duration
@@ -195,6 +201,8 @@ type Failure struct {
 	Machine  string    `json:"machine"`
 	At       time.Time `json:"at"`
 	Cause    string    `json:"cause"`
+	// Domains has the part of Count that fell in each failure domain.
+	Domains map[string]int `json:"domains,omitempty"`
 }
 
 // Ack is the annotation that acknowledges a Manual hand-over.
@@ -231,6 +239,8 @@ type Machine struct {
 	Altered bool
 	// Infrastructure identifies its InfraMachine.
 	Infrastructure string
+	// Provisioned is true once its provider has made a host. From then on FailureDomain may be the provider's choice.
+	Provisioned bool
 	// DeleteFirst and Remediate are Cluster API's delete-machine and remediate-machine annotations.
 	DeleteFirst bool
 	Remediate   bool
@@ -263,6 +273,8 @@ type Host struct {
 	Stage Stage
 	// Detail says what is wrong, if anything, in the agent's or the network's own words.
 	Detail string
+	// Explained is true for a silent host if Detail has a message of the infrastructure provider's.
+	Explained bool
 
 	// Agent is true if the pinned agent answered. The fields from here on are its word.
 	Agent bool

@@ -52,6 +52,8 @@ func TestClusterFields(t *testing.T) {
 		"machineTemplate: {version: v1.36.3}": nil,
 		"machineTemplate: {version: v1.36}":   {"machineTemplate.version", "such as v1.36.3"},
 
+		"machineTemplate: {failureDomains: [a, b]}":                        nil,
+		"machineTemplate: {failureDomains: ['']}":                          {"machineTemplate.failureDomains[0]"},
 		"clusterName: " + strings.Repeat("a", 64):                          {"spec.clusterName", "63"},
 		"remediation: {unhealthyTimeoutSeconds: -1}":                       {"remediation.unhealthyTimeoutSeconds"},
 		"network: {addressCIDRs: [192.0.2.0/24, '2001:db8::/32']}":         nil,
@@ -93,6 +95,31 @@ func TestOnlyReplicasIsDefaulted(t *testing.T) {
 	must(t, api.Create(t.Context(), cluster, client.DryRunAll))
 	if want := etcdCluster(t, "default", "a", minimal+", replicas: 1"); !equality.Semantic.DeepEqual(cluster.Object["spec"], want.Object["spec"]) {
 		t.Errorf("stored %v, want %v", cluster.Object["spec"], want.Object["spec"])
+	}
+}
+
+func TestAnEmptyListOfFailureDomainsSurvivesEveryKindOfWrite(t *testing.T) {
+	sent := etcdCluster(t, newNamespace(t), "a", minimal+", machineTemplate: {failureDomains: []}")
+	cluster := &etcdv1.EtcdadmCluster{}
+	expectEmpty := func(after string, err error) {
+		t.Helper()
+		must(t, err)
+		cluster = &etcdv1.EtcdadmCluster{}
+		must(t, api.Get(t.Context(), client.ObjectKeyFromObject(sent), cluster))
+		if listed := cluster.Spec.MachineTemplate.FailureDomains; listed == nil || len(*listed) > 0 {
+			t.Fatalf("after %s the list is %v", after, listed)
+		}
+	}
+	patchTo := func(listed *[]string) error {
+		before := cluster.DeepCopy()
+		cluster.Spec.MachineTemplate.FailureDomains = listed
+		return api.Patch(t.Context(), cluster, client.MergeFrom(before))
+	}
+	expectEmpty("an apply", api.Apply(t.Context(), client.ApplyConfigurationFromUnstructured(sent), client.FieldOwner("test")))
+	expectEmpty("an update of a copy", api.Update(t.Context(), cluster.DeepCopy()))
+	for _, other := range []*[]string{nil, {"a"}} {
+		must(t, patchTo(other))
+		expectEmpty("a patch", patchTo(&[]string{}))
 	}
 }
 

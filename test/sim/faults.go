@@ -64,10 +64,7 @@ var faults = []fault{
 		w.api.cluster.edit().inPlace = !w.api.cluster.inPlace
 		return "to InPlace: " + strconv.FormatBool(w.api.cluster.inPlace)
 	}},
-	{name: "the failure domains change", weight: 1, strike: func(w *world) string {
-		w.api.cluster.edit().spec.FailureDomains = domainSets[w.dice.below(len(domainSets))]
-		return listOf(w.api.cluster.spec.FailureDomains)
-	}},
+	{name: "the failure domains change", weight: 1, strike: (*world).changeDomains},
 	{name: "the spec has a fault", weight: 2, strike: (*world).breakSpec},
 	{name: "the cluster is paused", weight: 2, strike: func(w *world) string {
 		w.api.cluster.edit().paused = "The Cluster has spec.paused."
@@ -136,8 +133,6 @@ var faults = []fault{
 	{name: "a reply will be lost", weight: 5, strike: onWrite(errReplyLost)},
 	{name: "the manager will crash", weight: 5, strike: onWrite(errCrash)},
 }
-
-var domainSets = [][]string{nil, {"a", "b", "c"}, {"a", "b"}, {"c"}}
 
 // spell is how long a passing fault lasts: around etcd's five seconds, the repair timeout or the join timeout.
 func (w *world) spell() time.Duration {

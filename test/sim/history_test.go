@@ -75,7 +75,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 	t.Helper()
 	wanted := []string{
 		"ends whole", "ends deleted", "a host is born with a fault", errCrash.Error(), errReplyLost.Error(), errDropped.Error(),
-		"a sole member is restarted", "a corrupt member is removed",
+		"a sole member is restarted", "a corrupt member is removed", "a failure domain makes no host",
 		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced",
 	}
 	for _, action := range []plan.Action{
@@ -94,7 +94,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
 		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, plan.ReasonEndpointsReverted, missingTemplate.Reason,
 		plan.ReasonRolledBack, plan.ReasonSelfHosted, plan.ReasonDataDiffers, plan.ReasonNextCANeeded, plan.ReasonClientCertificateExpired,
-		plan.ReasonFencing, plan.ReasonRestoreFailed,
+		plan.ReasonFencing, plan.ReasonRestoreFailed, plan.ReasonFailureDomainMissing,
 	} {
 		wanted = append(wanted, "Blocked: "+string(reason))
 	}

@@ -84,18 +84,6 @@ func TestTheAddressPoolHasRoomForOneMoreMachineOrNone(t *testing.T) {
 	}
 }
 
-func TestTheFailureDomainOfASoleMemberIsDropped(t *testing.T) {
-	start := replicas(1)
-	start.domains = []string{"a", "b"}
-	s := stage(t, start)
-	s.api.cluster.spec.FailureDomains = []string{"b"}
-	s.finish()
-	s.expect("create, add m2, promote m2, release m1, publish, lead m2, remove m1, delete m1")
-	if domain := s.api.machine("m2").FailureDomain; domain != "b" {
-		t.Errorf("the replacement is in %q", domain)
-	}
-}
-
 func TestStatusShowsTheVersionThatRunsAndNotTheSpecs(t *testing.T) {
 	s := stage(t, replicas(3))
 	s.host("m2").version = "3.6.12"

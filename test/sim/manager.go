@@ -29,9 +29,10 @@ type manager struct {
 	// idled is true after a pass that did not act. Setbacks lapse only then.
 	idled bool
 
-	hosting    plan.Hosting
-	comparison plan.Comparison
-	transfer   transfer
+	hosting        plan.Hosting
+	comparison     plan.Comparison
+	transfer       transfer
+	noDomainsSince time.Time
 	// busyFor is how long the last action has kept the manager.
 	busyFor time.Duration
 
@@ -115,7 +116,7 @@ func (m *manager) reach(at moment) {
 func (m *manager) crash() {
 	clear(m.setbacks)
 	m.lag, m.hosting, m.transfer = lag{}, plan.HostingUnknown, transfer{}
-	m.comparison = plan.Comparison{At: m.time()}
+	m.comparison, m.noDomainsSince = plan.Comparison{At: m.time()}, time.Time{}
 }
 
 func (m *manager) observe(known *objects) {
@@ -217,6 +218,8 @@ func (m *manager) view(known *objects) plan.View {
 		Hosting: m.hosting, Comparison: m.comparison, Compacted: m.compacted,
 		Credentials: m.viewCredentials(known), Safeguard: known.viewSafeguard(), Recovery: m.viewRecovery(known),
 	}
+	v.Spec.FailureDomains, v.Spec.MissingDomains = cluster.domains.split()
+	v.Spec.DomainsListed, v.NoDomainsSince = cluster.domains.listed != nil, m.noteDomains(cluster.domains)
 	if cluster.spec.Handover == plan.Automatic {
 		v.ControlPlane = known.controlPlane.view()
 	}

@@ -29,6 +29,7 @@ type clusterObject struct {
 	resourceVersion int
 	spec            plan.Spec
 	template        int
+	domains         domains
 	// inPlace, backup and initial are the strategy InPlace, a storage, and an initial snapshot.
 	inPlace, backup, initial bool
 	// loaded is the credentials-loaded annotation.
@@ -85,18 +86,11 @@ func (o *objects) machineOf(m *member) *machine {
 	return find(o.machines, func(c *machine) bool { return c.config.host.member == m || c.MemberID == m.ID })
 }
 
-func (o *objects) upToDate(m *machine) bool {
-	return m.config.revision == o.cluster.spec.Revision && o.placed(m)
-}
-
-func (o *objects) placed(m *machine) bool {
-	domains := o.cluster.spec.FailureDomains
-	return len(domains) == 0 || slices.Contains(domains, m.FailureDomain)
-}
+func (o *objects) upToDate(m *machine) bool { return m.config.revision == o.cluster.spec.Revision }
 
 // updatable is true if the Machine is out of date in nothing but what its host is to change in place.
 func (o *objects) updatable(m *machine) bool {
-	return o.cluster.inPlace && m.config.template == o.cluster.template && o.placed(m) && !o.upToDate(m)
+	return o.cluster.inPlace && m.config.template == o.cluster.template && !o.upToDate(m)
 }
 
 func (o *objects) dropMachine(name string) {

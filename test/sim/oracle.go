@@ -229,6 +229,8 @@ func (o *oracle) creating(known *objects, step plan.Step) {
 	switch {
 	case count(known.machines, func(m *machine) bool { return !m.Deleting }) >= spec.Replicas+spec.MaxSurge:
 		o.fail(machineCap, "a Machine is made at the cap")
+	case !known.cluster.domains.allow(step.FailureDomain):
+		o.fail(converge, "a Machine is made outside the failure domains")
 	case underRestore(known):
 		if slices.ContainsFunc(known.machines, func(m *machine) bool {
 			h := m.config.host
@@ -244,8 +246,6 @@ func (o *oracle) creating(known *objects, step plan.Step) {
 		o.fail(needEvidence, "a Machine is made although every replica is sound")
 	case step.Like == "" && spec.Fault.IsSet():
 		o.fail(needEvidence, "a Machine is made from a faulty spec")
-	case len(spec.FailureDomains) > 0 && !slices.Contains(spec.FailureDomains, step.FailureDomain):
-		o.fail(converge, "a Machine is made outside the failure domains")
 	}
 }
 

@@ -57,6 +57,9 @@ func (w *world) remedyFor(reason plan.Reason) remedy {
 		return when(!mayFollow(lowest, cluster.spec.Version), func() { w.revise(cluster.template, lowest) })
 	case missingTemplate.Reason:
 		return when(cluster.spec.Fault.IsSet(), func() { cluster.edit().spec.Fault = plan.Notice{} })
+	case plan.ReasonFailureDomainMissing:
+		usable, missing := cluster.domains.split()
+		return when(len(usable) == 0 && len(missing) > 0, func() { cluster.edit().domains.listed = nil })
 	case plan.ReasonUnhealthy, plan.ReasonLastEndpoint:
 		// Clients have acknowledged every list by now, so only a member that may not be repaired can hold one up.
 		return when(cluster.spec.UnhealthyTimeout == 0 && !e.allWork(), func() { cluster.edit().spec.UnhealthyTimeout = unhealthyTimeout })
@@ -200,7 +203,7 @@ func (w *world) helpRestore(step plan.Step) remedy {
 		return w.recoverFromOutage
 	}
 	switch step.Reason {
-	case missingTemplate.Reason:
+	case missingTemplate.Reason, plan.ReasonFailureDomainMissing:
 		return w.remedyFor(step.Reason)
 	case plan.ReasonUnsupportedVersion:
 		return when(cluster.spec.Version == versions[len(versions)-1], func() { w.revise(cluster.template, versions[len(versions)-2]) })

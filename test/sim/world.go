@@ -53,6 +53,8 @@ type world struct {
 	smallPool       bool
 	selfHosted      bool
 	handoverStalled bool
+	// brokenDomain makes no host. defaultDomain is where the provider puts a Machine that asks for none.
+	brokenDomain, defaultDomain string
 	// tampered is true for the rest of a pass in which a person has changed etcd itself, which no probe can rule out.
 	tampered bool
 	// release numbers the manager's agent.
@@ -83,9 +85,10 @@ func newWorld(s setup, seen coverage) *world {
 	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, selfHosted: s.selfHosted, seen: seen}
 	w.manager, w.oracle = newManager(w), newOracle(w)
 	w.api.cluster.spec = plan.Spec{
-		Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover, FailureDomains: s.domains,
+		Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover,
 		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Defragment: !s.neverDefragment,
 	}
+	w.api.cluster.domains.reported = s.domains
 	w.api.cluster.inPlace, w.api.cluster.backup, w.api.cluster.initial, w.api.ca.current = s.inPlace, s.backup, s.initial, 1
 	w.storage.snapshots = []snapshot{{name: "s1", version: s.version, revision: 900}}
 	if s.repairOff {
@@ -106,8 +109,8 @@ func (w *world) establish() {
 	var urls []string
 	for i := range spec.Replicas {
 		domain := ""
-		if n := len(spec.FailureDomains); n > 0 {
-			domain = spec.FailureDomains[i%n]
+		if reported := w.api.cluster.domains.reported; len(reported) > 0 {
+			domain = reported[i%len(reported)]
 		}
 		m := w.addMachine(w.addConfig(0, spec.Settings), domain)
 		h := m.config.host
@@ -154,6 +157,7 @@ func (w *world) addMachine(c *config, domain string) *machine {
 		w.births = w.births[1:]
 	}
 	m := &machine{config: *c, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
+	w.provision(m)
 	w.api.machines = append(w.api.machines, m)
 	return m
 }

@@ -956,8 +956,20 @@ spec:
                 type: object
               machineTemplate:
                 description: machineTemplate shapes the Machine objects. Changing
-                  it replaces nothing.
+                  it replaces no member.
                 properties:
+                  failureDomains:
+                    description: |-
+                      failureDomains are those that new Machines are spread over. Unset, they are the ones that the Cluster's status
+                      marks for the control plane. An empty list puts the Machines in none. One that the Cluster's status lacks is
+                      skipped while it does. No member is replaced because of its failure domain.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    maxItems: 100
+                    type: array
+                    x-kubernetes-list-type: atomic
                   metadata:
                     description: metadata is kept on every Machine, in place.
                     properties:

@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	// triesPerDomain is how many hosts may fail to join in a failure domain before the others come first.
+	// It is more than one because a Machine that is put elsewhere stays there.
+	triesPerDomain = 2
+	// domainsTimeout is how long a Cluster may report no failure domain before it is believed to have none.
+	domainsTimeout = 5 * time.Minute
+)
+
+// newMachine is the step that makes a Machine, in the failure domain whose turn it is.
+func (c *cluster) newMachine(message string) Step {
+	step := Step{Action: CreateMachine, Notice: because(ReasonCreatingMachine, message)}
+	if len(c.Spec.FailureDomains) == 0 {
+		return step
+	}
+	failed := c.failures().Domains
+	step.FailureDomain = slices.MinFunc(c.Spec.FailureDomains, func(a, b string) int {
+		return cmp.Or(failed[a]/triesPerDomain-failed[b]/triesPerDomain, c.emptier(a, b))
+	})
+	if emptiest := slices.MinFunc(c.Spec.FailureDomains, c.emptier); emptiest != step.FailureDomain {
+		step.Message += fmt.Sprintf(" It goes to the failure domain %s, because %d hosts failed to join in %s.", step.FailureDomain, failed[emptiest], emptiest)
+	}
+	return step
+}
+
+// emptier orders failure domains so that the wanted Machines are spread evenly, and then all of them.
+func (c *cluster) emptier(a, b string) int {
+	wanted := func(domain string) int {
+		return c.count(func(s *seat) bool { return s.wanted && s.FailureDomain == domain })
+	}
+	live := func(domain string) int {
+		return c.count(func(s *seat) bool { return s.live() && s.FailureDomain == domain })
+	}
+	return cmp.Or(wanted(a)-wanted(b), live(a)-live(b))
+}
+
+// awaitDomains is nil if a Machine can be placed now.
+func (c *cluster) awaitDomains() []Step {
+	placed := c.first(func(s *seat) bool { return s.FailureDomain != "" }) != nil
+	switch {
+	case len(c.Spec.FailureDomains) > 0:
+	case len(c.Spec.MissingDomains) > 0:
+		return []Step{{Action: Blocked, Notice: c.missingDomains()}}
+	case !c.Spec.DomainsListed && placed && c.Now.Sub(c.NoDomainsSince) < domainsTimeout:
+		return []Step{wait(ReasonWaitingForFailureDomains, fmt.Sprintf("A Machine is needed, but the Cluster no longer reports a failure domain for the control plane. "+
+			"If none returns within %s, the Machine gets none. To go on at once, set spec.machineTemplate.failureDomains.", domainsTimeout))}
+	}
+	return nil
+}
+
+// missingDomains is set while the spec lists a failure domain that the Cluster does not report.
+func (c *cluster) missingDomains() Notice {
+	if len(c.Spec.MissingDomains) == 0 {
+		return Notice{}
+	}
+	effect := "no Machine can be made"
+	if len(c.Spec.FailureDomains) > 0 {
+		effect = "new Machines go only to " + list(c.Spec.FailureDomains)
+	}
+	return because(ReasonFailureDomainMissing, fmt.Sprintf("spec.machineTemplate.failureDomains: the Cluster's status.failureDomains lacks %s, so %s. "+
+		"Correct the list, or see why the infrastructure provider leaves that out.", list(c.Spec.MissingDomains), effect))
+}
+
+// misplaced is a Machine that has no host yet, and waits for one where the spec's own list would not put it.
+// The Cluster's status has no say in this, because a provider drops a failure domain on any passing error.
+func (c *cluster) misplaced(s *seat) bool {
+	if !c.Spec.DomainsListed || !s.newcomer() || s.Provisioned || s.ClientURL != "" || s.Host.Stage != HostSilent {
+		return false
+	}
+	listed := slices.Concat(c.Spec.FailureDomains, c.Spec.MissingDomains)
+	if len(listed) == 0 {
+		return s.FailureDomain != ""
+	}
+	return !slices.Contains(listed, s.FailureDomain)
+}
