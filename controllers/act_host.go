@@ -39,20 +39,12 @@ func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
 // enrol delivers the agent and pins its key. User data stays readable, so its identity is believed
 // this once. From then on only the pinned key can name its successor.
 func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
-	target := p.target(m)
-	answer := p.facts.hosts[target]
+	if err := p.deliver(ctx, m); err != nil {
+		return err
+	}
+	target, answer := p.firstToAnswer(ctx, p.targets(m))
 	if answer.status == nil {
-		if err := p.Network.Deliver(ctx, target.Address); err != nil {
-			return err
-		}
-		link := p.memory.links.agent(target)
-		_ = wait.PollUntilContextTimeout(ctx, 15*time.Millisecond, agentStartTimeout, false, func(ctx context.Context) (bool, error) {
-			answer = link.ask(ctx)
-			return answer.status != nil || errors.Is(answer.err, agent.ErrStranger), nil
-		})
-		if answer.status == nil {
-			return errors.WithMessage(answer.err, "the agent was delivered, but does not answer")
-		}
+		return errors.Errorf("the agent no longer answers: %v", answer.err)
 	}
 	if len(answer.status.Pin) != 64 {
 		return errors.New("the agent reports no key")
@@ -61,6 +53,53 @@ func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
 		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AgentPinAnnotation, answer.status.Pin)
 		metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AddressAnnotation, target.Address)
 	})
+}
+
+// deliver returns once the Machine's own agent has answered. It tries each address with a receiver, because one that
+// is out of date may lead to another new host's.
+func (p *pass) deliver(ctx context.Context, m *clusterv1.Machine) error {
+	if p.agentStatus(m) != nil {
+		return nil
+	}
+	var failure error
+	for _, target := range p.targets(m) {
+		if p.facts.hosts[target].promise() == 0 {
+			continue
+		}
+		err := p.deliverTo(ctx, target)
+		if err == nil {
+			return nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+func (p *pass) deliverTo(ctx context.Context, target agent.Target) error {
+	if err := p.Network.Deliver(ctx, target.Address); err != nil {
+		return err
+	}
+	var answer hostAnswer
+	link := p.memory.links.agent(target)
+	_ = wait.PollUntilContextTimeout(ctx, 15*time.Millisecond, agentStartTimeout, false, func(ctx context.Context) (bool, error) {
+		answer = link.ask(ctx)
+		return answer.status != nil || errors.Is(answer.err, agent.ErrStranger), nil
+	})
+	if answer.status == nil {
+		return errors.WithMessage(answer.err, "the agent was delivered, but does not answer")
+	}
+	return nil
+}
+
+// firstToAnswer asks again once the agent is known to run, so that the choice does not depend on which probe
+// came first after the boot.
+func (p *pass) firstToAnswer(ctx context.Context, targets []agent.Target) (target agent.Target, answer hostAnswer) {
+	for _, target = range targets {
+		if answer = p.memory.links.agent(target).ask(ctx); answer.status != nil {
+			break
+		}
+	}
+	return target, answer
 }
 
 func (p *pass) signMember(m *clusterv1.Machine, keys agent.PublicKeys) (agent.Certificates, error) {

@@ -1,7 +1,7 @@
 package controllers
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -23,52 +21,42 @@ var addressTypes = []clusterv1.MachineAddressType{
 	clusterv1.MachineInternalIP, clusterv1.MachineExternalIP, clusterv1.MachineInternalDNS, clusterv1.MachineExternalDNS, clusterv1.MachineHostName,
 }
 
-// addressesOf falls back on the InfraMachine: Cluster API copies addresses late, and for some providers
-// never without a Node.
-func (r *Reconciler) addressesOf(ctx context.Context, m *clusterv1.Machine) clusterv1.MachineAddresses {
-	ref := m.Spec.InfrastructureRef
-	if len(m.Status.Addresses) > 0 || !m.DeletionTimestamp.IsZero() || pinOf(m) != "" || inherited(m) {
-		return m.Status.Addresses
-	}
-	infra, err := r.getForeign(ctx, schema.GroupVersionKind{Group: ref.APIGroup, Kind: ref.Kind}, m.Namespace, ref.Name)
-	if err != nil {
-		return nil // the Machine's own conditions say what is wrong with its InfraMachine
-	}
-	entries, _, _ := unstructured.NestedSlice(infra.Object, "status", "addresses")
-	var addresses clusterv1.MachineAddresses
-	for _, entry := range entries {
-		fields, _ := entry.(map[string]any)
-		kind, _ := fields["type"].(string)
-		address, _ := fields["address"].(string)
-		addresses = append(addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(kind), Address: address})
-	}
-	return addresses
-}
+// maxCandidates bounds the addresses at which one new host is looked for.
+const maxCandidates = 8
 
-// chooseAddress does not depend on the order of the addresses. It returns "" if none fits.
-func chooseAddress(addresses clusterv1.MachineAddresses, network etcdv1.Network) string {
+// candidates returns the addresses that fit the network, best first, whatever their order was.
+// A name is used only if no IP address fits.
+func candidates(addresses clusterv1.MachineAddresses, network etcdv1.Network) []string {
+	var all []string
 	for _, cidr := range network.AddressCIDRs {
 		prefix, _ := netip.ParsePrefix(cidr) // admission has checked it; the zero prefix holds nothing
-		if address := lowest(addresses, func(a clusterv1.MachineAddress) bool {
+		all = append(all, ascending(addresses, func(a clusterv1.MachineAddress) bool {
 			ip, _ := netip.ParseAddr(canonical(a.Address))
 			return prefix.Contains(ip)
-		}); address != "" {
-			return address
-		}
+		})...)
 	}
 	for _, kind := range addressTypes {
-		if len(network.AddressCIDRs) > 0 || (network.AddressType != "" && network.AddressType != string(kind)) {
-			continue
-		}
-		if address := lowest(addresses, func(a clusterv1.MachineAddress) bool { return a.Type == kind }); address != "" {
-			return address
+		if len(network.AddressCIDRs) == 0 && (network.AddressType == "" || network.AddressType == string(kind)) {
+			all = append(all, ascending(addresses, func(a clusterv1.MachineAddress) bool { return a.Type == kind })...)
 		}
 	}
-	return ""
+	var best []string
+	hasIP := slices.ContainsFunc(all, isIP)
+	for _, address := range all {
+		if isIP(address) == hasIP && !slices.Contains(best, address) && len(best) < maxCandidates {
+			best = append(best, address)
+		}
+	}
+	return best
 }
 
-// lowest orders IPv4 before IPv6 before names.
-func lowest(addresses clusterv1.MachineAddresses, fits func(clusterv1.MachineAddress) bool) string {
+func isIP(address string) bool {
+	_, err := netip.ParseAddr(address)
+	return err == nil
+}
+
+// ascending orders IPv4 before IPv6 before names.
+func ascending(addresses clusterv1.MachineAddresses, fits func(clusterv1.MachineAddress) bool) []string {
 	var ips []netip.Addr
 	var names []string
 	for _, a := range addresses {
@@ -82,17 +70,20 @@ func lowest(addresses clusterv1.MachineAddresses, fits func(clusterv1.MachineAdd
 			names = append(names, address)
 		}
 	}
-	switch {
-	case len(ips) > 0:
-		return slices.MinFunc(ips, netip.Addr.Compare).String()
-	case len(names) > 0:
-		return slices.Min(names)
+	slices.SortFunc(ips, netip.Addr.Compare)
+	slices.Sort(names)
+	var sorted []string
+	for _, ip := range ips {
+		sorted = append(sorted, ip.String())
 	}
-	return ""
+	return append(sorted, names...)
 }
 
 // canonical returns the one spelling of an address, or "" if no peer could use it.
 func canonical(address string) string {
+	if prefix, err := netip.ParsePrefix(address); err == nil {
+		address = prefix.Addr().String()
+	}
 	if ip, err := netip.ParseAddr(address); err == nil {
 		if ip = ip.Unmap(); ip.Zone() != "" || (!ip.IsGlobalUnicast() && !ip.IsLoopback()) {
 			return ""
@@ -106,31 +97,61 @@ func canonical(address string) string {
 	return name
 }
 
+// unenrolled is true for a Machine whose agent has never been pinned.
+func (o *objects) unenrolled(m *clusterv1.Machine) bool {
+	return pinOf(m) == "" && !inherited(m) && memberIDOf(m) == 0 && !isReady(m) && m.Name != o.record.Seed
+}
+
+// recordedAddress is the one in the member's URLs. Before enrolment the annotation is only a person's word.
 func (o *objects) recordedAddress(m *clusterv1.Machine) string {
-	if inherited(m) && !annotated(m, etcdv1.AddressAnnotation) {
+	switch {
+	case o.unenrolled(m):
+		return ""
+	case inherited(m) && !annotated(m, etcdv1.AddressAnnotation):
 		return o.inheritedAddress(m)
 	}
 	return canonical(m.Annotations[etcdv1.AddressAnnotation])
 }
 
-// target is where a Machine's agent is expected. Its Address is empty if there is none to expect.
-func (o *objects) target(m *clusterv1.Machine) agent.Target {
+// targets are where a Machine's agent is expected, best first. A wrong address among them can do no harm:
+// only the host with the one-time key from this Machine's user data is ever pinned.
+func (o *objects) targets(m *clusterv1.Machine) []agent.Target {
 	if inherited(m) {
-		return agent.Target{}
+		return nil
 	}
 	if pin := pinOf(m); pin != "" {
-		return agent.Target{Address: o.recordedAddress(m), Name: m.Name, Pin: pin, NextPin: m.Annotations[etcdv1.NextAgentPinAnnotation]}
+		return []agent.Target{{Address: o.recordedAddress(m), Name: m.Name, Pin: pin, NextPin: m.Annotations[etcdv1.NextAgentPinAnnotation]}}
 	}
-	return agent.Target{Address: chooseAddress(o.addresses[m.Name], o.etcd.Spec.Network), Name: m.Name}
+	addresses, network := o.addressesOf(m), o.etcd.Spec.Network
+	if given, set := m.Annotations[etcdv1.AddressAnnotation]; set {
+		addresses, network.AddressType = clusterv1.MachineAddresses{{Type: clusterv1.MachineInternalIP, Address: given}}, ""
+	}
+	var targets []agent.Target
+	for _, address := range candidates(addresses, network) {
+		targets = append(targets, agent.Target{Address: address, Name: m.Name})
+	}
+	return targets
+}
+
+// target is the best of the targets by what they answered. Its Address is empty if there is none.
+func (p *pass) target(m *clusterv1.Machine) agent.Target {
+	targets := p.targets(m)
+	if len(targets) == 0 {
+		return agent.Target{}
+	}
+	return slices.MaxFunc(targets, func(a, b agent.Target) int { return p.facts.hosts[a].promise() - p.facts.hosts[b].promise() })
 }
 
 // movedTarget is where the agent would be if the host has lost the address that its member uses.
 func (o *objects) movedTarget(m *clusterv1.Machine) agent.Target {
-	target, addresses := o.target(m), o.addresses[m.Name]
-	if target.Pin == "" || slices.ContainsFunc(addresses, func(a clusterv1.MachineAddress) bool { return canonical(a.Address) == target.Address }) {
+	if pinOf(m) == "" {
 		return agent.Target{}
 	}
-	target.Address = chooseAddress(addresses, o.etcd.Spec.Network)
+	target, addresses := o.targets(m)[0], o.addressesOf(m)
+	if slices.ContainsFunc(addresses, func(a clusterv1.MachineAddress) bool { return canonical(a.Address) == target.Address }) {
+		return agent.Target{}
+	}
+	target.Address = cmp.Or(candidates(addresses, o.etcd.Spec.Network)...)
 	return target
 }
 

@@ -44,6 +44,8 @@ type memory struct {
 	serviceSince time.Time
 	// noDomainsSince is the View's. Forgetting it only lengthens a wait.
 	noDomainsSince time.Time
+	// providerReports are what the last View said of each Machine that is without a host.
+	providerReports map[string]providerReport
 
 	// hosting is what was found for the record's resourceVersion hostingAt.
 	hosting    plan.Hosting

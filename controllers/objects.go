@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -42,9 +43,9 @@ type objects struct {
 	foreign []string
 	configs map[string]*bootstrapv1.EtcdadmConfig
 	members map[string]*etcdv1.EtcdMember
-	// addresses are what each Machine, or else its InfraMachine, reports.
-	addresses map[string]clusterv1.MachineAddresses
-	restores  []*etcdv1.EtcdRestore
+	// infraMachines are read only for the Machines that wait for a host.
+	infraMachines map[string]*unstructured.Unstructured
+	restores      []*etcdv1.EtcdRestore
 	// standing are the old hosts of a restore that have lost their Machines, but may still run.
 	standing  []string
 	snapshots []etcdv1.EtcdSnapshot
@@ -156,7 +157,7 @@ func (r *Reconciler) readMachines(ctx context.Context, from client.Reader, o *ob
 	if err := from.List(ctx, &machines, o.ours()...); err != nil {
 		return err
 	}
-	o.addresses = map[string]clusterv1.MachineAddresses{}
+	o.infraMachines = map[string]*unstructured.Unstructured{}
 	for i := range machines.Items {
 		m := &machines.Items[i]
 		if owner := metav1.GetControllerOf(m); owner != nil && !refersTo(*owner, o.etcd) {
@@ -164,7 +165,7 @@ func (r *Reconciler) readMachines(ctx context.Context, from client.Reader, o *ob
 			continue
 		}
 		o.machines = append(o.machines, m)
-		o.addresses[m.Name] = r.addressesOf(ctx, m)
+		o.infraMachines[m.Name] = r.readInfraMachine(ctx, m)
 	}
 	slices.SortFunc(o.machines, func(a, b *clusterv1.Machine) int {
 		return cmp.Or(createdAt(a).Compare(createdAt(b)), cmp.Compare(a.Name, b.Name))

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -35,6 +36,17 @@ type facts struct {
 type hostAnswer struct {
 	status *agent.Status
 	err    error
+}
+
+// promise is positive if the host can be enrolled, and higher if it has proved to be the Machine's.
+func (a hostAnswer) promise() int {
+	switch {
+	case a.status != nil:
+		return 2
+	case errors.Is(a.err, agent.ErrNotDelivered):
+		return 1
+	}
+	return 0
 }
 
 // probe asks every agent and every member at once, and then follows up on what the leader says.
@@ -160,7 +172,7 @@ func (l *links) probeMembers(ctx context.Context, urls []string, probes map[stri
 func (p *pass) probeHosts(ctx context.Context) map[agent.Target]hostAnswer {
 	var targets []agent.Target
 	for _, m := range p.machines {
-		for _, target := range []agent.Target{p.target(m), p.movedTarget(m)} {
+		for _, target := range append(p.targets(m), p.movedTarget(m)) {
 			if target.Address != "" {
 				targets = append(targets, target)
 			}
@@ -173,7 +185,9 @@ func (p *pass) probeHosts(ctx context.Context) map[agent.Target]hostAnswer {
 			return answer, answer.err == nil
 		}
 		// A host is given up on only after a probe that was waited for.
-		if timeout := joinTimeout(p.etcd); target.Pin == "" && (timeout == 0 || time.Since(p.machine(target.Name).CreationTimestamp.Time) < timeout-agentTimeout) {
+		m, timeout := p.machine(target.Name), joinTimeout(p.etcd)
+		booting := target.Pin == "" && (timeout == 0 || time.Since(m.CreationTimestamp.Time) < timeout-agentTimeout)
+		if booting || target == p.movedTarget(m) {
 			return link.peek(ctx, probe)
 		}
 		return link.look(ctx, probe)

@@ -16,6 +16,7 @@ import (
 	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -139,7 +140,8 @@ func clusterChanged(before, after client.Object) bool {
 
 func machineChanged(before, after client.Object) bool {
 	a, b := before.(*clusterv1.Machine), after.(*clusterv1.Machine)
-	return wakeup.Intent(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses)
+	return wakeup.Intent(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses) ||
+		conditions.GetReason(a, clusterv1.MachineInfrastructureReadyCondition) != conditions.GetReason(b, clusterv1.MachineInfrastructureReadyCondition)
 }
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster string) []ctrl.Request {

@@ -19,10 +19,10 @@ func inherited(m *clusterv1.Machine) bool {
 // inheritedAddress is the one that the predecessor published, so that the list stays and no control plane rolls.
 func (o *objects) inheritedAddress(m *clusterv1.Machine) string {
 	published := strings.Split(o.etcd.Status.Endpoints, ",")
-	if address := lowest(m.Status.Addresses, func(a clusterv1.MachineAddress) bool {
+	if addresses := ascending(m.Status.Addresses, func(a clusterv1.MachineAddress) bool {
 		return slices.Contains(published, clientURL(canonical(a.Address)))
-	}); address != "" {
-		return address
+	}); len(addresses) > 0 {
+		return addresses[0]
 	}
 	for _, kind := range []clusterv1.MachineAddressType{clusterv1.MachineExternalDNS, clusterv1.MachineExternalIP, clusterv1.MachineInternalDNS, clusterv1.MachineInternalIP} {
 		if i := slices.IndexFunc(m.Status.Addresses, func(a clusterv1.MachineAddress) bool { return a.Type == kind && canonical(a.Address) != "" }); i >= 0 {

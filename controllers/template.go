@@ -3,6 +3,7 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -23,7 +26,11 @@ type templateCheck struct {
 	generation int64
 	until      time.Time
 	fault      plan.Notice
+	// warning is a fault that holds nothing up.
+	warning plan.Notice
 }
+
+const nodeReuseRemedy = "has spec.nodeReuse, with which Metal3 cannot delete a Machine that has no MachineSet or control plane. Set it to false"
 
 // checkTemplate also makes the Cluster an owner of the template, so that clusterctl moves it.
 func (p *pass) checkTemplate(ctx context.Context) {
@@ -43,6 +50,8 @@ func (p *pass) checkTemplate(ctx context.Context) {
 		remedy = "does not exist. Create it, or correct the name"
 	case apierrors.IsForbidden(err):
 		remedy = "may not be read by the manager. Grant it get, create, patch and delete on that API group"
+	case err == nil && reusesNodes(template) && !p.dependsOn(ref):
+		remedy = nodeReuseRemedy
 	case err == nil:
 		err = p.edit(ctx, template, func() {
 			template.SetOwnerReferences(util.EnsureOwnerRef(template.GetOwnerReferences(), p.clusterRef()))
@@ -52,13 +61,32 @@ func (p *pass) checkTemplate(ctx context.Context) {
 	check := templateCheck{generation: p.etcd.Generation, until: now.Add(time.Second)}
 	switch {
 	case remedy != "":
-		check.fault = notice(reasonTemplateUnusable, fmt.Sprintf("spec.infrastructureTemplate: %s %s %s.", ref.Kind, ref.Name, remedy))
+		check.fault = unusableTemplate(ref, remedy)
+	case err == nil && reusesNodes(template):
+		check.warning = unusableTemplate(ref, nodeReuseRemedy)
 	case err == nil:
 		check.until = now.Add(5 * time.Minute)
 	case last.generation == check.generation:
-		check.fault = last.fault // a provider's webhook that is down must not stop the probes
+		check.fault, check.warning = last.fault, last.warning // a provider's webhook that is down must not stop the probes
 	}
 	p.memory.template = check
+}
+
+func unusableTemplate(ref corev1.ObjectReference, remedy string) plan.Notice {
+	return notice(reasonTemplateUnusable, fmt.Sprintf("spec.infrastructureTemplate: %s %s %s.", ref.Kind, ref.Name, remedy))
+}
+
+func reusesNodes(template *unstructured.Unstructured) bool {
+	reuse, _, _ := unstructured.NestedBool(template.Object, "spec", "nodeReuse")
+	return reuse && template.GetKind() == "Metal3MachineTemplate"
+}
+
+// dependsOn is true if refusing the template could hold up a cluster that already runs on it.
+func (o *objects) dependsOn(template corev1.ObjectReference) bool {
+	return o.record.Restore.Name != "" || slices.ContainsFunc(o.machines, func(m *clusterv1.Machine) bool {
+		from, known := parseTemplate(m.Annotations[etcdv1.TemplateAnnotation])
+		return !known || (from.Kind == template.Kind && from.Name == template.Name)
+	})
 }
 
 // getForeign reads another provider's object, in the preferred version if the given one is not served.

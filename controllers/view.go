@@ -40,6 +40,7 @@ func (p *pass) buildView() plan.View {
 	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparison, p.facts.compacted
 	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSafeguard(), p.viewRecovery()
 	v.NoDomainsSince = p.noDomainsSince(v.Now)
+	p.noteProviderReports()
 	v.Ack.Value, v.Ack.Set = p.etcd.Annotations[etcdv1.UpgradeCompleteAnnotation]
 	for _, m := range p.machines {
 		v.Machines = append(v.Machines, p.viewMachine(m, &v))

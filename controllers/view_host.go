@@ -3,13 +3,14 @@ package controllers
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/pkg/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -25,7 +26,7 @@ func (p *pass) viewHost(m *clusterv1.Machine) plan.Host {
 	case inherited(m):
 		return plan.Host{Detail: "It was taken over, and has no agent"}
 	case target.Address == "":
-		return plan.Host{Detail: p.whyNoAddress(m)}
+		return p.hostWithoutAddress(m)
 	case target.Pin == "" && (answer.status != nil || errors.Is(answer.err, agent.ErrNotDelivered)):
 		return plan.Host{Stage: plan.HostFresh, Detail: "It waits for its agent"}
 	case answer.status != nil:
@@ -36,10 +37,28 @@ func (p *pass) viewHost(m *clusterv1.Machine) plan.Host {
 		return plan.Host{Stage: plan.HostStranger, Detail: "The host has lost its agent, so its disk was wiped"}
 	case errors.Is(answer.err, agent.ErrStranger):
 		return plan.Host{Stage: plan.HostStranger, Detail: answer.err.Error()}
-	case errors.Is(answer.err, agent.ErrNotListening):
-		return plan.Host{Detail: fmt.Sprintf("Nothing listens on port %d of %s yet; if that lasts, read the host's cloud-init log", agent.Port, target.Address)}
 	}
-	return plan.Host{Detail: fmt.Sprintf("Port %d of %s does not answer; if that lasts, check the firewall and spec.network", agent.Port, target.Address)}
+	var addresses []string
+	for _, tried := range p.targets(m) {
+		addresses = append(addresses, tried.Address)
+	}
+	at := strings.Join(addresses, " or ")
+	if errors.Is(answer.err, agent.ErrNotListening) {
+		return p.silentHost(m, fmt.Sprintf("Nothing listens on port %d of %s yet", agent.Port, at), "; if that lasts, read the host's cloud-init log")
+	}
+	return p.silentHost(m, fmt.Sprintf("Port %d of %s does not answer; if that lasts, check the firewall and spec.network", agent.Port, at), "")
+}
+
+// silentHost adds what the infrastructure provider says. A message of its own takes the place of the advice.
+func (p *pass) silentHost(m *clusterv1.Machine, detail, advice string) plan.Host {
+	report := p.memory.providerReports[m.Name]
+	if report.message == "" {
+		detail += advice
+	}
+	if words := report.describe(m.Spec.InfrastructureRef.Kind); words != "" {
+		detail += ". " + words
+	}
+	return plan.Host{Detail: detail, Explained: report.message != ""}
 }
 
 func (p *pass) hostOf(status *agent.Status) plan.Host {
@@ -78,14 +97,16 @@ func stageOf(status *agent.Status) plan.Host {
 	return plan.Host{Stage: plan.HostFresh, Detail: "It waits to be told what to install"}
 }
 
-func (o *objects) whyNoAddress(m *clusterv1.Machine) string {
-	if addresses := o.addresses[m.Name]; len(addresses) > 0 {
-		return "None of its addresses fits spec.network: " + describeAddresses(addresses)
+func (p *pass) hostWithoutAddress(m *clusterv1.Machine) plan.Host {
+	if given, set := m.Annotations[etcdv1.AddressAnnotation]; set {
+		return plan.Host{Detail: fmt.Sprintf("Its annotation %s is %.64q. Use an IP address or a DNS name, within spec.network.addressCIDRs if that is set",
+			etcdv1.AddressAnnotation, given)}
 	}
-	if config := o.configOf(m); config != nil {
-		if ready := meta.FindStatusCondition(config.Status.Conditions, bootstrapv1.ReadyCondition); ready != nil && ready.Status == metav1.ConditionFalse {
-			return "It has no user data: " + ready.Message
-		}
+	if addresses := p.addressesOf(m); len(addresses) > 0 {
+		return p.silentHost(m, "None of its addresses fits spec.network: "+describeAddresses(addresses), "")
 	}
-	return fmt.Sprintf("Its %s has no address yet", m.Spec.InfrastructureRef.Kind)
+	if config := p.configOf(m); conditions.IsFalse(config, bootstrapv1.ReadyCondition) {
+		return plan.Host{Detail: "It has no user data: " + conditions.GetMessage(config, bootstrapv1.ReadyCondition)}
+	}
+	return p.silentHost(m, fmt.Sprintf("Its %s has no address yet", m.Spec.InfrastructureRef.Kind), "")
 }

@@ -145,13 +145,14 @@ type MachineMetadata struct {
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.addressType) || !has(self.addressCIDRs)",message="set addressType or addressCIDRs, not both"
 type Network struct {
-	// addressType picks the address by type. By default the first of InternalIP, ExternalIP, InternalDNS,
-	// ExternalDNS and Hostname that the Machine has is used; within a type, IPv4 before IPv6, and the lowest.
+	// addressType allows only addresses of this type. A member takes the first address at which its host answers, in
+	// the order InternalIP, ExternalIP, InternalDNS, ExternalDNS and Hostname; within a type, IPv4 before IPv6, and
+	// the lowest first. Names are tried only if the Machine has no IP address that is allowed.
 	// +optional
 	// +kubebuilder:validation:Enum=InternalIP;ExternalIP;InternalDNS;ExternalDNS;Hostname
 	AddressType string `json:"addressType,omitempty"`
 
-	// addressCIDRs picks the lowest address in the first of these networks that holds one.
+	// addressCIDRs allows only addresses in these networks. They are tried in this order, and the lowest first.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MinItems=1

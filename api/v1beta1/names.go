@@ -39,7 +39,8 @@ const (
 	MemberIDAnnotation = "etcdcluster.cluster.x-k8s.io/member-id"
 	// AddedAtAnnotation is when the member ID was recorded, in RFC 3339.
 	AddedAtAnnotation = "etcdcluster.cluster.x-k8s.io/added-at"
-	// AddressAnnotation is the address in the member's URLs and certificates.
+	// AddressAnnotation is the address in the member's URLs and certificates. Until the agent is pinned, a person may
+	// set it to say where the host is.
 	AddressAnnotation = "etcdcluster.cluster.x-k8s.io/address"
 	// AgentPinAnnotation is the SHA-256 of the agent key that is trusted on this Machine.
 	AgentPinAnnotation = "etcdcluster.cluster.x-k8s.io/agent-pin"

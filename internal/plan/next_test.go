@@ -148,6 +148,16 @@ func TestFailedJoinsBackOff(t *testing.T) {
 	}
 }
 
+func TestTheHostThatItsProviderExplainsIsShownFirst(t *testing.T) {
+	f := atRest("a")
+	f.Spec.Replicas = 3
+	f.addHost("b", HostSilent)
+	f.addHost("c", HostSilent).Host = Host{Detail: "No subnet", Explained: true}
+	if got, want := Next(f.view()).Message, "Waiting for c. No subnet."; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestWhatHoldsEverythingStill(t *testing.T) {
 	repairDue := func() *fixture {
 		f := threeAtRest()

@@ -6,7 +6,11 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -37,7 +41,7 @@ func TestBadInputIsExplainedAndHarmsNothing(t *testing.T) {
 		})
 	}
 
-	for _, m := range mistakesForTheController() {
+	for _, m := range append(mistakesForTheController(), c.mistakeOfNodeReuse()) {
 		try(m, etcdv1.SpecValidCondition, isFalse())
 	}
 	c.Expect(machines().Made).To(BeZero())
@@ -67,6 +71,34 @@ type mistake struct {
 
 func askForVersion(version string) func(*etcdv1.EtcdadmClusterSpec) {
 	return func(spec *etcdv1.EtcdadmClusterSpec) { spec.EtcdadmConfigSpec.CloudInitConfig.Version = version }
+}
+
+// mistakeOfNodeReuse installs as much of Metal3 as it takes to store a template.
+func (c cluster) mistakeOfNodeReuse() mistake {
+	kind := schema.GroupVersionKind{Group: "infrastructure.cluster.x-k8s.io", Version: "v1beta1", Kind: "Metal3MachineTemplate"}
+	crd := &apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+		Group: kind.Group, Scope: apiextensionsv1.NamespaceScoped,
+		Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind.Kind, Plural: "metal3machinetemplates"},
+		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
+			Name: kind.Version, Served: true, Storage: true,
+			Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
+		}},
+	}}
+	crd.Name = crd.Spec.Names.Plural + "." + kind.Group
+	c.Expect(client.IgnoreAlreadyExists(shared.Client.Create(c.ctx, crd))).To(Succeed())
+
+	template := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"nodeReuse": true}}}
+	template.SetGroupVersionKind(kind)
+	template.SetNamespace(c.Namespace)
+	template.SetName("reusing")
+	c.Eventually(func() error { return shared.Client.Create(c.ctx, template) }).Should(Succeed())
+	return mistake{
+		"a Metal3 template with nodeReuse",
+		func(spec *etcdv1.EtcdadmClusterSpec) {
+			spec.InfrastructureTemplate = corev1.ObjectReference{APIVersion: kind.GroupVersion().String(), Kind: kind.Kind, Name: template.GetName()}
+		},
+		"reusing has spec.nodeReuse", []string{"spec.infrastructureTemplate", "Set it to false"},
+	}
 }
 
 func mistakesForTheController() []mistake {

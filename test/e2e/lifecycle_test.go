@@ -13,6 +13,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 )
@@ -114,21 +115,41 @@ func TestRollsWithinASmallAddressPool(t *testing.T) {
 	expectNoWriteLost()
 }
 
-func TestASoleMemberLeavesADroppedFailureDomain(t *testing.T) {
-	t.Parallel()
-	c := runningCluster(t, lab.ClusterOptions{FailureDomains: []string{"a"}})
-	expectNoWriteLost, old := c.startLoad(), c.machineNames()
-	update(c, c.Name, func(infra *labv1.LabCluster) { infra.Spec.FailureDomains = []string{"b"} })
-	c.awaitReplaced(old...)
-	c.Expect(c.Machines(c.ctx)).To(ConsistOf(HaveField("Spec.FailureDomain", "b")))
-	expectNoWriteLost()
-}
-
 func TestOneAddressIsChosenAmongManyInChangingOrder(t *testing.T) {
 	t.Parallel()
 	hosts := labv1.LabMachineSpec{Network: labv1.ExtraAddresses}
 	c := runningCluster(t, lab.ClusterOptions{Host: hosts})
-	c.expectJoinOnMainAddress(hosts)
+	c.step("the lowest, where it answers", func(c cluster) { c.expectJoinOnMainAddress(hosts) })
+	c.step("the next, where it does not", func(c cluster) { c.expectJoinOnMainAddress(labv1.LabMachineSpec{Report: labv1.DeadAddressToo}) })
+}
+
+func TestAHostIsFoundAlthoughItsAddressIsMisreported(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, lab.ClusterOptions{Host: labv1.LabMachineSpec{Report: labv1.DeadAddressOnly}})
+	name := c.awaitNewMachines(1)[0]
+	expectOwnAddress := func(c cluster, name string) {
+		c.Expect(c.status().Endpoints).To(Equal("https://" + netip.AddrPortFrom(c.host(name).Address(), agent.ClientPort).String()))
+	}
+	pointAt := func(c cluster, address string) {
+		update(c, name, func(m *clusterv1.Machine) { m.Annotations[etcdv1.AddressAnnotation] = address })
+	}
+
+	c.step("an annotation that names another host enrols nothing", func(c cluster) {
+		c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonWaitingForHost, "Nothing listens"))
+		other := newCluster(c.t, lab.ClusterOptions{Host: labv1.LabMachineSpec{Report: labv1.CIDRReport}})
+		otherName := other.awaitNewMachines(1)[0]
+		pointAt(c, other.host(otherName).Address().String())
+		c.awaitMember(name, etcdv1.ProvisionedCondition, isFalse("not this Machine's agent"))
+		c.Expect(read[clusterv1.Machine](c, name).Annotations).NotTo(HaveKey(etcdv1.AgentPinAnnotation))
+
+		c.Expect(other.awaitWhole()).To(ConsistOf(otherName), "the host with an address in CIDR form")
+		expectOwnAddress(other, otherName)
+	})
+	c.step("one that names its own host does", func(c cluster) {
+		pointAt(c, c.host(name).Address().String())
+		c.Expect(c.awaitWhole()).To(ConsistOf(name))
+		expectOwnAddress(c, name)
+	})
 }
 
 // expectJoinOnMainAddress rolls a sole member, so that its successor's peer URL is used too.

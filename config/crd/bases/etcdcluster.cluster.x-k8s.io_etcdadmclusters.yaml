@@ -1011,8 +1011,8 @@ spec:
                 description: network says how members are addressed.
                 properties:
                   addressCIDRs:
-                    description: addressCIDRs picks the lowest address in the first
-                      of these networks that holds one.
+                    description: addressCIDRs allows only addresses in these networks.
+                      They are tried in this order, and the lowest first.
                     items:
                       maxLength: 49
                       type: string
@@ -1025,8 +1025,9 @@ spec:
                       rule: self.all(c, isCIDR(c))
                   addressType:
                     description: |-
-                      addressType picks the address by type. By default the first of InternalIP, ExternalIP, InternalDNS,
-                      ExternalDNS and Hostname that the Machine has is used; within a type, IPv4 before IPv6, and the lowest.
+                      addressType allows only addresses of this type. A member takes the first address at which its host answers, in
+                      the order InternalIP, ExternalIP, InternalDNS, ExternalDNS and Hostname; within a type, IPv4 before IPv6, and
+                      the lowest first. Names are tried only if the Machine has no IP address that is allowed.
                     enum:
                     - InternalIP
                     - ExternalIP

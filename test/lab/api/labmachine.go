@@ -37,11 +37,27 @@ const (
 )
 
 // Boot tells whether a new host starts.
-// +kubebuilder:validation:Enum=Never
+// +kubebuilder:validation:Enum=Never;Fails
 type Boot string
 
-// NeverBoots is a host that is reported as provisioned, with its addresses, but stays powered off.
-const NeverBoots Boot = "Never"
+// The hosts that stay powered off.
+const (
+	// NeverBoots is reported as provisioned, with its addresses.
+	NeverBoots Boot = "Never"
+	// BootFails is reported with its addresses, and with an error in place of being provisioned.
+	BootFails Boot = "Fails"
+)
+
+// Report tells how a host's addresses are misreported.
+// +kubebuilder:validation:Enum=CIDR;DeadAddressToo;DeadAddressOnly
+type Report string
+
+// The misreports. The dead address is the lab's gateway, which is lower than any host's.
+const (
+	CIDRReport      Report = "CIDR"
+	DeadAddressToo  Report = "DeadAddressToo"
+	DeadAddressOnly Report = "DeadAddressOnly"
+)
 
 // Deletion tells whether a host can be deleted.
 // +kubebuilder:validation:Enum=Hang
@@ -66,7 +82,7 @@ const (
 )
 
 // LabMachineSpec describes a host. Its zero value is a Process host without faults.
-// Only Deletion has an effect once the host exists.
+// Only Deletion and Report have an effect once the host exists.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.network) || self.network != 'IPv6Only' || self.hostKind == 'Container'",message="network IPv6Only needs hostKind Container"
 type LabMachineSpec struct {
@@ -82,6 +98,12 @@ type LabMachineSpec struct {
 	Deletion Deletion `json:"deletion,omitempty"`
 	// +optional
 	Network Network `json:"network,omitempty"`
+	// +optional
+	Report Report `json:"report,omitempty"`
+	// RefusedIn are the failure domains in which no host is made.
+	// +listType=set
+	// +optional
+	RefusedIn []string `json:"refusedIn,omitempty"`
 	// AddressPoolSize makes the host take the lowest free address of a pool that its Cluster's hosts share, or wait
 	// for one. Without it, no address is ever used twice.
 	// +kubebuilder:validation:Minimum=1

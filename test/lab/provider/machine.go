@@ -2,6 +2,8 @@ package provider
 
 import (
 	"context"
+	"fmt"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"time"
@@ -84,6 +86,9 @@ func (r machines) provision(ctx context.Context, lm *labv1.LabMachine) (ctrl.Res
 		return ctrl.Result{}, err
 	}
 	h := r.hosts.Get(providerID(lm))
+	if h == nil && slices.Contains(lm.Spec.RefusedIn, machine.Spec.FailureDomain) {
+		return ctrl.Result{RequeueAfter: time.Second}, r.refuse(ctx, lm, machine.Spec.FailureDomain)
+	}
 	if h == nil {
 		if h, err = r.create(ctx, lm, machine); err != nil {
 			return r.reportFailure(ctx, lm, err)
@@ -93,10 +98,14 @@ func (r machines) provision(ctx context.Context, lm *labv1.LabMachine) (ctrl.Res
 		return ctrl.Result{}, err
 	}
 	err = r.patchStatus(ctx, lm, func() {
-		lm.Status.Initialization.Provisioned = true
+		ready := metav1.Condition{Type: clusterv1.ReadyCondition, Status: metav1.ConditionTrue, Reason: "Ready"}
+		if lm.Spec.Boot == labv1.BootFails {
+			ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, "BootFailed", "the user data was refused\nby the lab"
+		}
+		lm.Status.Initialization.Provisioned = lm.Spec.Boot != labv1.BootFails
 		lm.Status.FailureDomain = machine.Spec.FailureDomain
-		lm.Status.Addresses = addresses(lm, h)
-		meta.SetStatusCondition(&lm.Status.Conditions, metav1.Condition{Type: clusterv1.ReadyCondition, Status: metav1.ConditionTrue, Reason: "Ready"})
+		lm.Status.Addresses = r.addresses(lm, h)
+		meta.SetStatusCondition(&lm.Status.Conditions, ready)
 	})
 	if err != nil || lm.Spec.Network != labv1.ExtraAddresses {
 		return ctrl.Result{}, err
@@ -122,7 +131,7 @@ func (r machines) create(ctx context.Context, lm *labv1.LabMachine, machine *clu
 		Kind: lm.Spec.HostKind, Network: lm.Spec.Network, Image: image, UserData: secret.Data["value"],
 		Pool: host.Pool{Name: lm.Namespace + "/" + machine.Spec.ClusterName, Size: int(lm.Spec.AddressPoolSize)},
 	})
-	if err != nil || lm.Spec.Boot == labv1.NeverBoots {
+	if err != nil || lm.Spec.Boot != "" {
 		return h, err
 	}
 	if err := h.PowerOn(); err != nil {
@@ -169,10 +178,33 @@ func (r machines) reportFailure(ctx context.Context, lm *labv1.LabMachine, failu
 	}
 }
 
-func addresses(lm *labv1.LabMachine, h *host.Host) []clusterv1.MachineAddress {
+// refuse reports as the AWS provider does: Ready only counts steps, and another condition has the error,
+// with a request ID that keeps changing.
+func (r machines) refuse(ctx context.Context, lm *labv1.LabMachine, domain string) error {
+	return r.patchStatus(ctx, lm, func() {
+		set := func(kind, message string) {
+			meta.SetStatusCondition(&lm.Status.Conditions, metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: "HostRefused", Message: message})
+		}
+		set(clusterv1.ReadyCondition, "0 of 2 completed")
+		set("HostReady", fmt.Sprintf("request %d: no capacity in %s", time.Now().Unix(), domain))
+	})
+}
+
+func (r machines) addresses(lm *labv1.LabMachine, h *host.Host) []clusterv1.MachineAddress {
+	reported := h.Addresses()
+	switch dead := r.hosts.Gateway(lm.Spec.Network); lm.Spec.Report {
+	case labv1.DeadAddressToo:
+		reported = append(reported, dead)
+	case labv1.DeadAddressOnly:
+		reported = []netip.Addr{dead}
+	}
 	var list []clusterv1.MachineAddress
-	for _, address := range h.Addresses() {
-		list = append(list, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: address.String()})
+	for _, address := range reported {
+		text := address.String()
+		if lm.Spec.Report == labv1.CIDRReport {
+			text += "/16"
+		}
+		list = append(list, clusterv1.MachineAddress{Type: clusterv1.MachineInternalIP, Address: text})
 	}
 	if lm.Spec.Network != labv1.ExtraAddresses {
 		return list

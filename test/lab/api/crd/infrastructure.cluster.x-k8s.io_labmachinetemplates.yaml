@@ -52,7 +52,7 @@ spec:
                   spec:
                     description: |-
                       LabMachineSpec describes a host. Its zero value is a Process host without faults.
-                      Only Deletion has an effect once the host exists.
+                      Only Deletion and Report have an effect once the host exists.
                     properties:
                       addressPoolSize:
                         description: |-
@@ -65,6 +65,7 @@ spec:
                         description: Boot tells whether a new host starts.
                         enum:
                         - Never
+                        - Fails
                         type: string
                       deletion:
                         description: Deletion tells whether a host can be deleted.
@@ -108,6 +109,20 @@ spec:
                         type: string
                       providerID:
                         description: ProviderID is set by the provider.
+                        type: string
+                      refusedIn:
+                        description: RefusedIn are the failure domains in which no
+                          host is made.
+                        items:
+                          type: string
+                        type: array
+                        x-kubernetes-list-type: set
+                      report:
+                        description: Report tells how a host's addresses are misreported.
+                        enum:
+                        - CIDR
+                        - DeadAddressToo
+                        - DeadAddressOnly
                         type: string
                     type: object
                     x-kubernetes-validations:

@@ -1,0 +1,123 @@
+package controllers
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+)
+
+// readInfraMachine returns nil unless the InfraMachine may say more than the Machine does.
+func (r *Reconciler) readInfraMachine(ctx context.Context, m *clusterv1.Machine) *unstructured.Unstructured {
+	provisioned := len(m.Status.Addresses) > 0 && conditions.IsTrue(m, clusterv1.MachineInfrastructureReadyCondition)
+	if provisioned || !m.DeletionTimestamp.IsZero() || pinOf(m) != "" || inherited(m) {
+		return nil
+	}
+	ref := m.Spec.InfrastructureRef
+	infra, err := r.getForeign(ctx, schema.GroupVersionKind{Group: ref.APIGroup, Kind: ref.Kind}, m.Namespace, ref.Name)
+	if err != nil {
+		return nil // the Machine's own conditions say what is wrong with its InfraMachine
+	}
+	return infra
+}
+
+// addressesOf falls back on the InfraMachine: Cluster API copies addresses late, and for some providers
+// never without a Node.
+func (o *objects) addressesOf(m *clusterv1.Machine) clusterv1.MachineAddresses {
+	infra := o.infraMachines[m.Name]
+	if len(m.Status.Addresses) > 0 || infra == nil {
+		return m.Status.Addresses
+	}
+	entries, _, _ := unstructured.NestedSlice(infra.Object, "status", "addresses")
+	var addresses clusterv1.MachineAddresses
+	for _, entry := range entries {
+		fields, _ := entry.(map[string]any)
+		kind, _ := fields["type"].(string)
+		address, _ := fields["address"].(string)
+		addresses = append(addresses, clusterv1.MachineAddress{Type: clusterv1.MachineAddressType(kind), Address: address})
+	}
+	return addresses
+}
+
+// providerReport is why the infrastructure provider does not call a host ready. It is zero if it does, or says nothing.
+type providerReport struct{ reason, message string }
+
+var (
+	// stepCounter is all that a Ready condition of Cluster API's older kind may say.
+	stepCounter = regexp.MustCompile(`^\d+ of \d+ completed$`)
+	// figures are the words that may differ each time that one fault recurs: request IDs, times, counts and ports.
+	figures = regexp.MustCompile(`\S*\d\S*`)
+)
+
+func (o *objects) providerReportOf(m *clusterv1.Machine) providerReport {
+	ready := conditions.Get(m, clusterv1.MachineInfrastructureReadyCondition)
+	var all []metav1.Condition
+	var failure providerReport
+	if infra := o.infraMachines[m.Name]; infra != nil {
+		failure.reason, _, _ = unstructured.NestedString(infra.Object, "status", "failureReason")
+		failure.message, _, _ = unstructured.NestedString(infra.Object, "status", "failureMessage")
+		if own, err := conditions.UnstructuredGetAll(infra); err == nil { // else the Machine's condition has the error
+			// Without a Ready condition here, the Machine's says only that it is not provisioned.
+			all, ready = own, nil
+			if i := slices.IndexFunc(own, func(c metav1.Condition) bool { return c.Type == clusterv1.ReadyCondition }); i >= 0 {
+				ready = &own[i]
+			}
+		}
+	}
+	explains := func(c metav1.Condition) bool {
+		return c.Status != metav1.ConditionTrue && c.Message != "" && !stepCounter.MatchString(c.Message)
+	}
+	switch {
+	case failure.message != "":
+		return failure
+	case ready != nil && ready.Status == metav1.ConditionTrue:
+		return providerReport{}
+	case ready != nil && explains(*ready):
+		return providerReport{ready.Reason, ready.Message}
+	}
+	// Such a summary has the reason of the condition that it stands for.
+	if i := slices.IndexFunc(all, func(c metav1.Condition) bool { return explains(c) && (ready == nil || c.Reason == ready.Reason) }); i >= 0 {
+		return providerReport{all[i].Reason, all[i].Message}
+	}
+	if ready != nil {
+		return providerReport{reason: ready.Reason}
+	}
+	return providerReport{}
+}
+
+// noteProviderReports keeps a report whose successor differs only in figures, so that a provider's retries cause no write.
+func (p *pass) noteProviderReports() {
+	last := p.memory.providerReports
+	p.memory.providerReports = map[string]providerReport{}
+	for _, m := range p.machines {
+		if isReady(m) {
+			continue
+		}
+		report := p.providerReportOf(m)
+		if old := last[m.Name]; old.reason == report.reason && figures.ReplaceAllString(old.message, "0") == figures.ReplaceAllString(report.message, "0") {
+			report = old
+		}
+		p.memory.providerReports[m.Name] = report
+	}
+}
+
+// describe returns one line of bounded length, or "".
+func (r providerReport) describe(kind string) string {
+	switch {
+	case r == providerReport{}:
+		return ""
+	case r.message == "":
+		return agent.Printable(fmt.Sprintf("The %s reports %s", kind, r.reason))
+	case r.reason == "" || r.reason == conditions.NoReasonReported:
+		return agent.Printable(fmt.Sprintf("The %s reports: %s", kind, r.message))
+	}
+	return agent.Printable(fmt.Sprintf("The %s reports %s: %s", kind, r.reason, r.message))
+}
