@@ -1,25 +1,17 @@
 // Package etcd talks to one etcd member at a time, with a deadline and a size limit on every call.
-//
-// It uses etcd's gRPC stubs and not clientv3, whose retries and balancing hide just what a probe must see:
-// which member answered, and whether a connection was refused or timed out.
 package etcd
 
 import (
 	"context"
 	"crypto/tls"
-	"net"
-	"net/url"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/pkg/errors"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/status"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -34,15 +26,13 @@ const (
 // ErrNotYet marks a refusal that only needs time, or a fresh look at the membership.
 var ErrNotYet = errors.New("etcd is not ready for that yet")
 
-var errRefused = errors.New("connection refused")
-
-// Client calls the member at one client URL. It is safe for concurrent use.
+// Client calls the member at one client URL, over one connection, and repeats no call. It is safe for concurrent use.
 type Client struct {
 	url string
 	tls *tls.Config
 
 	mu   sync.Mutex
-	conn *grpc.ClientConn
+	conn *connection
 }
 
 // NewClient returns a client that connects on first use. It never uses a proxy.
@@ -55,56 +45,56 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn != nil {
-		_ = c.conn.Close()
+		c.conn.close()
 		c.conn = nil
 	}
 }
 
 // AddLearner adds the member that will listen at peerURL.
 func (c *Client) AddLearner(ctx context.Context, peerURL string) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewClusterClient(conn).MemberAdd(ctx, &pb.MemberAddRequest{PeerURLs: []string{peerURL}, IsLearner: true})
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.MemberAddAsLearner(ctx, []string{peerURL})
 		return err
 	})
 }
 
 // Promote makes a learner a voter.
 func (c *Client) Promote(ctx context.Context, id plan.ID) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewClusterClient(conn).MemberPromote(ctx, &pb.MemberPromoteRequest{ID: uint64(id)})
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.MemberPromote(ctx, uint64(id))
 		return err
 	})
 }
 
 // Remove takes a member out of the cluster.
 func (c *Client) Remove(ctx context.Context, id plan.ID) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewClusterClient(conn).MemberRemove(ctx, &pb.MemberRemoveRequest{ID: uint64(id)})
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.MemberRemove(ctx, uint64(id))
 		return err
 	})
 }
 
 // MoveLeader asks the leader to hand over to a voter.
 func (c *Client) MoveLeader(ctx context.Context, id plan.ID) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).MoveLeader(ctx, &pb.MoveLeaderRequest{TargetID: uint64(id)})
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.MoveLeader(ctx, uint64(id))
 		return err
 	})
 }
 
 // Touch commits a raft entry that changes nothing: reading the alarms is one.
 func (c *Client) Touch(ctx context.Context) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_GET})
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.AlarmList(ctx)
 		return err
 	})
 }
 
-func (c *Client) call(ctx context.Context, rpc func(context.Context, *grpc.ClientConn) error) error {
+func (c *Client) call(ctx context.Context, rpc func(context.Context, *connection) error) error {
 	return c.callWithin(ctx, callTimeout, rpc)
 }
 
-func (c *Client) callWithin(ctx context.Context, timeout time.Duration, rpc func(context.Context, *grpc.ClientConn) error) error {
+func (c *Client) callWithin(ctx context.Context, timeout time.Duration, rpc func(context.Context, *connection) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
@@ -116,46 +106,24 @@ func (c *Client) callWithin(ctx context.Context, timeout time.Duration, rpc func
 		return nil
 	}
 	var refusal rpctypes.EtcdError
-	if errors.As(rpctypes.Error(err), &refusal) {
+	if errors.As(err, &refusal) {
 		return explain(refusal)
 	}
 	// gRPC would keep a dead connection, or wait out a back-off before the next.
 	c.Close()
-	if status.Code(err) == codes.DeadlineExceeded {
+	if statusOf(err).Code() == codes.DeadlineExceeded {
 		return errors.Errorf("no answer within %s", timeout)
 	}
 	return describe(err)
 }
 
-func (c *Client) connect() (*grpc.ClientConn, error) {
+func (c *Client) connect() (_ *connection, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.conn != nil {
-		return c.conn, nil
+	if c.conn == nil {
+		c.conn, err = newConnection(c.url, c.tls, grpc.WithReadBufferSize(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
 	}
-	u, err := url.Parse(c.url)
-	if err != nil || u.Scheme != "https" || u.Port() == "" {
-		return nil, errors.New("its client URL is not https://host:port")
-	}
-	c.conn, err = grpc.NewClient("passthrough:///"+u.Host,
-		grpc.WithTransportCredentials(credentials.NewTLS(c.tls)),
-		grpc.WithContextDialer(dial),
-		grpc.WithDisableRetry(),
-		grpc.WithReadBufferSize(0),
-		grpc.WithMaxHeaderListSize(16<<10),
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
 	return c.conn, err
-}
-
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
-	switch {
-	case errors.Is(err, syscall.ECONNREFUSED):
-		return nil, errRefused
-	case err != nil:
-		return nil, agent.Stable(err)
-	}
-	return conn, nil
 }
 
 func explain(refusal rpctypes.EtcdError) error {
@@ -178,7 +146,7 @@ func explain(refusal rpctypes.EtcdError) error {
 // describe words a transport failure so that it stays the same while the fault does.
 // gRPC keeps only the text of a dial error.
 func describe(err error) error {
-	s := status.Convert(err)
+	s := statusOf(err)
 	text := s.Message()
 	switch {
 	case strings.Contains(text, "dialing: "+errRefused.Error()):
@@ -195,6 +163,14 @@ func describe(err error) error {
 		return errors.New("it answers 503 Service Unavailable")
 	}
 	return errors.Errorf("the connection failed (%s)", s.Code())
+}
+
+// statusOf also takes the context's error, which clientv3 returns in place of gRPC's once the context has ended.
+func statusOf(err error) *status.Status {
+	if s, ok := status.FromError(err); ok {
+		return s
+	}
+	return status.FromContextError(err)
 }
 
 // clip makes a member's text fit for a Kubernetes status.

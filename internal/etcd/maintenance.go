@@ -7,7 +7,7 @@ import (
 	"github.com/pkg/errors"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	"google.golang.org/grpc"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -17,18 +17,21 @@ const scanTimeout = 25 * time.Second
 
 // Defragment blocks the member until it is done. etcd carries on if the call gives up.
 func (c *Client) Defragment(ctx context.Context) error {
-	return c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).Defragment(ctx, &pb.DefragmentRequest{})
+	return c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *connection) error {
+		_, err := conn.Defragment(ctx, thisMember)
 		return err
 	})
 }
 
 // Disarm clears one alarm on every member.
 func (c *Client) Disarm(ctx context.Context, alarm plan.Alarm) error {
-	return c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		_, err := pb.NewMaintenanceClient(conn).Alarm(ctx, &pb.AlarmRequest{
-			Action: pb.AlarmRequest_DEACTIVATE, MemberID: uint64(alarm.Member), Alarm: pb.AlarmType(pb.AlarmType_value[alarm.Type]),
-		})
+	kind := pb.AlarmType(pb.AlarmType_value[alarm.Type])
+	if kind == pb.AlarmType_NONE {
+		// clientv3 can take that to mean every alarm.
+		return errors.Errorf("the alarm %s is unknown: clear it with etcdctl", alarm.Type)
+	}
+	return c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: uint64(alarm.Member), Alarm: kind})
 		return err
 	})
 }
@@ -45,13 +48,16 @@ type Span struct{ Compacted, Revision int64 }
 // Hash covers the keys up to a revision. If that is compacted, as it is in a cluster that has been idle since,
 // it covers the member's latest.
 func (c *Client) Hash(ctx context.Context, revision int64) (hash Hash, err error) {
-	err = c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *grpc.ClientConn) error {
-		reply, err := pb.NewMaintenanceClient(conn).HashKV(ctx, &pb.HashKVRequest{Revision: revision})
-		if errors.Is(rpctypes.Error(err), rpctypes.ErrCompacted) {
-			reply, err = pb.NewMaintenanceClient(conn).HashKV(ctx, &pb.HashKVRequest{})
-			revision = reply.GetHeader().GetRevision()
+	err = c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *connection) error {
+		reply, err := conn.HashKV(ctx, thisMember, revision)
+		if errors.Is(err, rpctypes.ErrCompacted) {
+			if reply, err = conn.HashKV(ctx, thisMember, 0); err == nil {
+				revision = reply.Header.GetRevision()
+			}
 		}
-		hash = Hash{Value: reply.GetHash(), Span: Span{Compacted: reply.GetCompactRevision(), Revision: revision}}
+		if err == nil {
+			hash = Hash{Value: reply.Hash, Span: Span{Compacted: reply.CompactRevision, Revision: revision}}
+		}
 		return err
 	})
 	return hash, err
@@ -62,8 +68,8 @@ func (c *Client) Compacted(ctx context.Context, latest int64) (int64, error) {
 	low, high := int64(1), latest
 	for low < high {
 		middle := low + (high-low)/2
-		err := c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-			_, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte{0}, Revision: middle, Serializable: true, CountOnly: true})
+		err := c.call(ctx, func(ctx context.Context, conn *connection) error {
+			_, err := conn.Get(ctx, "\x00", clientv3.WithRev(middle), clientv3.WithSerializable(), clientv3.WithCountOnly())
 			return err
 		})
 		switch {
@@ -80,10 +86,10 @@ func (c *Client) Compacted(ctx context.Context, latest int64) (int64, error) {
 
 // Modified is the revision at which a key was last written, or zero. The value is not read.
 func (c *Client) Modified(ctx context.Context, key string) (revision int64, err error) {
-	err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		reply, err := pb.NewKVClient(conn).Range(ctx, &pb.RangeRequest{Key: []byte(key), KeysOnly: true})
-		if kvs := reply.GetKvs(); len(kvs) > 0 {
-			revision = kvs[0].ModRevision
+	err = c.call(ctx, func(ctx context.Context, conn *connection) error {
+		reply, err := conn.Get(ctx, key, clientv3.WithKeysOnly())
+		if err == nil && len(reply.Kvs) > 0 {
+			revision = reply.Kvs[0].ModRevision
 		}
 		return err
 	})

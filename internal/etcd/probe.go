@@ -14,9 +14,7 @@ import (
 
 	"github.com/pkg/errors"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/peer"
+	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -42,23 +40,19 @@ type Probe struct {
 // The read is the member list: it proves quorum like any other, and needs no right to any key.
 func (c *Client) Probe(ctx context.Context) Probe {
 	var p Probe
-	err := c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		var remote peer.Peer
-		reply, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{}, grpc.Peer(&remote))
-		if err != nil {
-			return err
+	err := c.call(ctx, func(ctx context.Context, conn *connection) error {
+		reply, err := conn.Status(ctx, thisMember)
+		if err == nil {
+			p = fromStatus(reply)
+			p.CertificateExpiry = conn.certificateExpiry()
 		}
-		p = fromStatus(reply)
-		if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
-			p.CertificateExpiry = info.State.PeerCertificates[0].NotAfter
-		}
-		return nil
+		return err
 	})
 	if err == nil && !p.Learner && p.Leader != 0 {
-		err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-			reply, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{Linearizable: true})
+		err = c.call(ctx, func(ctx context.Context, conn *connection) error {
+			reply, err := conn.MemberList(ctx)
 			if err == nil {
-				p.addMembers(reply.GetMembers())
+				p.addMembers(reply.Members)
 			}
 			return err
 		})
@@ -75,22 +69,22 @@ func (c *Client) Probe(ctx context.Context) Probe {
 // An alarm about the whole cluster has the member ID zero, which the text leaves out.
 var alarmText = regexp.MustCompile(`(?:memberID:\s*(\d+)\s+|^)alarm:\s*([A-Z]{1,32})`)
 
-func fromStatus(reply *pb.StatusResponse) Probe {
-	p := Probe{Learner: reply.GetIsLearner(), Probe: plan.Probe{
+func fromStatus(reply *clientv3.StatusResponse) Probe {
+	p := Probe{Learner: reply.IsLearner, Probe: plan.Probe{
 		Answer:    plan.Answered,
-		ClusterID: plan.ID(reply.GetHeader().GetClusterId()),
-		MemberID:  plan.ID(reply.GetHeader().GetMemberId()),
-		Leader:    plan.ID(reply.GetLeader()),
-		Version:   clip(reply.GetVersion()),
-		Committed: reply.GetRaftIndex(),
-		Applied:   reply.GetRaftAppliedIndex(),
-		Revision:  reply.GetHeader().GetRevision(),
+		ClusterID: plan.ID(reply.Header.GetClusterId()),
+		MemberID:  plan.ID(reply.Header.GetMemberId()),
+		Leader:    plan.ID(reply.Leader),
+		Version:   clip(reply.Version),
+		Committed: reply.RaftIndex,
+		Applied:   reply.RaftAppliedIndex,
+		Revision:  reply.Header.GetRevision(),
 
-		StorageVersion: clip(reply.GetStorageVersion()),
-		Size:           reply.GetDbSize(), InUse: reply.GetDbSizeInUse(), Quota: reply.GetDbSizeQuota(),
+		StorageVersion: clip(reply.StorageVersion),
+		Size:           reply.DbSize, InUse: reply.DbSizeInUse, Quota: reply.DbSizeQuota,
 	}}
 	// The alarm call would give the same, but it is a write to the raft log.
-	for _, text := range reply.GetErrors() {
+	for _, text := range reply.Errors {
 		if match := alarmText.FindStringSubmatch(text); match != nil {
 			id, _ := strconv.ParseUint(match[1], 10, 64)
 			p.Alarms = append(p.Alarms, plan.Alarm{Member: plan.ID(id), Type: match[2]})

@@ -18,6 +18,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/grpc"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
@@ -169,7 +170,7 @@ func FuzzReplies(f *testing.F) {
 		if status.Unmarshal(statusBytes) != nil || list.Unmarshal(listBytes) != nil {
 			return
 		}
-		probe := fromStatus(&status)
+		probe := fromStatus((*clientv3.StatusResponse)(&status))
 		probe.addMembers(list.Members)
 		texts := []string{probe.Version}
 		for _, m := range probe.Members {

@@ -3,21 +3,23 @@ package etcd
 import (
 	"context"
 	"io"
-	"net/url"
 	"slices"
 
 	"github.com/pkg/errors"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/mem"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// snapshotWindow is how far a member may send ahead of the receiver. gRPC's own choice grows to 16 MiB.
-const snapshotWindow = 4 << 20
+const (
+	// snapshotWindow is how far a member may send ahead of the receiver. gRPC's own choice grows to 16 MiB.
+	snapshotWindow = 4 << 20
+	// chunkBytes is how much etcd sends in one message.
+	chunkBytes = 32 << 10
+)
 
 // Position is where a member stands once it has applied every acknowledged write.
 type Position struct {
@@ -28,13 +30,15 @@ type Position struct {
 
 // CatchUp makes a linearizable read. A snapshot is a local one, which a member without quorum also gives.
 func (c *Client) CatchUp(ctx context.Context) (p Position, err error) {
-	err = c.call(ctx, func(ctx context.Context, conn *grpc.ClientConn) error {
-		if _, err := pb.NewClusterClient(conn).MemberList(ctx, &pb.MemberListRequest{Linearizable: true}); err != nil {
+	err = c.call(ctx, func(ctx context.Context, conn *connection) error {
+		if _, err := conn.MemberList(ctx); err != nil {
 			return err
 		}
-		reply, err := pb.NewMaintenanceClient(conn).Status(ctx, &pb.StatusRequest{})
-		header := reply.GetHeader()
-		p = Position{ClusterID: plan.ID(header.GetClusterId()), MemberID: plan.ID(header.GetMemberId()), Revision: header.GetRevision(), Version: clip(reply.GetVersion())}
+		reply, err := conn.Status(ctx, thisMember)
+		if err == nil {
+			header := reply.Header
+			p = Position{ClusterID: plan.ID(header.GetClusterId()), MemberID: plan.ID(header.GetMemberId()), Revision: header.GetRevision(), Version: clip(reply.Version)}
+		}
 		return err
 	})
 	return p, err
@@ -43,25 +47,21 @@ func (c *Client) CatchUp(ctx context.Context) (p Position, err error) {
 // Snapshot writes the member's database and its SHA-256 trailer to w. It takes as long as the database is large,
 // so the deadline is the caller's. It has a connection of its own, set up for bulk.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) error {
-	u, err := url.Parse(c.url)
-	if err != nil {
-		return errors.New("its client URL is not https://host:port")
-	}
-	conn, err := grpc.NewClient("passthrough:///"+u.Host,
-		grpc.WithTransportCredentials(credentials.NewTLS(c.tls)),
-		grpc.WithContextDialer(dial),
-		grpc.WithDisableRetry(),
-		grpc.WithMaxHeaderListSize(16<<10),
+	conn, err := newConnection(c.url, c.tls,
 		grpc.WithInitialWindowSize(snapshotWindow), grpc.WithInitialConnWindowSize(snapshotWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(snapshotWindow), grpc.ForceCodecV2(&chunkCodec{})))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = conn.Close() }()
-	stream, err := pb.NewMaintenanceClient(conn).Snapshot(ctx, &pb.SnapshotRequest{})
-	for chunk := new(pb.SnapshotResponse); err == nil; {
-		if err = stream.RecvMsg(chunk); err == nil {
-			if _, err := w.Write(chunk.Blob); err != nil {
+	defer conn.close()
+	stream, err := conn.Snapshot(ctx)
+	if err == nil {
+		defer func() { _ = stream.Close() }()
+	}
+	for chunk := make([]byte, chunkBytes); err == nil; {
+		var n int
+		if n, err = stream.Read(chunk); n > 0 {
+			if _, err := w.Write(chunk[:n]); err != nil {
 				return err
 			}
 		}
@@ -70,14 +70,15 @@ func (c *Client) Snapshot(ctx context.Context, w io.Writer) error {
 	switch {
 	case errors.Is(err, io.EOF):
 		return nil
-	case errors.As(rpctypes.Error(err), &refusal):
+	case errors.As(err, &refusal):
 		return refusal
 	}
 	return describe(err)
 }
 
 // chunkCodec decodes into buffers that it keeps. gRPC's own codec leaves as much garbage as the database is large.
-type chunkCodec struct{ wire []byte }
+// clientv3 receives the next chunk only once the last has been read.
+type chunkCodec struct{ wire, blob []byte }
 
 func (*chunkCodec) Name() string { return "proto" }
 
@@ -90,6 +91,8 @@ func (c *chunkCodec) Unmarshal(data mem.BufferSlice, v any) error {
 	c.wire = slices.Grow(c.wire[:0], data.Len())[:data.Len()]
 	data.CopyTo(c.wire)
 	chunk := v.(*pb.SnapshotResponse)
-	*chunk = pb.SnapshotResponse{Blob: chunk.Blob[:0]}
-	return chunk.Unmarshal(c.wire)
+	*chunk = pb.SnapshotResponse{Blob: c.blob[:0]}
+	err := chunk.Unmarshal(c.wire)
+	c.blob = chunk.Blob
+	return err
 }
