@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"bytes"
 	"strconv"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap/internal/jinja"
@@ -11,19 +10,20 @@ import (
 // without regard to Jinja, which reads the document first.
 type node interface {
 	// write continues a line that ends with a key's colon or an item's dash, and ends its own last line.
-	write(out *bytes.Buffer, indent string)
+	write(out *jinja.Document, indent string)
 	// empty values are left out of mappings, as cloud-init's schema refuses empty lists.
 	empty() bool
 }
 
 type (
-	text     jinja.Quoted
+	text     jinja.Text
 	boolean  bool
 	sequence []node
-	mapping  []entry
+	// mapping has words of cloud-init's schema for keys, and dictionary has users' text.
+	mapping    []entry
+	dictionary []entry
 )
 
-// entry has a key that is already YAML: a word of cloud-init's schema, or a jinja.Quoted.
 type entry struct {
 	key   string
 	value node
@@ -57,9 +57,11 @@ func (b boolean) ifTrue() node {
 	return b
 }
 
-func (t text) empty() bool     { return t == `""` }
+func (t text) empty() bool     { return len(t) == 0 }
 func (boolean) empty() bool    { return false }
 func (s sequence) empty() bool { return len(s) == 0 }
+
+func (d dictionary) empty() bool { return len(d) == 0 }
 
 func (m mapping) empty() bool {
 	for _, e := range m {
@@ -70,43 +72,61 @@ func (m mapping) empty() bool {
 	return true
 }
 
-func (t text) write(out *bytes.Buffer, _ string) {
-	out.WriteString(" " + string(t) + "\n")
+func (t text) write(out *jinja.Document, indent string) {
+	out.WriteSyntax(" ")
+	out.WriteText(jinja.Text(t), indent)
+	out.WriteSyntax("\n")
 }
 
-func (b boolean) write(out *bytes.Buffer, _ string) {
-	out.WriteString(" " + strconv.FormatBool(bool(b)) + "\n")
+func (b boolean) write(out *jinja.Document, _ string) {
+	out.WriteSyntax(" " + strconv.FormatBool(bool(b)) + "\n")
 }
 
-func (s sequence) write(out *bytes.Buffer, indent string) {
+func (s sequence) write(out *jinja.Document, indent string) {
 	for i, item := range s {
 		startLine(out, indent, i)
-		out.WriteByte('-')
+		out.WriteSyntax("-")
 		item.write(out, indent+"  ")
 	}
 }
 
-func (m mapping) write(out *bytes.Buffer, indent string) {
+func (m mapping) write(out *jinja.Document, indent string) {
 	written := 0
 	for _, e := range m {
 		if e.value.empty() {
 			continue
 		}
 		startLine(out, indent, written)
-		out.WriteString(e.key + ":")
+		out.WriteSyntax(e.key + ":")
 		e.value.write(out, indent+"  ")
 		written++
 	}
 }
 
+func (d dictionary) write(out *jinja.Document, indent string) {
+	for i, e := range d {
+		startLine(out, indent, i)
+		out.WriteText(jinja.Literal(e.key), indent)
+		out.WriteSyntax(":")
+		e.value.write(out, indent+"  ")
+	}
+}
+
+// cloudConfigOf returns the whole document that has root at its top.
+func cloudConfigOf(root node) []byte {
+	var out jinja.Document
+	root.write(&out, "")
+	return out.Bytes()
+}
+
 // startLine places a collection's element. The first shares the line of a dash, but not that of a key.
-func startLine(out *bytes.Buffer, indent string, index int) {
+func startLine(out *jinja.Document, indent string, index int) {
 	switch {
 	case index > 0:
-		out.WriteString(indent)
-	case bytes.HasSuffix(out.Bytes(), []byte("-")):
-		out.WriteByte(' ')
+		out.WriteSyntax(indent)
+	case out.EndsWith("-"):
+		out.WriteSyntax(" ")
 	default:
-		out.WriteString("\n" + indent)
+		out.WriteSyntax("\n" + indent)
 	}
 }

@@ -47,7 +47,7 @@ func fileContent(f v1beta1.File, secrets map[v1beta1.SecretKey][]byte) (v1beta1.
 	if f.ContentFrom == nil && f.Encoding == "" {
 		quoted, err := jinja.Template(f.Content)
 		if err != nil {
-			return "", "", errors.Errorf("%v: %s", err, jinjaRemedy)
+			return "", nil, errors.Errorf("%v: %s", err, jinjaRemedy)
 		}
 		return "", text(quoted), nil
 	}
@@ -58,7 +58,7 @@ func fileContent(f v1beta1.File, secrets map[v1beta1.SecretKey][]byte) (v1beta1.
 	}
 	content, err := undoBase64(f.Encoding, content)
 	if err != nil {
-		return "", "", err
+		return "", nil, err
 	}
 	encoding := v1beta1.Base64
 	if compressed(f.Encoding) {

@@ -54,13 +54,13 @@ func trustedRoots(bundles []v1beta1.CertBundle) mapping {
 	return mapping{{"trusted", literals(roots)}}
 }
 
-func partitions(d *v1beta1.DiskSetup) mapping {
+func partitions(d *v1beta1.DiskSetup) dictionary {
 	if d == nil {
 		return nil
 	}
-	var disks mapping
+	var disks dictionary
 	for _, p := range d.Partitions {
-		disks = append(disks, entry{string(literal(p.Device)), mapping{
+		disks = append(disks, entry{p.Device, mapping{
 			{"table_type", literal(p.TableType)},
 			{"layout", boolean(p.Layout)},
 			{"overwrite", boolean(p.Overwrite).ifTrue()},

@@ -2,7 +2,6 @@
 package bootstrap
 
 import (
-	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -88,13 +87,12 @@ func assemble(spec v1beta1.EtcdadmConfigSpec, secrets map[v1beta1.SecretKey][]by
 		{"fs_setup", filesystems(spec.DiskSetup)},
 		{"mounts", mounts(spec.Mounts)},
 	}
-	out := bytes.NewBufferString(jinja.Header + "#cloud-config")
-	document.write(out, "")
-	if out.Len() > limit {
+	out := cloudConfigOf(document)
+	if len(out) > limit {
 		return nil, errors.Errorf("%s: the user data is over its limit of %d KiB: compress large files with gzip+base64, or put them in the image",
 			largestField(spec, files), MaxUserData>>10)
 	}
-	return out.Bytes(), nil
+	return out, nil
 }
 
 // largestField names the field that is most worth shrinking.
@@ -110,9 +108,8 @@ func largestField(spec v1beta1.EtcdadmConfigSpec, files sequence) string {
 		{"users", users(spec.Users, nil)},
 		{"diskSetup", filesystems(spec.DiskSetup)},
 	} {
-		var out bytes.Buffer
-		if field.value.write(&out, ""); out.Len() > most {
-			name, most = field.key, out.Len()
+		if size := len(cloudConfigOf(field.value)); size > most {
+			name, most = field.key, size
 		}
 	}
 	return name
@@ -144,7 +141,7 @@ func commandsPart(spec v1beta1.EtcdadmConfigSpec) (part, error) {
 		p.commands = append(p.commands, text(command))
 	}
 	if len(post) > 0 {
-		script := []jinja.Quoted{jinja.Literal("#!/bin/sh\nset -e\n")}
+		script := []jinja.Text{jinja.Literal("#!/bin/sh\nset -e\n")}
 		for _, command := range post {
 			script = append(script, command, jinja.Literal("\n"))
 		}
@@ -153,8 +150,8 @@ func commandsPart(spec v1beta1.EtcdadmConfigSpec) (part, error) {
 	return p, nil
 }
 
-func templates(field string, commands []string) ([]jinja.Quoted, error) {
-	quoted := make([]jinja.Quoted, len(commands))
+func templates(field string, commands []string) ([]jinja.Text, error) {
+	quoted := make([]jinja.Text, len(commands))
 	for i, command := range commands {
 		var err error
 		if quoted[i], err = jinja.Template(command); err != nil {

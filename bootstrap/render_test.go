@@ -30,6 +30,7 @@ var awkwardTexts = []string{
 	`echo ${#array[@]} ${x%.*} {# no comment #}`, `printf '{%s} {%d%}' a 1`, "{", "{{", "{{{ a }}}", "int a[2][2] = {{1,2},{3,4}};",
 	`docker ps --format '{{.Names}} {{ json .Config }}'`, `{{range .items}}{{.region}}{{"\n"}}{{end}}`,
 	"{{ $labels.region }}", "{{- if eq .a 'b' -}}", "{{ hostname }}",
+	strings.Repeat("a very long line {{.Names}}"+strings.Repeat(" ", 500), 130),
 }
 
 type cloudConfig struct {
@@ -126,14 +127,14 @@ func TestOurOwnPart(t *testing.T) {
 	if len(userData) > maxOwnUserData {
 		t.Errorf("it has %d bytes, want at most %d", len(userData), maxOwnUserData)
 	}
-	if keys := regexp.MustCompile(`(?m)^\S+`).FindAllString(string(userData), -1); strings.Join(keys, " ") != "## #cloud-config write_files: runcmd:" {
+	if keys := regexp.MustCompile(`(?m)^\S+`).FindAllString(string(userData), -1); strings.Join(keys, " ") != "#cloud-config write_files: runcmd:" {
 		t.Errorf("it has the top-level keys %q", keys)
 	}
 
 	in.Spec.Files = []v1beta1.File{{Path: "/a"}}
 	files := parse(t, render(t, in)).WriteFiles
 	for i, want := range agent.BootFiles(in.Identity, in.Binaries) {
-		if got := files[i]; got.Path != want.Path || got.Permissions != want.Permissions || got.Content != want.Content {
+		if got := files[i]; got.Path != want.Path || got.Permissions != want.Permissions || got.Content != want.Content || got.Encoding != "" {
 			t.Errorf("file %d is %+v, want %+v", i, got, want)
 		}
 	}

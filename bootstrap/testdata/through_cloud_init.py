@@ -5,6 +5,7 @@ import sys
 
 from cloudinit import safeyaml
 from cloudinit.config.schema import validate_cloudconfig_schema
+from cloudinit.handlers import type_from_starts_with
 from cloudinit.handlers.jinja_template import render_jinja_payload
 
 INSTANCE_DATA = {
@@ -12,6 +13,11 @@ INSTANCE_DATA = {
     "ds": {"meta_data": {"hostname": "host-a", "local-ipv4": "192.0.2.1", "odd": "\"a\\b\"\n\t'é🙂' {{ x }}"}},
 }
 
-config = safeyaml.load(render_jinja_payload(sys.stdin.read(), "user-data", INSTANCE_DATA))
+payload = sys.stdin.buffer.read().decode()
+if type_from_starts_with(payload) == "text/jinja2":
+    payload = render_jinja_payload(payload, "user-data", INSTANCE_DATA)
+if type_from_starts_with(payload) != "text/cloud-config":
+    sys.exit("this is not cloud-config")
+config = safeyaml.load(payload)
 validate_cloudconfig_schema(config, strict=True)
 json.dump(config, sys.stdout)

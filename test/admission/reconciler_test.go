@@ -181,7 +181,7 @@ func TestReadyInOnePassThenQuiet(t *testing.T) {
 	g.Expect(secret.Type).To(gomega.Equal(clusterv1.ClusterSecretType))
 	g.Expect(string(secret.Data["format"])).To(gomega.Equal("cloud-config"))
 	value := string(secret.Data["value"])
-	g.Expect(value).To(gomega.HavePrefix("## template: jinja\n#cloud-config\n"))
+	g.Expect(value).To(gomega.HavePrefix("#cloud-config\n"))
 	g.Expect(strings.Count(value, "BEGIN PRIVATE KEY")).To(gomega.Equal(1))
 	g.Expect(value).NotTo(gomega.ContainSubstring(strings.Split(string(s.caKey), "\n")[2]))
 	s.expectPass(config)

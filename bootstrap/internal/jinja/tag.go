@@ -35,7 +35,9 @@ const (
 type token struct {
 	kind tokenKind
 	// text has a string literal in the form that is also valid inside a quoted YAML string.
-	text   string
+	text string
+	// value is what a string literal stands for.
+	value  string
 	spaced bool
 }
 
@@ -104,8 +106,7 @@ func scanString(text string) (t token, rest string, ok bool) {
 		r, size := utf8.DecodeRuneInString(rest)
 		switch {
 		case rest[0] == text[0]:
-			quoted := "'" + strings.ReplaceAll(escape(value.String()), "'", `\x27`) + "'"
-			return token{kind: stringToken, text: quoted}, rest[1:], true
+			return token{kind: stringToken, text: stringLiteral(value.String()), value: value.String()}, rest[1:], true
 		case strings.HasPrefix(rest, `\'`), strings.HasPrefix(rest, `\"`):
 			r, size = rune(rest[1]), 2
 		case r == '\\' && len(rest) > 1:
@@ -119,6 +120,29 @@ func scanString(text string) (t token, rest string, ok bool) {
 		rest = rest[size:]
 	}
 	return token{}, "", false
+}
+
+// stringLiteral uses only the escapes that Jinja shares with YAML, and that every YAML encoder writes back as they were.
+// Other characters are given by their codes, as is a brace that a provider could take for the start of a tag.
+func stringLiteral(value string) string {
+	var plain, format strings.Builder
+	var codes []string
+	for i, r := range value {
+		switch {
+		case r == '\'' || r > '~' || r < ' ' && r != '\n' || opensTag(value[i:]):
+			format.WriteString("%c")
+			codes = append(codes, strconv.Itoa(int(r)))
+			continue
+		case r == '%':
+			format.WriteByte('%')
+		}
+		writeEscaped(&plain, r)
+		writeEscaped(&format, r)
+	}
+	if len(codes) == 0 {
+		return "'" + plain.String() + "'"
+	}
+	return "('" + format.String() + "' % (" + strings.Join(codes, ", ") + ",))"
 }
 
 // source returns the tag's content on one line.

@@ -26,28 +26,34 @@ var (
 // One invalid tag would cost the whole document, so a tag reaches Jinja only if it parses and names no variable that
 // cloud-init lacks. Of the rest, a statement or a tag that mentions a known variable is an error, since its author
 // meant Jinja. Anything else, such as {{.Names}} or ${#array[@]}, is text.
-func Template(text string) (Quoted, error) {
+func Template(text string) (Text, error) {
 	c := compiler{rest: text, variables: slices.Clone(instanceData)}
 	for c.rest != "" {
 		before := len(text) - len(c.rest)
 		if err := c.step(); err != nil {
-			return "", errors.Wrapf(err, "line %d", 1+strings.Count(text[:before], "\n"))
+			return nil, errors.Wrapf(err, "line %d", 1+strings.Count(text[:before], "\n"))
 		}
 	}
 	if n := len(c.open); n > 0 {
-		return "", errors.Errorf("{%% %s %%} has no {%% end%[1]s %%}", c.open[n-1].keyword)
+		return nil, errors.Errorf("{%% %s %%} has no {%% end%[1]s %%}", c.open[n-1].keyword)
 	}
 	c.flush()
 
-	var out strings.Builder
-	for _, p := range c.pieces {
-		if c.foreign && p.asText != "" {
-			out.WriteString(p.asText)
-		} else {
-			out.WriteString(p.yaml)
+	parts := make([]Text, len(c.pieces))
+	for i, p := range c.pieces {
+		switch {
+		case c.foreign && p.asText != "":
+			p.piece = piece{literalPiece, p.asText}
+		case c.hasStatement && p.kind == variablePiece:
+			// A statement may have set the variable, or may guard it.
+			p.piece = piece{tagPiece, variableTag(p.value)}
 		}
+		parts[i] = Text{p.piece}
 	}
-	return Quoted(`"` + out.String() + `"`), nil
+	if c.hidesInstanceData {
+		return Join(Text{{tagPiece, "{% with %}"}}, Join(parts...), Text{{tagPiece, "{% endwith %}"}}), nil
+	}
+	return Join(parts...), nil
 }
 
 type compiler struct {
@@ -56,13 +62,16 @@ type compiler struct {
 	open      []block
 	// text has been read since the last tag.
 	text   []byte
-	pieces []piece
+	pieces []compiled
 	// foreign is set once the text shows that it is written for another template language.
-	foreign bool
+	foreign      bool
+	hasStatement bool
+	// hidesInstanceData is set once the text sets one of cloud-init's variables, which other texts must not see.
+	hidesInstanceData bool
 }
 
-type piece struct {
-	yaml string
+type compiled struct {
+	piece
 	// asText is set for a tag without variables, such as {{"\n"}}, which other languages have too.
 	asText string
 }
@@ -91,7 +100,7 @@ func (c *compiler) keep(n int) {
 }
 
 func (c *compiler) flush() {
-	c.pieces, c.text = append(c.pieces, piece{yaml: escape(string(c.text))}), nil
+	c.pieces, c.text = append(c.pieces, compiled{piece: piece{literalPiece, string(c.text)}}), nil
 }
 
 // consume passes over a tag, and applies its white-space controls here, since Jinja sees white space only as escapes.
@@ -133,12 +142,17 @@ func (c *compiler) output() error {
 		return nil
 	}
 
-	p := piece{yaml: "{{ ((" + t.source() + ") | string)" + escapeOutput + " }}"}
-	if plainName.MatchString(t.source()) {
-		p.yaml = "{{ " + t.source() + " }}"
+	var p compiled
+	switch {
+	case len(t.tokens) == 1 && t.tokens[0].kind == stringToken:
+		p.piece = piece{literalPiece, t.tokens[0].value}
+	case plainName.MatchString(t.source()):
+		p.piece = piece{variablePiece, t.source()}
+	default:
+		p.piece = piece{tagPiece, "{{ ((" + t.source() + ") | string)" + escapeOutput + " }}"}
 	}
 	if first < 0 && t.opening == 0 && t.closing == 0 {
-		p.asText = escape(c.rest[:t.length])
+		p.asText = c.rest[:t.length]
 	}
 	c.consume(t)
 	c.pieces = append(c.pieces, p)
@@ -176,7 +190,7 @@ func (c *compiler) statement() error {
 		return err
 	}
 	c.consumeStatement(t)
-	c.pieces = append(c.pieces, piece{yaml: "{% " + t.source() + " %}"})
+	c.pieces, c.hasStatement = append(c.pieces, compiled{piece: piece{tagPiece, "{% " + t.source() + " %}"}}), true
 	return nil
 }
 
@@ -217,6 +231,7 @@ func (c *compiler) parseStatement(keyword string, p *parser) {
 		p.expect("=")
 		p.expression()
 		c.variables = append(c.variables, name)
+		c.hidesInstanceData = c.hidesInstanceData || slices.Contains(instanceData, name)
 	default:
 		p.fail(errors.Errorf("{%% %s %%} is out of place", keyword))
 	}
