@@ -35,6 +35,9 @@ const (
 
 // receiverScript needs only a POSIX shell and coreutils. It ignores SIGPIPE so that its exit status tells whether the
 // agent is in place, even if the sender has hung up. Its argument is a prefix for every path.
+//
+// The port closes for good once the agent is in place, so the script first tries whether it runs. The reason that it
+// gives leaves out the temporary name, which would make each refusal read differently.
 const receiverScript = `#!/bin/sh
 set -u
 trap '' PIPE
@@ -53,7 +56,10 @@ trap 'rm -f "$part"' EXIT
 trap 'exit 1' HUP INT TERM
 timeout 120 head -c "$size" >"$part" || refuse "the transfer timed out, or the disk is full"
 [ "$(sha256sum <"$part")" = "$sum  -" ] || refuse "the SHA-256 is not the one in the user data"
-chmod 755 "$part" && sync "$part" && mv -f "$part" "$agent" || refuse "cannot write to ` + binaryDir + `"
+chmod 755 "$part" && sync "$part" || refuse "cannot write to ` + binaryDir + `"
+said=$(LC_ALL=C timeout 20 "$part" --version 2>&1 </dev/null) ||
+	refuse "programs do not run from ` + binaryDir + ` (status $?, $(echo "${said##*: }" | head -n 1 | cut -c -60)): mount it without noexec, and allow the folder in fapolicyd or SELinux"
+mv -f "$part" "$agent" || refuse "cannot write to ` + binaryDir + `"
 echo ` + receiverAccepted + `
 exit 0
 `

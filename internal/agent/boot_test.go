@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -17,7 +18,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
-var genuine = bytes.Repeat([]byte("the agent\x00\n"), 100_000)
+var genuine = append([]byte("#!/bin/sh\nexit\n"), bytes.Repeat([]byte("the agent\x00\n"), 100_000)...)
 
 func binariesOf(t *testing.T, arch string, content []byte) []agent.Binary {
 	dir := t.TempDir()
@@ -105,6 +106,32 @@ func TestReceiverRefusesAnArchitectureThatTheUserDataLacks(t *testing.T) {
 	host.Receive(t)
 	err := agent.Deliver(t.Context(), host.Address, binariesOf(t, runtime.GOARCH, genuine))
 	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("the user data names no agent for " + runtime.GOARCH)))
+}
+
+func TestReceiverSaysWhyTheAgentDoesNotRunAndStaysOpen(t *testing.T) {
+	g := NewWithT(t)
+	// Like a crash, its output has many long lines.
+	binaries := binariesOf(t, runtime.GOARCH, []byte("#!/bin/sh\n[ -e \"${0%/*}/allowed\" ] && exit\nprintf '%s: no%0300d\\nmore\\n' \"$0\" 0 >&2\nexit 3\n"))
+	host := agenttest.NewHost(t, binaries...)
+	delivered := host.Receive(t)
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(MatchError(MatchRegexp(
+		`the host refused it: programs do not run from /opt/etcd-agent \(status 3, no0{58}\): mount it without noexec, .* SELinux$`)))
+	g.Expect(host.Path(agent.BinaryPath)).NotTo(BeAnExistingFile())
+
+	host.Write(filepath.Dir(agent.BinaryPath)+"/allowed", "")
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Eventually(delivered, "10s").Should(BeClosed())
+}
+
+func TestTheReceiverOfTheFirstReleaseTakesTheAgent(t *testing.T) {
+	g := NewWithT(t)
+	binaries := binariesOf(t, runtime.GOARCH, genuine)
+	host := agenttest.NewHost(t)
+	fill := strings.NewReplacer("@ARCH@", runtime.GOARCH, "@SIZE@", strconv.Itoa(len(genuine)), "@SUM@", binaries[0].SHA256)
+	host.Write(agent.ReceiverPath, fill.Replace(string(agenttest.Must(os.ReadFile("testdata/receive-v0.1.0.sh")))))
+	host.Receive(t)
+	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(host.Path(agent.BinaryPath)).To(BeARegularFile())
 }
 
 func TestOwnedFlag(t *testing.T) {

@@ -17,6 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
@@ -28,15 +29,21 @@ func TestAHostTrustsOnlyTheControllerAndHoldsNoCAKey(t *testing.T) {
 	c := newCluster(t, lab.ClusterOptions{Host: labv1.LabMachineSpec{HostKind: labv1.Container, Boot: labv1.NeverBoots}})
 	h := c.host(c.awaitNewMachines(1)[0])
 
-	c.step("a tampered agent is refused, and the real one is accepted afterwards", func(c cluster) {
-		heal := c.cutOffManager(h)
+	heal := c.cutOffManager(h)
+	c.step("a tampered agent is refused", func(c cluster) {
 		c.must(h.PowerOn())
 		c.must(h.WaitUp(c.bounded()))
 		c.Eventually(agent.Deliver).WithArguments(c.ctx, h.Address().String(), c.tamperedAgents()).Should(MatchError(saying("refused", "SHA-256")))
 		c.Expect(h.ReadFile(agent.BinaryPath)).Error().To(MatchError(os.ErrNotExist))
-		heal()
 	})
-	c.awaitWhole()
+	c.step("a noexec mount shows in the status, and the same host joins once it is lifted", func(c cluster) {
+		c.runOn(h, "mount", "--bind", "-o", "noexec", "/opt", "/opt")
+		heal()
+		c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonStepFailed, h.Name(), "/opt/etcd-agent", "Permission denied", "without noexec"))
+		c.Expect(h.ReadFile(agent.BinaryPath)).Error().To(MatchError(os.ErrNotExist))
+		c.runOn(h, "mount", "-o", "remount,bind,exec", "/opt")
+		c.Expect(c.awaitWhole()).To(ConsistOf(h.Name()))
+	})
 
 	c.step("the agent refuses an etcd client's certificate", func(c cluster) {
 		pin := read[clusterv1.Machine](c, h.Name()).Annotations[etcdv1.AgentPinAnnotation]

@@ -1,5 +1,6 @@
 #!/bin/sh
 # Stands in for the agent: keeps a plain etcd running, and keeps writing to the one that /etc/peer names.
+[ "${1:-}" = --version ] && exit
 root=${2:-} address=${4:-0.0.0.0}
 while [ -f "$root/etc/peer" ]; do
 	"$root/usr/bin/etcdctl" --endpoints="$(cat "$root/etc/peer")" --dial-timeout=1s --command-timeout=1s put visitor here
