@@ -11,7 +11,7 @@ include hack/tools.mk hack/release.mk
 .PHONY: help generate build manager $(AGENTS) lint test bench fleet soak demo lab clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 
 generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-copy code and the API reference
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases
@@ -40,6 +40,10 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...
+
+.PHONY: test-older
+test-older: build $(LAB_TOOLS) $(OLDER_CAPI_TOOLS) ## Run the hand-over on an older Cluster API, with and without a ClusterClass
+	LAB_CLUSTER_API=$(OLDER_CAPI) go test ./test/e2e/controlplane -v -count 1 -sweep -timeout 40m -run 'TestRollAndRepairUnderAControlPlane|TestClusterClass'
 
 soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, run the long lab tests, and inject faults for 30 minutes; needs root
 	go test ./test/sim -run 'TestHistories$$' -v -histories 1000000 -timeout 0

@@ -10,11 +10,16 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/pkg/errors"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/flags"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -151,6 +156,9 @@ func newManager(o *options) (ctrl.Manager, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := checkClusterAPI(config); err != nil {
+		return nil, err
+	}
 	// Managers that split a fleet between them must not wait for one lease.
 	lease := name
 	if shard := o.namespace + "/" + o.watchFilter; shard != "/" {
@@ -169,4 +177,32 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, err
 	}
 	return mgr, mgr.AddReadyzCheck("ping", healthz.Ping)
+}
+
+// checkClusterAPI says what to do where the manager's caches would only fail to find their kinds.
+func checkClusterAPI(config *rest.Config) error {
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	groups, err := server.ServerGroups()
+	if err != nil {
+		return errors.WithMessage(err, "asking the management cluster for its API groups")
+	}
+	var served []string
+	for _, group := range groups.Groups {
+		if group.Name == clusterv1.GroupVersion.Group {
+			for _, v := range group.Versions {
+				served = append(served, v.GroupVersion)
+			}
+		}
+	}
+	switch needed := clusterv1.GroupVersion.String(); {
+	case len(served) == 0:
+		return errors.New("Cluster API is not installed in the management cluster: install v1.11 or later, with clusterctl init")
+	case !slices.Contains(served, needed):
+		return errors.Errorf("Cluster API is too old: it serves %s, and not %s: upgrade it to v1.11 or later, with clusterctl upgrade",
+			strings.Join(served, ", "), needed)
+	}
+	return nil
 }

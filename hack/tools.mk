@@ -7,6 +7,8 @@ KUBE_LDFLAGS := $(foreach p,k8s.io/component-base/version k8s.io/client-go/pkg/v
 	-X $(p).gitVersion=$(KUBE_VERSION) -X $(p).gitMajor=1 -X $(p).gitMinor=$(word 2,$(subst ., ,$(KUBE_VERSION))))
 CAPI_VERSION := $(shell awk '$$1 == "sigs.k8s.io/cluster-api" {print $$2}' hack/cluster-api/go.mod)
 CAPI_LDFLAGS := -X sigs.k8s.io/cluster-api/version.gitVersion=$(CAPI_VERSION)
+OLDER_CAPI := cluster-api-older
+OLDER_CAPI_LDFLAGS := -X sigs.k8s.io/cluster-api/version.gitVersion=$(shell awk '$$1 == "sigs.k8s.io/cluster-api" {print $$2}' hack/$(OLDER_CAPI)/go.mod)
 
 # tool(name, module, package, ldflags)
 define tool
@@ -23,6 +25,9 @@ $(eval $(call tool,capi-core,cluster-api,sigs.k8s.io/cluster-api/core,$(CAPI_LDF
 $(eval $(call tool,capi-control-plane,cluster-api,sigs.k8s.io/cluster-api/controlplane/kubeadm,$(CAPI_LDFLAGS)))
 $(eval $(call tool,capi-bootstrap,cluster-api,sigs.k8s.io/cluster-api/bootstrap/kubeadm,$(CAPI_LDFLAGS)))
 $(eval $(call tool,clusterctl,cluster-api,sigs.k8s.io/cluster-api/cmd/clusterctl,$(CAPI_LDFLAGS)))
+$(eval $(call tool,$(OLDER_CAPI)/capi-core,$(OLDER_CAPI),sigs.k8s.io/cluster-api,$(OLDER_CAPI_LDFLAGS)))
+$(eval $(call tool,$(OLDER_CAPI)/capi-control-plane,$(OLDER_CAPI),sigs.k8s.io/cluster-api/controlplane/kubeadm,$(OLDER_CAPI_LDFLAGS)))
+$(eval $(call tool,$(OLDER_CAPI)/capi-bootstrap,$(OLDER_CAPI),sigs.k8s.io/cluster-api/bootstrap/kubeadm,$(OLDER_CAPI_LDFLAGS)))
 $(eval $(call tool,versitygw,versitygw,github.com/versity/versitygw/cmd/versitygw))
 $(eval $(call tool,controller-gen,controller-gen,sigs.k8s.io/controller-tools/cmd/controller-gen))
 $(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
@@ -32,3 +37,4 @@ etcd_release = $(addprefix $(TOOLS)/etcd-$(1)/,etcd etcdctl etcdutl)
 DEMO_TOOLS := $(call etcd_release,3.6) $(call etcd_release,3.7) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager capi-core)
 LAB_TOOLS := $(DEMO_TOOLS) $(call etcd_release,3.5) $(TOOLS)/kubectl $(TOOLS)/versitygw
 CONTROL_PLANE_TOOLS := $(TOOLS)/capi-control-plane $(TOOLS)/capi-bootstrap
+OLDER_CAPI_TOOLS := $(addprefix $(TOOLS)/$(OLDER_CAPI)/,capi-core capi-control-plane capi-bootstrap)

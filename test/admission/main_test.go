@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/pkg/errors"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,7 +30,14 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
 
-const root = "../.."
+const (
+	root = "../.."
+
+	// These files are in Cluster API's module.
+	clustersCRD      = "core/config/crd/bases/cluster.x-k8s.io_clusters.yaml"
+	machinesCRD      = "core/config/crd/bases/cluster.x-k8s.io_machines.yaml"
+	controlPlanesCRD = "controlplane/kubeadm/config/crd/bases/controlplane.cluster.x-k8s.io_kubeadmcontrolplanes.yaml"
+)
 
 var (
 	scheme = runtime.NewScheme()
@@ -45,28 +54,21 @@ func TestMain(m *testing.M) {
 	}
 }
 
-func withServer(run func()) error {
+func withServer(run func()) (err error) {
 	kinds := runtime.NewSchemeBuilder(
 		autoscalingv1.AddToScheme, corev1.AddToScheme, apiextensionsv1.AddToScheme,
-		clusterv1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme)
+		clusterv1.AddToScheme, controlplanev1.AddToScheme, bootstrapv1.AddToScheme, etcdv1.AddToScheme)
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
-	coreCRDs, err := clusterAPICRDs()
-	if err != nil {
-		return err
+	env := newEnvironment()
+	for _, file := range []string{clustersCRD, machinesCRD} {
+		crd, err := clusterAPICRD(file, clusterv1.GroupVersion.Version)
+		if err != nil {
+			return err
+		}
+		env.CRDs = append(env.CRDs, crd)
 	}
-	env := &envtest.Environment{
-		UseExistingCluster:    new(false),
-		CRDs:                  coreCRDs,
-		CRDDirectoryPaths:     []string{root + "/config/crd/bases"},
-		ErrorIfCRDPathMissing: true,
-	}
-	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
-		env.ControlPlane.GetAPIServer().Path = root + "/bin/tools/kube-apiserver"
-		env.ControlPlane.Etcd = &envtest.Etcd{Path: root + "/bin/tools/etcd-3.6/etcd"}
-	}
-	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
 
 	defer func() { _ = env.Stop() }()
 	if server, err = env.Start(); err != nil {
@@ -81,30 +83,45 @@ func withServer(run func()) error {
 	return nil
 }
 
-// clusterAPICRDs returns Cluster and Machine in their stored version alone, which needs no conversion webhook.
-func clusterAPICRDs() ([]*apiextensionsv1.CustomResourceDefinition, error) {
+// newEnvironment is an API server with our CRDs, not yet started.
+func newEnvironment() *envtest.Environment {
+	env := &envtest.Environment{
+		UseExistingCluster:    new(false),
+		CRDDirectoryPaths:     []string{root + "/config/crd/bases"},
+		ErrorIfCRDPathMissing: true,
+		// The default, 20 s, is too short beside other tests on two cores.
+		ControlPlaneStartTimeout: 2 * time.Minute,
+	}
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		env.ControlPlane.GetAPIServer().Path = root + "/bin/tools/kube-apiserver"
+		env.ControlPlane.Etcd = &envtest.Etcd{Path: root + "/bin/tools/etcd-3.6/etcd"}
+	}
+	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none")
+	return env
+}
+
+// clusterAPICRD returns a CRD with one version alone, which needs no conversion webhook.
+func clusterAPICRD(file, version string) (*apiextensionsv1.CustomResourceDefinition, error) {
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api").Output()
 	if err != nil {
 		return nil, errors.Wrap(err, "finding Cluster API's module")
 	}
-	var crds []*apiextensionsv1.CustomResourceDefinition
-	for _, plural := range []string{"clusters", "machines"} {
-		text, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), "core/config/crd/bases/cluster.x-k8s.io_"+plural+".yaml"))
-		if err != nil {
-			return nil, err
-		}
-		crd := &apiextensionsv1.CustomResourceDefinition{}
-		if err := yaml.Unmarshal(text, crd); err != nil {
-			return nil, err
-		}
-		for _, version := range crd.Spec.Versions {
-			if version.Storage {
-				crd.Spec.Versions = []apiextensionsv1.CustomResourceDefinitionVersion{version}
-			}
-		}
-		crds = append(crds, crd)
+	text, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), file))
+	if err != nil {
+		return nil, err
 	}
-	return crds, nil
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	if err := yaml.Unmarshal(text, crd); err != nil {
+		return nil, err
+	}
+	for _, v := range crd.Spec.Versions {
+		if v.Name == version {
+			v.Storage = true
+			crd.Spec.Versions = []apiextensionsv1.CustomResourceDefinitionVersion{v}
+			return crd, nil
+		}
+	}
+	return nil, errors.Errorf("%s has no version %s", file, version)
 }
 
 func must(t *testing.T, err error) {

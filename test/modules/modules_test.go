@@ -39,7 +39,8 @@ func requirements(t *testing.T, dir string) map[string]string {
 func TestToolsShareCompiledPackagesWithTheManager(t *testing.T) {
 	manager := requirements(t, ".")
 	for dir, own := range map[string][]string{
-		"hack/cluster-api": nil,
+		"hack/cluster-api":       nil,
+		"hack/cluster-api-older": {"sigs.k8s.io/cluster-api"},
 		// The API server must judge our validation rules with the CEL that Kubernetes ships.
 		"hack/kubernetes": {"github.com/google/cel-go", "github.com/antlr4-go/antlr/v4"},
 	} {

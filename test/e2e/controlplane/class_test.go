@@ -9,6 +9,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -90,6 +91,26 @@ func TestClusterClass(t *testing.T) {
 		c.must(c.Update(c.ctx, allowDeletion))
 		c.awaitEtcdGone()
 	})
+}
+
+// It has a lab of its own, because it gives the Cluster's CRD the schema of Cluster API v1.11 and v1.12.
+func TestClusterClassWithoutTheRolloutField(t *testing.T) {
+	requireSweep(t)
+	t.Parallel()
+	c := startSite(t).draft(t, lab.ClusterOptions{Name: "older"})
+	clusters := &apiextensionsv1.CustomResourceDefinition{}
+	c.must(c.Lab.Client.Get(c.ctx, client.ObjectKey{Name: "clusters." + clusterv1.GroupVersion.Group}, clusters))
+	before := clusters.DeepCopy()
+	plane.DropTopologyRollout(clusters)
+	c.must(c.Lab.Client.Patch(c.ctx, clusters, client.MergeFrom(before)))
+	_, err := c.Lab.StartManager(c.bounded())
+	c.must(err)
+
+	c.createFromClass(func(*clusterv1.ClusterClass) {})
+	c.awaitHandedOver()
+	testRenewal(c)
+	c.Expect(read[clusterv1.Cluster](c, c.Name).Spec.Topology.ControlPlane.Rollout).To(BeZero())
+	c.Expect(c.controlPlane().Spec.Rollout.After).NotTo(BeZero(), "the topology's controller leaves it")
 }
 
 func TestMissingTopologyVariable(t *testing.T) {

@@ -3,6 +3,7 @@ package plane
 import (
 	"context"
 	"net"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -23,15 +24,32 @@ import (
 // definitions is what the API server must know before any controller starts.
 type definitions []client.Object
 
-func clusterAPIConfig() (string, error) {
-	dir, err := proc.Output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api"))
-	return filepath.Join(strings.TrimSpace(dir), "core", "config"), err
+// clusterAPIVariable names a module under hack/ that pins another Cluster API than the provider's own go.mod.
+// Its programs are in the folder of that name among the tools.
+const clusterAPIVariable = "LAB_CLUSTER_API"
+
+// clusterAPISource is the folder of Cluster API's module.
+func (p *Plane) clusterAPISource() (string, error) {
+	list := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/cluster-api")
+	if module := os.Getenv(clusterAPIVariable); module != "" {
+		list.Dir = filepath.Join(p.opts.Tools, "..", "..", "hack", module)
+	}
+	dir, err := proc.Output(list)
+	return strings.TrimSpace(dir), err
+}
+
+func (p *Plane) clusterAPIProgram(name string) string {
+	return filepath.Join(p.opts.Tools, os.Getenv(clusterAPIVariable), name)
 }
 
 func (p *Plane) readDefinitions() (definitions, error) {
-	config, err := clusterAPIConfig()
+	source, err := p.clusterAPISource()
 	if err != nil {
 		return nil, err
+	}
+	config := filepath.Join(source, "core", "config")
+	if _, err := os.Stat(config); err != nil {
+		config = filepath.Join(source, "config") // before v1.14
 	}
 	patterns := []string{
 		filepath.Join(config, "crd", "bases", "*.yaml"),
@@ -104,7 +122,7 @@ func (p *Plane) startClusterAPI(ctx context.Context, webhook string) error {
 		return errors.WithStack(err)
 	}
 	health := p.FreeAddress()
-	cmd := exec.Command(filepath.Join(p.opts.Tools, "capi-core"),
+	cmd := exec.Command(p.clusterAPIProgram("capi-core"),
 		"--feature-gates=ClusterTopology=true", "--webhook-port="+port, "--webhook-cert-dir="+p.scratch,
 		"--health-addr="+health, "--diagnostics-address=0",
 		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields")

@@ -40,11 +40,11 @@ func (p *Plane) webhookPort(provider kubeadmProvider) uint16 {
 }
 
 func (p *Plane) installKubeadm(ctx context.Context, provider kubeadmProvider) error {
-	core, err := clusterAPIConfig()
+	source, err := p.clusterAPISource()
 	if err != nil {
 		return err
 	}
-	config := filepath.Join(core, "..", "..", provider.folder, "kubeadm", "config")
+	config := filepath.Join(source, provider.folder, "kubeadm", "config")
 	objects, err := ReadManifests(p.opts.Scheme, filepath.Join(config, "crd", "bases", "*.yaml"),
 		filepath.Join(config, "webhook", "manifests.yaml"), filepath.Join(config, "rbac", "role.yaml"))
 	if err != nil {
@@ -67,7 +67,7 @@ func (p *Plane) runKubeadm(ctx context.Context, provider kubeadmProvider) error 
 		return err
 	}
 	health := p.FreeAddress()
-	cmd := exec.Command(filepath.Join(p.opts.Tools, program),
+	cmd := exec.Command(p.clusterAPIProgram(program),
 		"--feature-gates=ClusterTopology=true", fmt.Sprint("--webhook-port=", p.webhookPort(provider)), "--webhook-cert-dir="+p.scratch,
 		"--health-addr="+health, "--diagnostics-address=0",
 		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields")
