@@ -6,7 +6,7 @@ AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
-include hack/tools.mk hack/release.mk
+include hack/tools.mk hack/release.mk hack/aws.mk
 
 .PHONY: help generate build manager $(AGENTS) lint test bench fleet soak demo lab clean
 

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -43,9 +44,12 @@ func TestToolsShareCompiledPackagesWithTheManager(t *testing.T) {
 		"hack/cluster-api-older": {"sigs.k8s.io/cluster-api"},
 		// The API server must judge our validation rules with the CEL that Kubernetes ships.
 		"hack/kubernetes": {"github.com/google/cel-go", "github.com/antlr4-go/antlr/v4"},
+		// The AWS provider imports a package that Cluster API v1.14 lacks, and needs a later SDK.
+		"hack/aws-provider": {"sigs.k8s.io/cluster-api", "github.com/aws"},
 	} {
 		for module, version := range requirements(t, dir) {
-			if want, shared := manager[module]; shared && version != want && !slices.Contains(own, module) {
+			isOwn := slices.ContainsFunc(own, func(path string) bool { return module == path || strings.HasPrefix(module, path+"/") })
+			if want, shared := manager[module]; shared && version != want && !isOwn {
 				t.Errorf("%s has %s %s and the manager %s: run go -C %s get %s@%s", dir, module, version, want, dir, module, want)
 			}
 		}
