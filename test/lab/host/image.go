@@ -1,20 +1,16 @@
 package host
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"sync"
-	"syscall"
 
 	"github.com/pkg/errors"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/rootfs"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/sandbox"
 )
 
@@ -74,25 +70,28 @@ func containerTools() error {
 	return nil
 }
 
-// suite is the machine's own release, because the image is built from the machine's apt sources.
-func suite() (string, error) {
+// imageRecipe is for the machine's own release, from the machine's apt sources.
+func imageRecipe() (rootfs.Recipe, error) {
 	release, err := os.ReadFile("/etc/os-release")
 	match := regexp.MustCompile(`(?m)^VERSION_CODENAME=(\w+)`).FindSubmatch(release)
 	if err != nil || match == nil {
-		return "", errors.New("container hosts need Debian or a derivative: /etc/os-release has no VERSION_CODENAME")
+		return rootfs.Recipe{}, errors.New("container hosts need Debian or a derivative: /etc/os-release has no VERSION_CODENAME")
 	}
-	return string(match[1]), nil
+	recipe := rootfs.Recipe{Purpose: "container hosts", Suite: string(match[1]), Packages: imagePackages, Setup: imageSetup}
+	for _, pattern := range []string{"sources.list", "sources.list.d/*.list", "sources.list.d/*.sources"} {
+		sources, _ := filepath.Glob(filepath.Join("/etc/apt", pattern)) // The patterns are well-formed.
+		recipe.Sources = append(recipe.Sources, sources...)
+	}
+	return recipe, nil
 }
 
 // imageDir exists only when the image is complete.
 func imageDir() (string, error) {
-	cache, err := os.UserCacheDir()
+	recipe, err := imageRecipe()
 	if err != nil {
-		return "", errors.WithStack(err)
+		return "", err
 	}
-	codename, err := suite()
-	recipe := sha256.Sum256([]byte(imagePackages + imageSetup))
-	return filepath.Join(cache, "cluster-api-provider-etcd", fmt.Sprintf("%s-%x", codename, recipe[:6])), err
+	return recipe.Dir()
 }
 
 // BuildImage builds the image of container hosts, unless it is cached or the tools are missing.
@@ -101,66 +100,9 @@ func BuildImage(progress io.Writer) error {
 	if containerTools() != nil {
 		return nil //nolint:nilerr // ContainersAvailable names the tool to those who want containers.
 	}
-	dir, err := imageDir()
+	recipe, err := imageRecipe()
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(filepath.Dir(dir), 0o755); err != nil {
-		return errors.WithStack(err)
-	}
-	lock, err := os.Create(dir + ".lock")
-	if err != nil {
-		return errors.WithStack(err)
-	}
-	defer func() { _ = lock.Close() }()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return errors.WithStack(err)
-	}
-	if _, err := os.Stat(dir); err == nil {
-		return nil
-	}
-	_, _ = fmt.Fprintln(progress, "Building the image of container hosts, once, in", dir)
-	return bootstrap(dir)
-}
-
-func bootstrap(dir string) error {
-	codename, err := suite()
-	if err != nil {
-		return err
-	}
-	options, err := proc.Output(exec.Command("apt-config", "dump", "--no-empty", "Acquire"))
-	if err != nil {
-		return err
-	}
-	partial := dir + ".partial"
-	if err := os.RemoveAll(partial); err != nil {
-		return errors.WithStack(err)
-	}
-	// In a mount namespace, an interrupted build leaves no /dev or /proc mounted below the folder.
-	args := []string{"--mount", "mmdebstrap", "--variant=minbase", "--include=" + imagePackages}
-	for _, option := range regexp.MustCompile(`(?m)^Acquire::(http|Check-).*$`).FindAllString(options, -1) {
-		args = append(args, "--aptopt="+option)
-	}
-	args = append(args, codename, partial)
-	for _, pattern := range []string{"sources.list", "sources.list.d/*.list", "sources.list.d/*.sources"} {
-		sources, _ := filepath.Glob(filepath.Join("/etc/apt", pattern)) // The patterns are well-formed.
-		args = append(args, sources...)
-	}
-	cmd := exec.Command("unshare", args...)
-	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); strings.HasSuffix(name, "_proxy") {
-			cmd.Env = append(cmd.Env, variable)
-		}
-	}
-	build, err := proc.Start(cmd, dir+".log")
-	if err != nil {
-		return err
-	}
-	if err := build.Wait(); err != nil {
-		return errors.Wrapf(err, "mmdebstrap (see %s)", build.Log())
-	}
-	if err := proc.Run("sh", "-c", imageSetup, "sh", partial); err != nil {
-		return err
-	}
-	return errors.WithStack(os.Rename(partial, dir))
+	return recipe.Build(progress)
 }
