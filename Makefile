@@ -6,12 +6,12 @@ AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
-include hack/tools.mk hack/release.mk hack/aws.mk
+include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk
 
 .PHONY: help generate build manager $(AGENTS) lint test bench fleet soak demo lab clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-copy code and the API reference
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=config/crd/bases

@@ -1,4 +1,4 @@
-# Runs the aws flavor on the AWS provider's own controller, against moto, a mock of AWS. See docs/testing.md.
+# Runs the aws flavor on the AWS provider's own controller, against moto, a mock of AWS. See docs/real.md.
 MOTO_VERSION := 5.1.22
 MOTO_SERVER ?= $(TOOLS)/moto-$(MOTO_VERSION)/bin/moto_server
 

@@ -42,6 +42,7 @@ func TestToolsShareCompiledPackagesWithTheManager(t *testing.T) {
 	for dir, own := range map[string][]string{
 		"hack/cluster-api":       nil,
 		"hack/cluster-api-older": {"sigs.k8s.io/cluster-api"},
+		"hack/real":              nil,
 		// The API server must judge our validation rules with the CEL that Kubernetes ships.
 		"hack/kubernetes": {"github.com/google/cel-go", "github.com/antlr4-go/antlr/v4"},
 		// The AWS provider imports a package that Cluster API v1.14 lacks, and needs a later SDK.
