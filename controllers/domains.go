@@ -16,14 +16,17 @@ func (o *objects) failureDomains() (usable, missing []string) {
 		return o.controlPlaneDomains(), nil
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(*listed))) {
-		if o.cluster == nil || o.infrastructurePending() ||
-			slices.ContainsFunc(o.cluster.Status.FailureDomains, func(domain clusterv1.FailureDomain) bool { return domain.Name == name }) {
+		if o.cluster == nil || o.infrastructurePending() || o.reportsDomain(name) {
 			usable = append(usable, name)
 		} else {
 			missing = append(missing, name)
 		}
 	}
 	return usable, missing
+}
+
+func (o *objects) reportsDomain(name string) bool {
+	return o.cluster != nil && slices.ContainsFunc(o.cluster.Status.FailureDomains, func(domain clusterv1.FailureDomain) bool { return domain.Name == name })
 }
 
 func (o *objects) controlPlaneDomains() []string {
@@ -42,8 +45,9 @@ func (o *objects) controlPlaneDomains() []string {
 
 func (p *pass) noDomainsSince(now time.Time) time.Time {
 	since := &p.memory.noDomainsSince
+	inReportedDomain := func(m *clusterv1.Machine) bool { return p.reportsDomain(m.Spec.FailureDomain) }
 	switch {
-	case p.infrastructurePending() || len(p.controlPlaneDomains()) > 0:
+	case p.infrastructurePending() || len(p.controlPlaneDomains()) > 0 || slices.ContainsFunc(p.machines, inReportedDomain):
 		*since = time.Time{}
 	case since.IsZero():
 		*since = now

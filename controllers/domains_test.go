@@ -3,6 +3,7 @@ package controllers
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -23,4 +24,18 @@ func TestWhichFailureDomainsAreUsed(t *testing.T) {
 
 	o.etcd.Spec.MachineTemplate.FailureDomains, o.cluster.Status.FailureDomains = nil, o.cluster.Status.FailureDomains[2:]
 	g.Expect(fmt.Sprint(o.failureDomains())).To(Equal("[] []"), "none is marked for the control plane")
+}
+
+// The first release used failure domains that were not marked for the control plane.
+func TestNothingWaitsForFailureDomainsThatAreOnlyUnmarked(t *testing.T) {
+	g, now := NewWithT(t), time.Now()
+	p := &pass{memory: &memory{}, objects: &objects{
+		cluster: &clusterv1.Cluster{}, machines: []*clusterv1.Machine{{Spec: clusterv1.MachineSpec{FailureDomain: "a"}}},
+	}}
+	p.cluster.Status.FailureDomains = []clusterv1.FailureDomain{{Name: "w"}, {Name: "a"}}
+	g.Expect(p.noDomainsSince(now)).To(BeZero())
+
+	p.cluster.Status.FailureDomains = p.cluster.Status.FailureDomains[:1]
+	g.Expect(p.noDomainsSince(now)).To(Equal(now))
+	g.Expect(p.noDomainsSince(now.Add(time.Minute))).To(Equal(now))
 }

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// triesPerDomain is how many hosts may fail to join in a failure domain before the others come first.
+	// triesPerDomain is how many Machines may get no host in a failure domain before the others come first.
 	// It is more than one because a Machine that is put elsewhere stays there.
 	triesPerDomain = 2
 	// domainsTimeout is how long a Cluster may report no failure domain before it is believed to have none.
@@ -19,16 +19,34 @@ const (
 func (c *cluster) newMachine(message string) Step {
 	step := Step{Action: CreateMachine, Notice: because(ReasonCreatingMachine, message)}
 	if len(c.Spec.FailureDomains) == 0 {
+		if !c.Spec.DomainsListed && c.anyPlaced() {
+			step.Message += " Unlike others it gets no failure domain, because the Cluster marks none for the control plane. " +
+				"To keep the members apart, set spec.machineTemplate.failureDomains."
+		}
 		return step
 	}
-	failed := c.failures().Domains
+	failed := c.domainFailures()
 	step.FailureDomain = slices.MinFunc(c.Spec.FailureDomains, func(a, b string) int {
 		return cmp.Or(failed[a]/triesPerDomain-failed[b]/triesPerDomain, c.emptier(a, b))
 	})
 	if emptiest := slices.MinFunc(c.Spec.FailureDomains, c.emptier); emptiest != step.FailureDomain {
-		step.Message += fmt.Sprintf(" It goes to the failure domain %s, because %d hosts failed to join in %s.", step.FailureDomain, failed[emptiest], emptiest)
+		step.Message += fmt.Sprintf(" It goes to the failure domain %s, because %d Machines got no host in %s.", step.FailureDomain, failed[emptiest], emptiest)
 	}
 	return step
+}
+
+// domainFailures counts the Machines that got no host in each failure domain. The counts lapse once a later Machine
+// has joined: the fault may have been one of all domains, such as a quota, and be over.
+func (c *cluster) domainFailures() map[string]int {
+	failures := c.failures()
+	if c.first(func(s *seat) bool { return s.voter() && s.Created.After(failures.At) }) != nil {
+		return nil
+	}
+	return failures.Domains
+}
+
+func (c *cluster) anyPlaced() bool {
+	return c.first(func(s *seat) bool { return s.FailureDomain != "" }) != nil
 }
 
 // emptier orders failure domains so that the wanted Machines are spread evenly, and then all of them.
@@ -44,12 +62,13 @@ func (c *cluster) emptier(a, b string) int {
 
 // awaitDomains is nil if a Machine can be placed now.
 func (c *cluster) awaitDomains() []Step {
-	placed := c.first(func(s *seat) bool { return s.FailureDomain != "" }) != nil
+	// In a restore etcd may be down, and that counts for more than the spread.
+	mayWait := !c.Spec.DomainsListed && c.Record.Restore.Name == ""
 	switch {
 	case len(c.Spec.FailureDomains) > 0:
 	case len(c.Spec.MissingDomains) > 0:
 		return []Step{{Action: Blocked, Notice: c.missingDomains()}}
-	case !c.Spec.DomainsListed && placed && c.Now.Sub(c.NoDomainsSince) < domainsTimeout:
+	case mayWait && c.anyPlaced() && c.Now.Sub(c.NoDomainsSince) < domainsTimeout:
 		return []Step{wait(ReasonWaitingForFailureDomains, fmt.Sprintf("A Machine is needed, but the Cluster no longer reports a failure domain for the control plane. "+
 			"If none returns within %s, the Machine gets none. To go on at once, set spec.machineTemplate.failureDomains.", domainsTimeout))}
 	}

@@ -140,8 +140,8 @@ func (c *cluster) giveUpOn(s *seat) []Step {
 	}
 	record, earlier := c.Record, c.failures()
 	record.Failure = Failure{Count: earlier.Count + 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s), Domains: map[string]int{}}
-	maps.Copy(record.Failure.Domains, earlier.Domains)
-	if s.FailureDomain != "" {
+	maps.Copy(record.Failure.Domains, c.domainFailures())
+	if s.FailureDomain != "" && s.Host.Stage == HostSilent && !s.learner() {
 		record.Failure.Domains[s.FailureDomain]++
 	}
 	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}

@@ -39,7 +39,8 @@ type View struct {
 	Finalizing bool
 	// InfrastructurePending is true until the Cluster's infrastructure, and so its failure domains, exist.
 	InfrastructurePending bool
-	// NoDomainsSince is since when the Cluster has reported no failure domain for a control plane, or zero.
+	// NoDomainsSince is since when the Cluster has reported no failure domain for a control plane, and none that
+	// a Machine is in. Otherwise it is zero.
 	NoDomainsSince time.Time
 
 	Record Record
@@ -201,7 +202,7 @@ type Failure struct {
 	Machine  string    `json:"machine"`
 	At       time.Time `json:"at"`
 	Cause    string    `json:"cause"`
-	// Domains has the part of Count that fell in each failure domain.
+	// Domains counts, for each failure domain, the Machines whose host never answered.
 	Domains map[string]int `json:"domains,omitempty"`
 }
 

@@ -136,3 +136,36 @@ func TestAMachineStaysInTheFailureDomainThatItsProviderChose(t *testing.T) {
 	s.expectMachines("m1 m2 m4")
 	s.expectDomains("a b z")
 }
+
+func TestAFaultOfAllFailureDomainsKeepsTheSpread(t *testing.T) {
+	for name, tt := range map[string]struct {
+		flaw flaw
+		want string
+	}{
+		"no host is made":     {neverBoots, "c a b"},
+		"no host can install": {cannotInstall, "a b c"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start := inThreeDomains()
+			start.maxSurge = 1
+			s := stage(t, start)
+			for range 4 {
+				s.nextHost(func(h *host) { h.flaw = tt.flaw })
+			}
+			s.roll()
+			s.finish()
+			s.expectDomains(tt.want)
+		})
+	}
+}
+
+func TestARestoreDoesNotWaitForFailureDomains(t *testing.T) {
+	start := inThreeDomains()
+	start.replicas = 1
+	s := stage(t, start)
+	s.api.cluster.domains.reported = nil
+	s.kill(s.host("m1"))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runFor(4 * time.Minute)
+	s.expectOutcome("r1", "")
+}
