@@ -18,8 +18,12 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// agentStartTimeout is how long a delivered agent has to take over the port.
-const agentStartTimeout = 10 * time.Second
+const (
+	// agentStartTimeout is how long a delivered agent has to take over the port.
+	agentStartTimeout = 10 * time.Second
+	// bestAddressTimeout is how long a host's best address may be silent before a worse one is taken.
+	bestAddressTimeout = 10 * time.Second
+)
 
 func (p *pass) prepare(ctx context.Context, m *clusterv1.Machine) error {
 	config := p.configOf(m)
@@ -42,7 +46,7 @@ func (p *pass) enrol(ctx context.Context, m *clusterv1.Machine) error {
 	if err := p.deliver(ctx, m); err != nil {
 		return err
 	}
-	target, answer := p.firstToAnswer(ctx, p.targets(m))
+	target, answer := bestToAnswer(ctx, p.targets(m), func(t agent.Target) hostAnswer { return p.memory.links.agent(t).ask(ctx) })
 	if answer.status == nil {
 		return errors.Errorf("the agent no longer answers: %v", answer.err)
 	}
@@ -91,15 +95,22 @@ func (p *pass) deliverTo(ctx context.Context, target agent.Target) error {
 	return nil
 }
 
-// firstToAnswer asks again once the agent is known to run, so that the choice does not depend on which probe
-// came first after the boot.
-func (p *pass) firstToAnswer(ctx context.Context, targets []agent.Target) (target agent.Target, answer hostAnswer) {
-	for _, target = range targets {
-		if answer = p.memory.links.agent(target).ask(ctx); answer.status != nil {
-			break
+// bestToAnswer asks again once the agent is known to run, and more than once. A member keeps its address for life,
+// so neither the order of the probes after the boot nor one lost packet may decide.
+func bestToAnswer(ctx context.Context, targets []agent.Target, ask func(agent.Target) hostAnswer) (best agent.Target, answer hostAnswer) {
+	better := targets
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, bestAddressTimeout, true, func(context.Context) (bool, error) {
+		for i, target := range better {
+			if next := ask(target); next.status != nil {
+				best, answer, better = target, next, better[:i]
+				break
+			} else if answer.status == nil {
+				answer = next
+			}
 		}
-	}
-	return target, answer
+		return len(better) == 0 || answer.status == nil, nil
+	})
+	return best, answer
 }
 
 func (p *pass) signMember(m *clusterv1.Machine, keys agent.PublicKeys) (agent.Certificates, error) {
