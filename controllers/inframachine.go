@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -111,6 +112,10 @@ func (p *pass) noteProviderReports() {
 
 // describe returns one line of bounded length, or "".
 func (r providerReport) describe(kind string) string {
+	// The Docker provider appends the output of a boot command that failed, which may hold a secret.
+	if before, _, found := strings.Cut(r.message, "STDOUT:"); found {
+		r.message = before + "See the " + kind + " for the output"
+	}
 	switch {
 	case r == providerReport{}:
 		return ""

@@ -50,6 +50,11 @@ func TestTheProvidersOwnWords(t *testing.T) {
 	}
 }
 
+func TestTheOutputOfABootCommandIsNotCopied(t *testing.T) {
+	shown := hostless(t)(`{conditions: [{type: Ready, status: "False", reason: Failed, message: "ERROR: exit code 1\nSTDOUT: hush\nSTDERR: hush"}]}`)
+	NewWithT(t).Expect(shown).To(Equal("The X reports Failed: ERROR: exit code 1 See the X for the output"))
+}
+
 func TestAProvidersWordsAreBoundedAndDoNotTick(t *testing.T) {
 	g, shown := NewWithT(t), hostless(t)
 	first := shown(`{failureMessage: "RequestID: 5f0c-a1, at 10:00:01, no capacity"}`)
