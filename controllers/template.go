@@ -63,7 +63,7 @@ func (p *pass) checkTemplate(ctx context.Context) {
 	case remedy != "":
 		check.fault = unusableTemplate(ref, remedy)
 	case err == nil && reusesNodes(template):
-		check.warning = unusableTemplate(ref, nodeReuseRemedy)
+		check.warning = notice(plan.ReasonNodeReuse, unusableTemplate(ref, nodeReuseRemedy).Message)
 	case err == nil:
 		check.until = now.Add(5 * time.Minute)
 	case last.generation == check.generation:

@@ -41,6 +41,7 @@ func TestNodeReuseIsRefusedOnlyWhereNothingRunsOnIt(t *testing.T) {
 
 	running := checkMetal3(t, "{nodeReuse: true}", "old", "new")
 	g.Expect(running.fault).To(BeZero())
+	g.Expect(running.warning.Reason).To(BeEquivalentTo("NodeReuse"))
 	g.Expect(running.warning.Message).To(ContainSubstring(words))
 
 	off := checkMetal3(t, "{nodeReuse: false}", "new")

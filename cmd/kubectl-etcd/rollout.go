@@ -74,9 +74,7 @@ func (r *rollout) restart(ctx context.Context, etcd *etcdv1.EtcdadmCluster) erro
 	if err := r.refusePaused(ctx, etcd); err != nil {
 		return err
 	}
-	// While one failure domain is missing, Machines can still be made in the others.
-	if valid := conditionOf(etcd, etcdv1.SpecValidCondition); valid.Status == metav1.ConditionFalse && valid.ObservedGeneration == etcd.Generation &&
-		valid.Reason != string(plan.ReasonFailureDomainMissing) {
+	if valid := conditionOf(etcd, etcdv1.SpecValidCondition); stopsRollouts(valid) && valid.ObservedGeneration == etcd.Generation {
 		return fail(exitAttention, "no Machine of %s can be replaced now: %s", etcd.Name, valid.Message)
 	}
 	// The field holds whole seconds. The next one is after every Machine, and has come once the manager reads it.
@@ -156,7 +154,13 @@ func (r *rollout) look(ctx context.Context, name string) (bool, error) {
 func (r *rollout) stuck(etcd *etcdv1.EtcdadmCluster, s summary) bool {
 	handingOver := s.Step.Reason == string(plan.ReasonLastEndpoint) && conditions.IsTrue(etcd, etcdv1.HandoverPendingCondition)
 	lasting := r.now().Sub(conditionOf(etcd, etcdv1.BlockedCondition).LastTransitionTime.Time) > blockedLimit
-	return s.Blocked && !handingOver && (lasting || conditions.IsFalse(etcd, etcdv1.SpecValidCondition))
+	return s.Blocked && !handingOver && (lasting || stopsRollouts(conditionOf(etcd, etcdv1.SpecValidCondition)))
+}
+
+// stopsRollouts is false for a SpecValid that only warns. While one failure domain is missing, Machines go to the others.
+func stopsRollouts(valid metav1.Condition) bool {
+	reason := plan.Reason(valid.Reason)
+	return valid.Status == metav1.ConditionFalse && reason != plan.ReasonFailureDomainMissing && reason != plan.ReasonNodeReuse
 }
 
 // refusePaused asks what makes a pause, because the condition outlasts a resume for a moment.

@@ -60,6 +60,7 @@ const (
 const (
 	ReasonUnsupportedVersion       Reason = "UnsupportedVersion"
 	ReasonFailureDomainMissing     Reason = "FailureDomainMissing"
+	ReasonNodeReuse                Reason = "NodeReuse"
 	ReasonUnsafeUpgrade            Reason = "UnsafeUpgrade"
 	ReasonAlreadyInitialized       Reason = "AlreadyInitialized"
 	ReasonNoQuorum                 Reason = "NoQuorum"

@@ -32,7 +32,7 @@ var (
 		`\w+\.metadata\.annotations\.(etcdcluster\.|controlplane\.|pre-terminate\.delete\.hook\.machine\.)?cluster\.x-k8s\.io/.*`,
 		`(Machine|EtcdMember|EtcdSnapshot|EtcdRestore)\.spec\..*`,
 		`Cluster\.spec\.((controlPlaneRef|infrastructureRef|availabilityGates|topology\.classRef)\..*|topology\.version)`,
-		`EtcdadmCluster\.spec\.(clusterName|machineTemplate\.version|(infrastructureTemplate|network|rollout|controlPlane|certificates|maintenance)\..*)`,
+		`EtcdadmCluster\.spec\.(clusterName|machineTemplate\.(version|failureDomains)|(infrastructureTemplate|network|rollout|controlPlane|certificates|maintenance)\..*)`,
 		`EtcdadmCluster\.spec\.(backup|initialSnapshot)\.(schedule|timeZone|name|namespace|etcdClusterName|encryption\.identitySecretName|`+
 			`storage\.(folder\.path|s3\.(bucket|prefix|region|credentialsSecretName)))`,
 		`(EtcdadmCluster\.spec\.etcdadmConfigSpec|EtcdadmConfig\.spec)\.(format|cipherSuites|cloudInitConfig\.(version|etcdReleaseSHA256|installDir)|`+

@@ -19,7 +19,7 @@ metadata:
   managedFields: [{manager: hush}]
 spec:
   fieldOfALaterRelease: hush-later
-  machineTemplate: {metadata: {annotations: {a: hush-machine}}}
+  machineTemplate: {failureDomains: [eu-west-1a], metadata: {annotations: {a: hush-machine}}}
   backup: {storage: {s3: {bucket: backups, endpoint: "https://key:hush-s3@s3.example"}}}
   etcdadmConfigSpec:
     cloudInitConfig: {version: 3.6.18, etcdReleaseURL: "https://mirror.example/hush-path/etcd.tar.gz?sig=hush-query"}
@@ -71,7 +71,7 @@ func TestNoSecretIsLeftAndTheRestIs(t *testing.T) {
 		t.Errorf("a secret is left in %s", leak)
 	}
 	for _, kept := range []string{
-		`cluster-name":"prod"`, `paused":"true"`, "3.6.18", "backups", "/etc/env", "admin", "8589934592", "v1.36.3", "https://REDACTED@s3.example",
+		`cluster-name":"prod"`, `paused":"true"`, "3.6.18", "backups", "eu-west-1a", "/etc/env", "admin", "8589934592", "v1.36.3", "https://REDACTED@s3.example",
 		"mirror.example/REDACTED: 404.", "https://192.0.2.1:2379,https://192.0.2.2:2379.", `level\":\"info`, "REDACTED: 403", "flag -cors. Correct",
 	} {
 		if !strings.Contains(all, kept) {
