@@ -34,7 +34,7 @@ spec:
   etcdadmConfigSpec:
     cloudInitConfig:
       version: "${ETCD_VERSION:=3.6.18}"
-      etcdReleaseURL: "${ETCD_RELEASE_URL:=}"
+      etcdReleaseURL: ${ETCD_RELEASE_URL:=""}
     preEtcdadmCommands:
     # Without this file the Docker provider runs the user data again after a clusterctl move.
     - mkdir -p /run/cluster-api && touch /run/cluster-api/capd.bootstrap.started
