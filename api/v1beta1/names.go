@@ -9,6 +9,16 @@ const (
 	EtcdClusterLabel = "cluster.x-k8s.io/etcd-cluster"
 	// EtcdReadyLabel is "true" on a Machine whose member has become a voter. Only a restore takes it off.
 	EtcdReadyLabel = "cluster.x-k8s.io/etcd-ready"
+	// SnapshotPurposeLabel says why the controller made an EtcdSnapshot outside the schedule.
+	SnapshotPurposeLabel = "etcdcluster.cluster.x-k8s.io/purpose"
+)
+
+// Values of SnapshotPurposeLabel.
+const (
+	// PreUpgradePurpose comes before a change of etcd's minor version.
+	PreUpgradePurpose = "pre-upgrade"
+	// PreRestorePurpose saves what a restore is about to replace. It needs no quorum, and is never the Latest.
+	PreRestorePurpose = "pre-restore"
 )
 
 // Annotations that users set on an EtcdadmCluster.
@@ -98,6 +108,18 @@ const (
 	InstalledCondition   = "Installed"
 	JoinedCondition      = "Joined"
 	HealthyCondition     = "Healthy"
+	// DataDiffersCondition is true on every voter while the voters are known to hold different data.
+	DataDiffersCondition = "DataDiffers"
+)
+
+// Reasons of a true DataDiffersCondition.
+const (
+	// OutvotedReason is for a member whose data the majority contradicts.
+	OutvotedReason = "Outvoted"
+	// InMajorityReason is for a member of that majority.
+	InMajorityReason = "InMajority"
+	// UndecidedReason is for a member that is not known to be on either side.
+	UndecidedReason = "Undecided"
 )
 
 // MachineMemberHealthyCondition mirrors the EtcdMember's Healthy condition on its Machine, and is a readiness gate there.
