@@ -19,7 +19,7 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 		return nil
 	}
 	archive.Close()
-	record.Restore.Source = plan.Source{Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision}
+	record.Restore.Source = plan.Source{Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision, Size: found.Size}
 	record.Restore.After = max(record.Restore.After, found.highest)
 	return p.writeRecord(ctx, record)
 }

@@ -22,42 +22,6 @@ const superseded = "superseded"
 
 func (p *pass) agentOf(m *clusterv1.Machine) *agentLink { return p.memory.links.agent(p.target(m)) }
 
-// renewCertificates records the agent's next key before the agent changes to it, so that it is known by either.
-func (p *pass) renewCertificates(ctx context.Context, m *clusterv1.Machine) error {
-	if status := p.agentStatus(m); status == nil || status.Renewal.Pin == "" {
-		if err := p.agentOf(m).Rekey(ctx, agent.RekeyRequest{}); err != nil {
-			return err
-		}
-	}
-	answer := p.agentOf(m).ask(ctx)
-	if answer.err != nil {
-		return answer.err
-	}
-	pin, next := answer.status.Pin, answer.status.Renewal
-	if next.Pin == "" || (pin != pinOf(m) && pin != m.Annotations[etcdv1.NextAgentPinAnnotation]) {
-		return errors.New("the agent reports no next key")
-	}
-	certificates, err := p.signMember(m, next.Keys)
-	if err != nil {
-		return err
-	}
-	if err := p.editMachine(ctx, m, func(m *clusterv1.Machine) {
-		m.Annotations[etcdv1.AgentPinAnnotation], m.Annotations[etcdv1.NextAgentPinAnnotation] = pin, next.Pin
-	}); err != nil {
-		return err
-	}
-	if err := p.agentOf(m).Renew(ctx, agent.RenewRequest{Certificates: certificates}); err != nil {
-		return err
-	}
-	return p.editMachine(ctx, m, retirePin)
-}
-
-// retirePin ends the trust in the key that an agent had before its renewal.
-func retirePin(m *clusterv1.Machine) {
-	m.Annotations[etcdv1.AgentPinAnnotation] = m.Annotations[etcdv1.NextAgentPinAnnotation]
-	delete(m.Annotations, etcdv1.NextAgentPinAnnotation)
-}
-
 func (p *pass) updateAgent(ctx context.Context, m *clusterv1.Machine) error {
 	binary, _ := p.Network.Program(p.agentStatus(m).Program.Arch)
 	return p.agentOf(m).Update(ctx, binary)

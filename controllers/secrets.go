@@ -64,7 +64,9 @@ func (o *objects) rival() string {
 // settleSecrets makes the CAs of a new cluster, and loads them.
 func (p *pass) settleSecrets(ctx context.Context) (err error) {
 	s := &p.secrets
-	if !p.hasHistory() && len(p.machines) == 0 && (s.client != nil || p.viewControlPlane().Fault.IsSet()) {
+	// A restore needs the CAs even where nothing else is left.
+	restoring := len(p.restores) > 0 || p.record.Restore.Name != ""
+	if !p.hasHistory() && len(p.machines) == 0 && !restoring && (s.client != nil || p.viewControlPlane().Fault.IsSet()) {
 		return nil // the planner says why nothing is started
 	}
 	if s.fault = p.foreignTrust(); s.fault.IsSet() {
@@ -75,7 +77,7 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if s.ca == nil && !p.hasHistory() {
+	if s.ca == nil && s.client == nil && !p.hasHistory() {
 		if s.ca, err = p.createCA(ctx, caName(p.clusterName), pki.NewEtcdCA); err != nil {
 			return err
 		}

@@ -33,6 +33,7 @@ func (p *pass) spec() plan.Spec {
 	unhealthyTimeout, _ := unhealthyTimeout(p.etcd)
 	domains, missingDomains := p.failureDomains()
 	return plan.Spec{
+		Cluster:          p.clusterName,
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,

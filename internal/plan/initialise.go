@@ -72,6 +72,6 @@ func recoverIdentity(c *cluster) []Step {
 		return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("%s has been a member, so no new cluster is started, but the members do not serve one cluster. "+
 			"Bring them back, or check the manager's route to port 2379.", s.Name))}
 	}
-	return []Step{blocked(ReasonAlreadyInitialized, "The Secret <cluster>-apiserver-etcd-client exists, so this Cluster has had an etcd, and no new one is started. "+
-		"Bring back its Machines or, if the Secret is left from an earlier cluster, delete it.")}
+	return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("The Secret %s-apiserver-etcd-client exists, so this Cluster has had an etcd, and no new one is started. "+
+		"Bring back its Machines, or create an EtcdRestore from the Latest snapshot. If the Secret is left from an earlier cluster, delete it.", c.Spec.Cluster))}
 }

@@ -37,6 +37,7 @@ type Source struct {
 	Version  string    `json:"version,omitempty"`
 	Time     time.Time `json:"time,omitzero"`
 	Revision int64     `json:"revision,omitempty"`
+	Size     int64     `json:"size,omitempty"`
 }
 
 // Transfer is the manager's last try at reading a source, under the token that is to be started. It may be forgotten.

@@ -82,6 +82,8 @@ type View struct {
 
 // Spec is what the user wants, with defaults applied.
 type Spec struct {
+	// Cluster is the name of the Cluster, which the names of the Secrets begin with.
+	Cluster  string
 	Replicas int
 	MaxSurge int
 	Version  string
