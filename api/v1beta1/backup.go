@@ -28,10 +28,10 @@ type Backup struct {
 	Encryption *Encryption `json:"encryption,omitempty"`
 }
 
-// Retention deletes a cluster's snapshots after a new one has been stored. The newest is always kept, and so are
-// those from before a restore, or from an earlier cluster of the same name.
+// Retention deletes a cluster's snapshots after a new one has been stored and read back. The newest is always kept,
+// and so are those from before a restore, or from an earlier cluster of the same name.
 type Retention struct {
-	// count is how many snapshots are kept.
+	// count is how many snapshots are kept of each purpose: scheduled, manual, pre-upgrade and pre-restore.
 	// +optional
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=10000
@@ -123,7 +123,7 @@ type Encryption struct {
 	Recipients []string `json:"recipients,omitempty"`
 
 	// identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen
-	// writes them. With recipients set, only a restore reads it.
+	// writes them. Without recipients they also sign new snapshots. With recipients, only a restore needs it.
 	// +optional
 	// +kubebuilder:validation:MaxLength=253
 	IdentitySecretName string `json:"identitySecretName,omitempty"`
@@ -153,4 +153,9 @@ type InitialSnapshot struct {
 	// encryption defaults to backup.encryption.
 	// +optional
 	Encryption *Encryption `json:"encryption,omitempty"`
+
+	// allowUnauthenticated accepts a snapshot that no known key has signed, as when the key is lost.
+	// Whoever can write to the storage may have made such a snapshot.
+	// +optional
+	AllowUnauthenticated bool `json:"allowUnauthenticated,omitempty"`
 }

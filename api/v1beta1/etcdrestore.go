@@ -75,6 +75,11 @@ type RestoreSource struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name,omitempty"`
+
+	// allowUnauthenticated accepts a snapshot that no known key has signed, as when the key is lost.
+	// Whoever can write to the storage may have made such a snapshot.
+	// +optional
+	AllowUnauthenticated bool `json:"allowUnauthenticated,omitempty"`
 }
 
 // Fencing says what becomes of hosts that cannot be told to stop etcd.

@@ -1,6 +1,8 @@
 package v1beta1
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -12,6 +14,9 @@ const (
 	ScheduledForAnnotation = "etcdcluster.cluster.x-k8s.io/scheduled-for"
 )
 
+// StoredCondition is true on a completed EtcdSnapshot until its data is found to be gone from the storage.
+const StoredCondition = "Stored"
+
 // EtcdSnapshot takes one snapshot of a cluster into its backup storage. Deleting it leaves the stored snapshot.
 //
 // +kubebuilder:object:root=true
@@ -21,6 +26,7 @@ const (
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.size() <= 180",message="metadata.name becomes part of a file name: use at most 180 characters"
 // +kubebuilder:printcolumn:name="Etcd cluster",type=string,JSONPath=`.spec.etcdClusterName`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Stored",type=string,JSONPath=`.status.conditions[?(@.type=="Stored")].status`
 // +kubebuilder:printcolumn:name="Revision",type=integer,JSONPath=`.status.revision`
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[?(@.type=="Complete")].message`
@@ -64,7 +70,7 @@ func (p Phase) Ended() bool { return p == CompletedPhase || p == FailedPhase }
 
 // EtcdSnapshotStatus describes the stored snapshot.
 type EtcdSnapshotStatus struct {
-	// conditions holds Complete.
+	// conditions holds Complete and, once that is true, Stored.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -81,6 +87,8 @@ type EtcdSnapshotStatus struct {
 
 	// revision is one that the snapshot holds. It may hold a few later ones.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740991
 	Revision int64 `json:"revision,omitempty"`
 
 	// version is the etcd version of the member that it came from.
@@ -89,15 +97,39 @@ type EtcdSnapshotStatus struct {
 
 	// sizeBytes is its size before compression.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740991
 	SizeBytes int64 `json:"sizeBytes,omitempty"`
 
 	// storedBytes is its size in storage.
 	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=9007199254740991
 	StoredBytes int64 `json:"storedBytes,omitempty"`
 
 	// location is where it is stored, as a URL.
 	// +optional
 	Location string `json:"location,omitempty"`
+
+	// purpose is scheduled, manual, pre-upgrade or pre-restore. Retention counts each apart.
+	// +optional
+	Purpose string `json:"purpose,omitempty"`
+
+	// disputed is true if the members held different data, and no majority agreed with the one that was copied.
+	// +optional
+	Disputed bool `json:"disputed,omitempty"`
+}
+
+// Gone is true if the snapshot was stored, and its data has since been deleted.
+func (s EtcdSnapshotStatus) Gone() bool {
+	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+		return c.Type == StoredCondition && c.Status == metav1.ConditionFalse
+	})
+}
+
+// IsBackup is true for a stored snapshot that may be the Latest. A pre-restore or disputed one is restored only by name.
+func (s EtcdSnapshotStatus) IsBackup() bool {
+	return s.Phase == CompletedPhase && !s.Gone() && !s.Disputed && s.Purpose != PreRestorePurpose
 }
 
 // EtcdSnapshotList is a list of EtcdSnapshots.

@@ -87,7 +87,7 @@ spec:
                       identitySecretName:
                         description: |-
                           identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen
-                          writes them. With recipients set, only a restore reads it.
+                          writes them. Without recipients they also sign new snapshots. With recipients, only a restore needs it.
                         maxLength: 253
                         type: string
                       recipients:
@@ -113,7 +113,8 @@ spec:
                       none is.
                     properties:
                       count:
-                        description: count is how many snapshots are kept.
+                        description: 'count is how many snapshots are kept of each
+                          purpose: scheduled, manual, pre-upgrade and pre-restore.'
                         format: int32
                         maximum: 10000
                         minimum: 1
@@ -836,13 +837,18 @@ spec:
                 description: initialSnapshot is a stored snapshot that the cluster
                   starts from. It is read only until the cluster is initialised.
                 properties:
+                  allowUnauthenticated:
+                    description: |-
+                      allowUnauthenticated accepts a snapshot that no known key has signed, as when the key is lost.
+                      Whoever can write to the storage may have made such a snapshot.
+                    type: boolean
                   encryption:
                     description: encryption defaults to backup.encryption.
                     properties:
                       identitySecretName:
                         description: |-
                           identitySecretName is a Secret in the same namespace whose key "identity" holds private keys, as age-keygen
-                          writes them. With recipients set, only a restore reads it.
+                          writes them. Without recipients they also sign new snapshots. With recipients, only a restore needs it.
                         maxLength: 253
                         type: string
                       recipients:

@@ -99,6 +99,11 @@ spec:
               source:
                 description: source is the data to go back to. It cannot change.
                 properties:
+                  allowUnauthenticated:
+                    description: |-
+                      allowUnauthenticated accepts a snapshot that no known key has signed, as when the key is lost.
+                      Whoever can write to the storage may have made such a snapshot.
+                    type: boolean
                   name:
                     description: name is that of the EtcdSnapshot that stored the
                       snapshot. The object need not exist any more.

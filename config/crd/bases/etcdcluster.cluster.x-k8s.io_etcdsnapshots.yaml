@@ -27,6 +27,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Stored")].status
+      name: Stored
+      type: string
     - jsonPath: .status.revision
       name: Revision
       type: integer
@@ -78,7 +81,7 @@ spec:
             description: EtcdSnapshotStatus describes the stored snapshot.
             properties:
               conditions:
-                description: conditions holds Complete.
+                description: conditions holds Complete and, once that is true, Stored.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -138,6 +141,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              disputed:
+                description: disputed is true if the members held different data,
+                  and no majority agreed with the one that was copied.
+                type: boolean
               location:
                 description: location is where it is stored, as a URL.
                 type: string
@@ -149,18 +156,28 @@ spec:
                 - Completed
                 - Failed
                 type: string
+              purpose:
+                description: purpose is scheduled, manual, pre-upgrade or pre-restore.
+                  Retention counts each apart.
+                type: string
               revision:
                 description: revision is one that the snapshot holds. It may hold
                   a few later ones.
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
               sizeBytes:
                 description: sizeBytes is its size before compression.
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
               storedBytes:
                 description: storedBytes is its size in storage.
                 format: int64
+                maximum: 9007199254740991
+                minimum: 0
                 type: integer
               takenAt:
                 description: takenAt is the moment that the snapshot shows.
