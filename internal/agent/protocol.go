@@ -25,6 +25,9 @@ type Status struct {
 	Etcd    EtcdStatus    `json:"etcd"`
 	// PostCommandsError says how postEtcdadmCommands failed, and never holds their text or output.
 	PostCommandsError string `json:"postCommandsError,omitempty"`
+	// DiskFree is how many bytes are free to etcd on the file system of its data directory. A full disk reports 1,
+	// because zero means that the agent does not tell.
+	DiskFree int64 `json:"diskFree,omitempty"`
 
 	Program  ProgramStatus  `json:"program,omitzero"`
 	Renewal  RenewalStatus  `json:"renewal,omitzero"`

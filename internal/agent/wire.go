@@ -123,6 +123,8 @@ func (s Status) validate() error {
 		return errors.New("the status has no valid architecture")
 	case min(s.Fence.Revision, s.Restore.Revision, s.Restore.Start) < 0:
 		return errors.New("the status has a negative revision")
+	case s.DiskFree < 0:
+		return errors.New("the status has a negative size")
 	}
 	return nil
 }

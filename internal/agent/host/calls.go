@@ -36,6 +36,9 @@ func (h *host) status(ctx context.Context) agent.Status {
 		Restore:           h.restorer.status(),
 		Fence:             h.member.fence.Load().status(),
 	}
+	if free, err := diskFree(h.options); err == nil {
+		status.DiskFree = max(1, free)
+	}
 	// The process is looked at last, so that it is never older than the settings or the fence.
 	status.Install, status.Settings = h.installer.Report()
 	if status.Etcd = h.member.status(ctx); status.Etcd.State != "" {

@@ -12,7 +12,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"syscall"
 
 	"github.com/pkg/errors"
 
@@ -116,17 +115,10 @@ func (r *restorer) tools() (offline.Restoration, error) {
 
 // checkRoom counts what an earlier restore has prepared as free, since the next one discards it.
 func (r *restorer) checkRoom(dataBytes int64) error {
-	dir := r.options.path(agent.DataDir)
-	var disk syscall.Statfs_t
-	err := syscall.Statfs(dir, &disk)
-	for errors.Is(err, fs.ErrNotExist) {
-		dir = filepath.Dir(dir)
-		err = syscall.Statfs(dir, &disk)
-	}
+	free, err := diskFree(r.options)
 	if err != nil {
-		return errors.Wrapf(err, "measuring the disk of %s", agent.DataDir)
+		return err
 	}
-	free := int64(disk.Bavail) * disk.Bsize
 	_ = filepath.Walk(r.options.path(restoreDir), func(_ string, info fs.FileInfo, err error) error {
 		if err == nil {
 			free += info.Size()
