@@ -6,9 +6,9 @@ AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 
 .DEFAULT_GOAL := help
-include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk
+include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk hack/compatibility.mk
 
-.PHONY: help generate build manager $(AGENTS) lint test bench fleet soak demo lab clean
+.PHONY: help generate build manager $(AGENTS) lint test test-all bench fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -40,6 +40,8 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...
+
+test-all: test-upgrade ## Run what make test leaves out: the upgrade from the last release
 
 .PHONY: test-older
 test-older: build $(LAB_TOOLS) $(OLDER_CAPI_TOOLS) ## Run the hand-over on an older Cluster API, with and without a ClusterClass

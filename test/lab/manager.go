@@ -35,6 +35,11 @@ type Manager struct {
 // StartManager runs a manager with the rights of config/rbac/role.yaml, and waits until it is ready.
 // The flags, such as --leader-elect or --namespace, are added to the lab's own and override them.
 func (l *Lab) StartManager(ctx context.Context, flags ...string) (*Manager, error) {
+	return l.StartManagerOf(ctx, l.Checkout, flags...)
+}
+
+// StartManagerOf is StartManager for the manager and the agents that were built in another checkout.
+func (l *Lab) StartManagerOf(ctx context.Context, checkout string, flags ...string) (*Manager, error) {
 	identity, err := l.managerIdentity()
 	if err != nil {
 		return nil, err
@@ -43,7 +48,7 @@ func (l *Lab) StartManager(ctx context.Context, flags ...string) (*Manager, erro
 		return nil, err
 	}
 	health, diagnostics := l.FreeAddress(), l.FreeAddress()
-	cmd := exec.Command(filepath.Join(l.Checkout, "bin", "manager"), slices.Concat(
+	cmd := exec.Command(filepath.Join(checkout, "bin", "manager"), slices.Concat(
 		[]string{"--health-addr=" + health, "--diagnostics-address=" + diagnostics, "--insecure-diagnostics", "-v=2"},
 		[]string{"--leader-elect-namespace=" + ManagerNamespace, "--snapshot-dir=" + l.SnapshotDir()}, flags)...)
 	cmd.Env = []string{"KUBECONFIG=" + identity.Kubeconfig, "AWS_EC2_METADATA_DISABLED=true"}

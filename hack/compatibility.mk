@@ -1,0 +1,28 @@
+# Holds today's code to the promises of the last release, which is taken from git's history. See docs/testing.md.
+RELEASED_COMMIT := b0ab54048a799a50bf3cf8b7c4cc04b74d783500
+RELEASED := $(CURDIR)/bin/released/$(RELEASED_COMMIT)
+# This is empty in a clone that lacks the commit.
+HAS_RELEASED := $(shell git cat-file -t $(RELEASED_COMMIT) 2>/dev/null)
+NO_HISTORY := this clone lacks the last release. Run git fetch --unshallow.
+
+$(RELEASED)/go.mod:
+	@rm -rf $(RELEASED).new && mkdir -p $(RELEASED).new
+	@git archive -o $(RELEASED).new/source.tar $(RELEASED_COMMIT) && tar -xf $(RELEASED).new/source.tar -C $(RELEASED).new
+	@rm -rf $(RELEASED) $(RELEASED).new/source.tar && mv $(RELEASED).new $(RELEASED)
+
+# With the flags of today's build, the libraries that both have in one version are not compiled again.
+RELEASED_MANAGER := $(RELEASED)/bin/manager
+RELEASED_AGENT := $(RELEASED)/bin/etcd-agent-linux-$(HOST_ARCH)
+$(RELEASED_MANAGER): | $(RELEASED)/go.mod
+	@hack/progress.sh "Building the last release's manager" go -C $(RELEASED) build -buildvcs=false -ldflags "-s -w" -o $@ .
+$(RELEASED_AGENT): | $(RELEASED)/go.mod
+	@hack/progress.sh "Building the last release's agent" go -C $(RELEASED) build -buildvcs=false -trimpath -ldflags "-s -w" -o $@ ./cmd/etcd-agent
+
+.PHONY: test-upgrade
+ifdef HAS_RELEASED
+test-upgrade: manager agent-$(HOST_ARCH) $(LAB_TOOLS) $(RELEASED_MANAGER) $(RELEASED_AGENT)
+	go test ./test/e2e/upgrade -v -count 1 -timeout 30m -release $(RELEASED)
+else
+test-upgrade:
+	@echo "Skipping the upgrade test: $(NO_HISTORY)"
+endif
