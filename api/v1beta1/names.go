@@ -74,7 +74,13 @@ const (
 	TakenOverAnnotation = "etcdcluster.cluster.x-k8s.io/taken-over"
 	// TemplateKeysAnnotation lists the labels and annotations that came from machineTemplate.metadata.
 	TemplateKeysAnnotation = "etcdcluster.cluster.x-k8s.io/template-keys"
+	// SealAnnotation shows that the controller wrote the address, the pins and whatever else decides what is signed.
+	SealAnnotation = "etcdcluster.cluster.x-k8s.io/seal"
 )
+
+// LedgerAnnotation, on the Secret of the agents' CA, voids earlier seals. Removing it has the controller seal the
+// Machines and the record as they are.
+const LedgerAnnotation = "etcdcluster.cluster.x-k8s.io/ledger"
 
 // Condition types of an EtcdadmCluster, beside Cluster API's Available, Ready, ScalingUp, ScalingDown,
 // RollingOut, Remediating, MachinesUpToDate, Paused and Deleting.

@@ -23,6 +23,11 @@ type Certificates struct {
 	// rotateCAAfter replaces, from this time on, a CA that came into use before it.
 	// +optional
 	RotateCAAfter *metav1.Time `json:"rotateCAAfter,omitempty"`
+
+	// rotateAgentCAAfter replaces, from this time on, an agents' CA that came into use before it. A host keeps the CA
+	// that it booted with, so this replaces every Machine.
+	// +optional
+	RotateAgentCAAfter *metav1.Time `json:"rotateAgentCAAfter,omitempty"`
 }
 
 // Defragmentation says whether members are defragmented.

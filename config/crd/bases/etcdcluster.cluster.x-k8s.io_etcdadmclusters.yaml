@@ -232,6 +232,12 @@ spec:
                     format: int32
                     minimum: 1
                     type: integer
+                  rotateAgentCAAfter:
+                    description: |-
+                      rotateAgentCAAfter replaces, from this time on, an agents' CA that came into use before it. A host keeps the CA
+                      that it booted with, so this replaces every Machine.
+                    format: date-time
+                    type: string
                   rotateCAAfter:
                     description: rotateCAAfter replaces, from this time on, a CA that
                       came into use before it.
