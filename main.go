@@ -16,6 +16,7 @@ import (
 
 	"github.com/pkg/errors"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -30,6 +31,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/metrics"
 )
 
@@ -52,6 +54,8 @@ type options struct {
 
 	stores          backup.Stores
 	snapshotWorkers int
+	folderQuota     resource.QuantityValue
+	endpoints       egress.AllowList
 
 	leaderElect                               bool
 	leaderElectNamespace                      string
@@ -84,8 +88,11 @@ func parseFlags() *options {
 	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "Where /healthz and /readyz are served.")
 	fs.StringVar(&o.agentDir, "agent-dir", "", "The folder with etcd-agent-linux-<arch>. The default is the manager's own.")
 	fs.IntVar(&o.workers, "etcdadmcluster-concurrency", 256, "How many clusters are reconciled at once.")
-	fs.IntVar(&o.snapshotWorkers, "snapshot-concurrency", 2, "How many snapshots are taken at once.")
+	fs.IntVar(&o.snapshotWorkers, "snapshot-concurrency", 4, "How many snapshots are taken at once. One namespace gets half, rounded up.")
 	fs.StringVar(&o.stores.SnapshotDir, "snapshot-dir", "", "The folder for backup.storage.folder, which is refused without it.")
+	fs.Var(&o.folderQuota, "snapshot-dir-quota", "How much each namespace may keep in --snapshot-dir, such as 50Gi. The default is no limit.")
+	fs.Var(&o.endpoints, "allowed-endpoints", "The endpoints that a spec may name: host, host:port, *.domain or a CIDR, with commas between them. "+
+		"The default is all. Link-local addresses are always refused.")
 	fs.BoolVar(&o.stores.OwnIdentity, "snapshot-own-identity", false, "Let S3 storage that names no Secret use the manager's own AWS credentials.")
 	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
 	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
@@ -104,6 +111,9 @@ func run(ctx context.Context, o *options) error {
 	if o.maxValidity != 0 && o.maxValidity < time.Minute {
 		return errors.New("--max-certificate-validity: use at least 1m, which leaves time to renew")
 	}
+	if o.folderQuota.Sign() < 0 {
+		return errors.New("--snapshot-dir-quota: use a size such as 50Gi, or 0 for no limit")
+	}
 	if o.agentDir == "" {
 		self, err := os.Executable()
 		if err != nil {
@@ -119,7 +129,7 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return err
 	}
-	o.stores.Reader = mgr.GetAPIReader()
+	o.stores.Reader, o.stores.FolderQuota, o.stores.Endpoints = mgr.GetAPIReader(), o.folderQuota.Value(), &o.endpoints
 	clusters := &controllers.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
 		Network: controllers.DirectNetwork{Binaries: binaries}, Stores: o.stores, WatchFilterValue: o.watchFilter, MaxCertificateValidity: o.maxValidity,

@@ -41,7 +41,7 @@ func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot) (h 
 	}
 	for i := range snapshots {
 		s := &snapshots[i]
-		if s.Namespace != etcd.Namespace || s.Spec.EtcdClusterName != etcd.Name {
+		if s.Namespace != etcd.Namespace || s.Spec.EtcdClusterName != etcd.Name || preRestore(s) {
 			continue
 		}
 		o, ended := outcomeOf(s)
@@ -51,7 +51,7 @@ func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot) (h 
 		case ended && (o.EndedAt.After(h.last.EndedAt) || o.EndedAt.Equal(h.last.EndedAt) && s.Name > h.lastName):
 			h.last, h.lastName = o, s.Name
 		}
-		if o.Status.Phase == etcdv1.CompletedPhase && o.Status.TakenAt != nil {
+		if o.Status.IsBackup() && o.Status.TakenAt != nil {
 			h.lastBackup = later(h.lastBackup, o.Status.TakenAt.Time)
 		}
 	}
@@ -63,6 +63,9 @@ func (h history) judge(etcd *etcdv1.EtcdadmCluster, now time.Time) (status metav
 	if spec == nil {
 		return metav1.ConditionFalse, reasonNotConfigured, "No snapshots are taken. Set spec.backup."
 	}
+	if _, err := parseZone(spec); err != nil {
+		return metav1.ConditionFalse, reasonScheduleInvalid, err.Error() + "."
+	}
 	var due time.Time
 	if spec.Schedule != "" {
 		table, err := parseTimetable(spec)
@@ -73,10 +76,17 @@ func (h history) judge(etcd *etcdv1.EtcdadmCluster, now time.Time) (status metav
 	}
 	underWay := h.waiting != nil && now.Sub(h.waiting.CreationTimestamp.Time) < grace
 
-	switch last := complete(h.last.Status); {
 	// A later backup may be known from status alone, if its EtcdSnapshot was deleted.
-	case h.last.Status.Phase == etcdv1.FailedPhase && !h.lastBackup.After(h.last.EndedAt):
+	superseded := h.lastBackup.After(h.last.EndedAt)
+
+	switch last := complete(h.last.Status); {
+	case h.last.Status.Phase == etcdv1.FailedPhase && !superseded:
 		return metav1.ConditionFalse, reasonFailed, fmt.Sprintf("The EtcdSnapshot %s failed. %s", h.lastName, last.Message)
+	case h.last.Status.Gone() && !superseded:
+		return metav1.ConditionFalse, reasonGone, fmt.Sprintf("The data of the newest EtcdSnapshot, %s, is no longer in the storage. Create another.", h.lastName)
+	case h.last.Status.Disputed && !superseded:
+		return metav1.ConditionFalse, reasonDisputed, fmt.Sprintf("The EtcdSnapshot %s was taken while the members held different data, "+
+			"so it is no backup. Create another once they agree.", h.lastName)
 	case !due.IsZero() && now.Sub(due) > grace && !underWay:
 		message = fmt.Sprintf("A snapshot was due at %s, and none has been stored since.", due.UTC().Format(time.RFC3339))
 		if h.waiting != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"filippo.io/age"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
@@ -18,6 +19,8 @@ const identityKey = "identity"
 type keys struct {
 	*etcdv1.Encryption
 	secrets secrets
+	// of is the EtcdadmCluster whose snapshots they are for.
+	of client.ObjectKey
 }
 
 func (k keys) Identities(ctx context.Context) ([]age.Identity, error) {

@@ -1,7 +1,6 @@
 package backup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,7 +10,6 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
-	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,28 +57,6 @@ func (r *Reconciler) snapshotsOf(ctx context.Context, key client.ObjectKey) ([]e
 	snapshots := slices.DeleteFunc(list.Items, func(s etcdv1.EtcdSnapshot) bool { return !s.DeletionTimestamp.IsZero() })
 	slices.SortFunc(snapshots, func(a, b etcdv1.EtcdSnapshot) int { return byAge(&a, &b) })
 	return snapshots, nil
-}
-
-// healthyVoters returns the leader last, because it has the most to do.
-func healthyVoters(ctx context.Context, from client.Reader, key client.ObjectKey) ([]etcdv1.EtcdMember, error) {
-	var list etcdv1.EtcdMemberList
-	if err := from.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingLabels{etcdv1.EtcdClusterLabel: key.Name}); err != nil {
-		return nil, err
-	}
-	voters := slices.DeleteFunc(list.Items, func(m etcdv1.EtcdMember) bool {
-		return m.Status.Role != etcdv1.VoterRole || m.Status.ClientURL == "" || !conditions.IsTrue(&m, etcdv1.HealthyCondition)
-	})
-	rank := func(m etcdv1.EtcdMember) int {
-		switch {
-		case m.Status.Leader:
-			return 2
-		case m.Status.Released: // It may leave in mid-stream.
-			return 1
-		}
-		return 0
-	}
-	slices.SortFunc(voters, func(a, b etcdv1.EtcdMember) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Name, b.Name)) })
-	return voters, nil
 }
 
 // ownerRef makes an EtcdSnapshot move with its cluster, and go with it. The stored data stays.

@@ -11,6 +11,7 @@ import (
 	"github.com/pkg/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,9 +24,11 @@ const (
 	maxAttempts = 3
 	// retryPause, times the attempts so far, lets an election or a restart end.
 	retryPause = 3 * time.Second
+	// overtakeCheck is how often a copy looks for a pre-restore snapshot that it must make way for.
+	overtakeCheck = 500 * time.Millisecond
 )
 
-// Reconciler takes a cluster's EtcdSnapshots, oldest first.
+// Reconciler takes a cluster's EtcdSnapshots, oldest first. A pre-restore one goes before all others.
 type Reconciler struct {
 	// Client may read from a cache. No snapshot is taken on the word of a cache alone.
 	Client    client.Client
@@ -35,6 +38,9 @@ type Reconciler struct {
 	// ClientTLS returns what the members of a cluster accept.
 	ClientTLS        func(context.Context, *etcdv1.EtcdadmCluster) (*tls.Config, error)
 	WatchFilterValue string
+
+	// urgent are for pre-restore snapshots, so that no restore waits for another cluster's backup.
+	workers, urgent workers
 
 	mu sync.Mutex
 	// setbacks may be lost at any time, which only allows more attempts.
@@ -50,8 +56,35 @@ type setback struct {
 
 // Reconcile makes at most one attempt for the EtcdadmCluster that the request names.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	pause, err := r.reconcile(ctx, request.NamespacedName)
-	return result(pause, err)
+	key := request.NamespacedName
+	var inLine *workers
+	defer func() {
+		for _, pool := range []*workers{&r.workers, &r.urgent} {
+			if pool != inLine {
+				pool.leave(key)
+			}
+		}
+	}()
+	j, err := r.nextJob(ctx, key)
+	if j == nil || err != nil {
+		return result(0, err)
+	}
+	if pause := time.Until(r.recall(key, j.snapshot.UID).retryAt); pause > 0 {
+		return result(pause, nil)
+	}
+	pool := &r.workers
+	if preRestore(j.snapshot) {
+		pool = &r.urgent
+	}
+	if !pool.acquire(key) {
+		if err := r.wait(ctx, "Other snapshots have the manager's workers, or this namespace's share of them.", j.snapshot); err != nil {
+			return result(0, err)
+		}
+		inLine = pool
+		return result(0, nil)
+	}
+	defer pool.release(key)
+	return result(r.attempt(ctx, *j))
 }
 
 // result keeps a lost race with another writer out of the log: the next pass sees who won.
@@ -65,47 +98,57 @@ func result(pause time.Duration, err error) (ctrl.Result, error) {
 	return ctrl.Result{RequeueAfter: pause}, nil
 }
 
-func (r *Reconciler) reconcile(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+// job is an EtcdSnapshot that lacks only a worker.
+type job struct {
+	etcd     *etcdv1.EtcdadmCluster
+	snapshot *etcdv1.EtcdSnapshot
+	members  members
+}
+
+// nextJob returns nil if there is nothing to take now. It tells the EtcdSnapshots that wait why they do.
+func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, error) {
 	t, err := readTarget(ctx, r.Client, key)
 	if err != nil || t.etcd != nil && !r.watches(t.etcd) {
-		return 0, err
+		return nil, err
 	}
 	open, err := r.settle(ctx, key, t)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if len(open) == 0 {
 		r.remember(key, setback{})
-		return 0, nil
+		return nil, nil
 	}
 
 	if t, err = readTarget(ctx, r.APIReader, key); err != nil || t.etcd != nil && !r.watches(t.etcd) {
-		return 0, err
+		return nil, err
 	}
 	if t.hold != "" {
-		return 0, r.wait(ctx, t.hold, open...)
+		return nil, r.wait(ctx, t.hold, open...)
 	}
-	next := open[0]
+	i := max(slices.IndexFunc(open, preRestore), 0)
+	next, others := open[i], slices.Concat(open[:i], open[i+1:])
 	if err := r.APIReader.Get(ctx, client.ObjectKeyFromObject(next), next); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if _, ended := outcomeOf(next); ended || next.Spec.EtcdClusterName != key.Name {
-		return 0, nil // The cache is about to say so.
+		return nil, nil // The cache is about to say so.
 	}
 	if t.etcd.Spec.Backup == nil {
-		return 0, r.fail(ctx, next, fmt.Sprintf("The EtcdadmCluster %s has no storage. Set its spec.backup.storage, and create another EtcdSnapshot.", key.Name))
+		return nil, r.fail(ctx, next, fmt.Sprintf("The EtcdadmCluster %s has no storage. Set its spec.backup.storage, and create another EtcdSnapshot.", key.Name))
 	}
-	voters, err := healthyVoters(ctx, r.Client, key)
+	all, err := readMembers(ctx, r.APIReader, key)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	if len(voters) == 0 {
-		return 0, r.wait(ctx, fmt.Sprintf("%s has no healthy voter. The snapshot is taken once it has.", key.Name), open...)
+	if !preRestore(next) && len(all.candidates(next.UID)) == 0 {
+		which := "healthy voter"
+		if all.disagree() {
+			which += " whose data can be trusted"
+		}
+		return nil, r.wait(ctx, fmt.Sprintf("%s has no %s. The snapshot is taken once it has.", key.Name, which), open...)
 	}
-	if err := r.wait(ctx, "An earlier EtcdSnapshot of this cluster comes first.", open[1:]...); err != nil {
-		return 0, err
-	}
-	return r.attempt(ctx, t.etcd, next, voters)
+	return &job{t.etcd, next, all}, r.wait(ctx, "Another EtcdSnapshot of this cluster comes first.", others...)
 }
 
 // settle restores the status that a move has dropped, and returns the EtcdSnapshots that have not ended.
@@ -128,24 +171,27 @@ func (r *Reconciler) settle(ctx context.Context, key client.ObjectKey, t target)
 	return open, err
 }
 
-func (r *Reconciler) attempt(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot, voters []etcdv1.EtcdMember) (time.Duration, error) {
-	key := client.ObjectKeyFromObject(etcd)
+func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) {
+	key, s := client.ObjectKeyFromObject(j.etcd), j.snapshot
 	earlier := r.recall(key, s.UID)
-	if pause := time.Until(earlier.retryAt); pause > 0 {
-		return pause, nil
-	}
-	member := &voters[earlier.attempts%len(voters)]
-	if err := r.setStatus(ctx, s, progress(s, etcdv1.RunningPhase, reasonRunning, fmt.Sprintf("Copying from %s.", member.Name))); err != nil {
-		return 0, err
+	copyCtx, stop := context.WithCancel(ctx)
+	defer stop()
+	if !preRestore(s) {
+		go r.makeWay(copyCtx, key, stop)
 	}
 
-	status, err := r.take(ctx, etcd, s, member)
+	status, err := r.take(copyCtx, j.etcd, s, j.members, earlier.attempts)
 	switch attempts := earlier.attempts + 1; {
 	case ctx.Err() != nil:
 		return 0, nil // The manager is stopping, and the next one goes on.
+	case copyCtx.Err() != nil:
+		return overtakeCheck, nil // It goes on after the pre-restore snapshot.
 	case err == nil:
 		return 0, r.end(ctx, s, status)
-	case errors.Is(err, snapshot.ErrUnusable):
+	case errors.As(err, new(statusError)):
+		return 0, err
+	// A restore waits for a pre-restore snapshot, so that has one attempt.
+	case errors.Is(err, snapshot.ErrUnusable), preRestore(s):
 		return 0, r.fail(ctx, s, fmt.Sprintf("Nothing was stored: %s.", err))
 	case attempts >= maxAttempts:
 		return 0, r.fail(ctx, s, fmt.Sprintf("Nothing was stored in %d attempts. The last: %s.", attempts, err))
@@ -154,6 +200,19 @@ func (r *Reconciler) attempt(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s
 		r.remember(key, setback{uid: s.UID, attempts: attempts, retryAt: time.Now().Add(pause)})
 		return pause, r.setStatus(ctx, s, progress(s, etcdv1.RunningPhase, reasonRunning, fmt.Sprintf("Attempt %d of %d failed: %s.", attempts, maxAttempts, err)))
 	}
+}
+
+// makeWay stops a copy once a pre-restore snapshot of its cluster waits. It returns when ctx ends.
+func (r *Reconciler) makeWay(ctx context.Context, key client.ObjectKey, stop func()) {
+	waits := func(s etcdv1.EtcdSnapshot) bool {
+		_, ended := outcomeOf(&s)
+		return preRestore(&s) && !ended
+	}
+	_ = wait.PollUntilContextCancel(ctx, overtakeCheck, false, func(ctx context.Context) (bool, error) {
+		snapshots, _ := r.snapshotsOf(ctx, key)
+		return slices.ContainsFunc(snapshots, waits), nil
+	})
+	stop()
 }
 
 func (r *Reconciler) recall(key client.ObjectKey, uid types.UID) setback {

@@ -50,9 +50,9 @@ func (r *Reconciler) fail(ctx context.Context, s *etcdv1.EtcdSnapshot, message s
 	return r.end(ctx, s, progress(s, etcdv1.FailedPhase, reasonFailed, message))
 }
 
-// end writes the annotation first: from it, a later pass can write status.
-func (r *Reconciler) end(ctx context.Context, s *etcdv1.EtcdSnapshot, status etcdv1.EtcdSnapshotStatus) error {
-	text, err := json.Marshal(outcome{Of: subject(s), EndedAt: time.Now().UTC(), Status: status})
+// keepOutcome comes before the write of status, which a later pass can make from it.
+func (r *Reconciler) keepOutcome(ctx context.Context, s *etcdv1.EtcdSnapshot, o outcome) error {
+	text, err := json.Marshal(o)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,11 @@ func (r *Reconciler) end(ctx context.Context, s *etcdv1.EtcdSnapshot, status etc
 	before := s.DeepCopy()
 	before.UID = ""
 	metav1.SetMetaDataAnnotation(&s.ObjectMeta, etcdv1.OutcomeAnnotation, string(text))
-	if err := r.Client.Patch(ctx, s, client.MergeFrom(before)); err != nil {
+	return r.Client.Patch(ctx, s, client.MergeFrom(before))
+}
+
+func (r *Reconciler) end(ctx context.Context, s *etcdv1.EtcdSnapshot, status etcdv1.EtcdSnapshotStatus) error {
+	if err := r.keepOutcome(ctx, s, outcome{Of: subject(s), EndedAt: time.Now().UTC(), Status: status}); err != nil {
 		return err
 	}
 	c, kind := complete(status), corev1.EventTypeWarning

@@ -2,6 +2,8 @@ package backup
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -15,6 +17,9 @@ import (
 
 // keptObjects is how many scheduled EtcdSnapshots stay of those that completed, and of those that failed.
 const keptObjects = 5
+
+// maxJitter leaves most of grace for the snapshot itself.
+const maxJitter = 5 * time.Minute
 
 // scheduler makes an EtcdSnapshot for each slot of backup.schedule, and sleeps until the next.
 type scheduler struct{ *Reconciler }
@@ -55,7 +60,28 @@ func (s scheduler) readAgenda(ctx context.Context, from client.Reader, key clien
 		return agenda{}, err
 	}
 	snapshots, err := s.snapshotsOf(ctx, key)
-	return agendaOf(t.etcd, snapshots, time.Now()), err
+	delay := jitter(t.etcd)
+	a := agendaOf(t.etcd, snapshots, time.Now().Add(-delay))
+	if !a.wake.IsZero() {
+		a.wake = a.wake.Add(delay)
+	}
+	return a, err
+}
+
+// jitter is how long after each slot a cluster's snapshot is made, so that a fleet's do not all begin at once.
+// It is the same for every slot and every manager, and under a tenth of the time between two slots.
+func jitter(etcd *etcdv1.EtcdadmCluster) time.Duration {
+	if etcd.Spec.Backup == nil {
+		return 0
+	}
+	table, err := parseTimetable(etcd.Spec.Backup)
+	if err != nil {
+		return 0
+	}
+	first := table.Next(everyDateFrom)
+	limit := min(max(table.Next(first).Sub(first), time.Minute)/10, maxJitter)
+	sum := sha256.Sum256([]byte(client.ObjectKeyFromObject(etcd).String()))
+	return limit * time.Duration(binary.BigEndian.Uint16(sum[:])) >> 16
 }
 
 // agenda is what the schedule asks for now.
@@ -77,7 +103,8 @@ func agendaOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now 
 
 	// A slot is served by any later backup, and by any attempt that was made for it or for a later one.
 	served, busy := historyOf(etcd, snapshots).lastBackup, false
-	scheduled := slices.DeleteFunc(slices.Clone(snapshots), func(s etcdv1.EtcdSnapshot) bool { return slotOf(&s).IsZero() })
+	// One that is named for a time to come is somebody else's, and must not stand in for every slot until then.
+	scheduled := slices.DeleteFunc(slices.Clone(snapshots), func(s etcdv1.EtcdSnapshot) bool { return slotOf(&s).IsZero() || slotOf(&s).After(now) })
 	slices.SortFunc(scheduled, func(a, b etcdv1.EtcdSnapshot) int { return slotOf(&b).Compare(slotOf(&a)) })
 	seen := map[etcdv1.Phase]int{}
 	for i := range scheduled {

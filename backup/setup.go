@@ -5,12 +5,14 @@ import (
 	"context"
 
 	"github.com/pkg/errors"
+	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
@@ -20,7 +22,7 @@ import (
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots/status,verbs=update
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters;etcdmembers;etcdrestores,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
-// +kubebuilder:rbac:groups="",resources=secrets,verbs=get
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;create
 
 // These indexes keep a fleet's cost from growing with the square of its size.
 const (
@@ -39,7 +41,8 @@ func index(indexer client.FieldIndexer) error {
 }
 
 // SetupWithManager starts two controllers, one that takes snapshots and one that schedules them. The queue of each
-// holds EtcdadmClusters, so a cluster has one snapshot under way at most, and all of them together have concurrency.
+// holds EtcdadmClusters, so a cluster has one snapshot under way at most. All of them together have concurrency,
+// and as many again for pre-restore snapshots.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	if concurrency < 1 {
 		return errors.New("--snapshot-concurrency must be at least 1")
@@ -50,9 +53,18 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	byMember := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 		return request(o.GetNamespace(), o.GetLabels()[etcdv1.EtcdClusterLabel])
 	})
+	r.workers.size, r.urgent.size = concurrency, concurrency
+	byTurn := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		wake := func(key client.ObjectKey) { queue.Add(ctrl.Request{NamespacedName: key}) }
+		r.workers.wakeBy(wake)
+		r.urgent.wakeBy(wake)
+		return nil
+	})
 	err := r.controller(mgr, "etcdsnapshot").
+		WatchesRawSource(byTurn).
 		Watches(&etcdv1.EtcdMember{}, byMember).
-		WithOptions(controller.Options{MaxConcurrentReconciles: concurrency}).
+		// With every worker busy, some passes must be left to write status and to keep the line.
+		WithOptions(controller.Options{MaxConcurrentReconciles: 2*concurrency + 2}).
 		Complete(r)
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
@@ -37,6 +38,10 @@ type Stores struct {
 	SnapshotDir string
 	// OwnIdentity lets S3 storage without a Secret use the manager's own credentials.
 	OwnIdentity bool
+	// FolderQuota, unless zero, bounds the bytes in each namespace's folder.
+	FolderQuota int64
+	// Endpoints are those that S3 storage may name. With nil, all but link-local ones may be.
+	Endpoints *egress.AllowList
 }
 
 // Open returns the snapshots of the EtcdadmCluster of, as an object in namespace may see them.
@@ -44,7 +49,7 @@ func (s Stores) Open(ctx context.Context, namespace string, storage etcdv1.Stora
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Label(of.Namespace))+len(validation.IsDNS1123Subdomain(of.Name)) > 0 {
 		return nil, snapshot.Unusable("%q is not the namespace and name of an EtcdadmCluster: correct them", of)
 	}
-	keys := keys{Encryption: encryption, secrets: secrets{s.Reader, namespace}}
+	keys := keys{Encryption: encryption, secrets: secrets{s.Reader, namespace}, of: of}
 	switch {
 	case storage.S3 != nil:
 		prefix, err := under("storage.s3.prefix", storage.S3.Prefix, of)
@@ -65,7 +70,7 @@ func (s Stores) Open(ctx context.Context, namespace string, storage etcdv1.Stora
 	if err != nil {
 		return nil, err
 	}
-	return snapshot.OpenFolder(s.SnapshotDir, namespace+"/"+prefix, keys)
+	return snapshot.OpenFolder(s.SnapshotDir, namespace+"/"+prefix, s.FolderQuota, keys)
 }
 
 // under puts the namespace and the name last, so that no prefix leads to another cluster's snapshots.
@@ -78,8 +83,8 @@ func under(field, prefix string, of client.ObjectKey) (string, error) {
 
 func (s Stores) bucket(ctx context.Context, from secrets, spec *etcdv1.S3Storage, of client.ObjectKey) (snapshot.S3, error) {
 	bucket := snapshot.S3{Bucket: spec.Bucket, Region: cmp.Or(spec.Region, "us-east-1"), Endpoint: spec.Endpoint, PathStyle: spec.PathStyle}
-	if u, err := url.Parse(spec.Endpoint); spec.Endpoint != "" && (err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.RawQuery != "") {
-		return bucket, snapshot.Unusable("storage.s3.endpoint: write it as https://host or https://host:port, without a user or a query")
+	if err := s.checkEndpoint(spec.Endpoint); err != nil {
+		return bucket, err
 	}
 	if spec.CABundle != "" {
 		if bucket.Roots = x509.NewCertPool(); !bucket.Roots.AppendCertsFromPEM([]byte(spec.CABundle)) {
@@ -103,6 +108,20 @@ func (s Stores) bucket(ctx context.Context, from secrets, spec *etcdv1.S3Storage
 		return bucket, snapshot.Unusable("%s: set it, because the manager's own identity does not read the snapshots of another namespace", field)
 	}
 	return bucket, nil
+}
+
+func (s Stores) checkEndpoint(endpoint string) error {
+	if endpoint == "" {
+		return nil
+	}
+	u, err := url.Parse(endpoint)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.RawQuery != "" {
+		return snapshot.Unusable("storage.s3.endpoint: write it as https://host or https://host:port, without a user or a query")
+	}
+	if err := s.Endpoints.Check(u); err != nil {
+		return snapshot.Unusable("storage.s3.endpoint: %s: name another", err)
+	}
+	return nil
 }
 
 // secrets reads the Secrets of one namespace.

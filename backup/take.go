@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"slices"
@@ -10,88 +11,166 @@ import (
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	etcdclient "github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
-// attemptTimeout frees a worker from a store or a member that trickles. One that stalls is given up much sooner.
-const attemptTimeout = time.Hour
+// tidyTimeout bounds retention, and the look at what is left.
+const tidyTimeout = 10 * time.Minute
 
-// take stores the snapshot, applies retention, and returns the final status.
-func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot, from *etcdv1.EtcdMember) (status etcdv1.EtcdSnapshotStatus, err error) {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
-	defer cancel()
+// copying is one attempt at one EtcdSnapshot.
+type copying struct {
+	*Reconciler
+	etcd     *etcdv1.EtcdadmCluster
+	snapshot *etcdv1.EtcdSnapshot
+	tls      *tls.Config
+	from     origin
+	// takenAt is from before the member was asked where it stands.
+	takenAt time.Time
+}
+
+// take stores the snapshot, reads it back, applies retention, and returns the final status.
+func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot, all members, attempt int) (status etcdv1.EtcdSnapshotStatus, err error) {
 	spec := etcd.Spec.Backup
 	archive, err := r.Stores.Open(ctx, etcd.Namespace, spec.Storage, spec.Encryption, client.ObjectKeyFromObject(etcd))
 	if err != nil {
 		return status, err
 	}
 	defer archive.Close()
-
-	// An earlier manager may have stored it, and been killed before it could say so.
-	namesakes, err := archive.Named(ctx, s.Name)
-	if err != nil {
+	c := copying{Reconciler: r, etcd: etcd, snapshot: s, takenAt: time.Now()}
+	if c.tls, err = r.ClientTLS(ctx, etcd); err != nil {
 		return status, err
 	}
-	var d snapshot.Description
-	if i := slices.IndexFunc(namesakes, func(d snapshot.Description) bool { return d.UID == string(s.UID) }); i >= 0 {
-		d = namesakes[i]
-	} else if d, err = r.save(ctx, archive, etcd, s, from); err != nil {
+	if c.from, err = c.chooseOrigin(ctx, all, attempt); err != nil {
+		return status, err
+	}
+	if err := r.setStatus(ctx, s, progress(s, etcdv1.RunningPhase, reasonRunning, fmt.Sprintf("Copying from %s.", c.from.name))); err != nil {
+		return status, statusError{err}
+	}
+	d, err := c.store(ctx, archive)
+	if err != nil {
 		return status, err
 	}
 
 	reason, message := reasonStored, fmt.Sprintf("Stored revision %d from %s.", d.Revision, d.Member)
-	if err := r.prune(ctx, archive, etcd, d); err != nil {
-		reason, message = reasonRetentionFailed, fmt.Sprintf("%s is stored, but older snapshots could not be deleted: %s.", s.Name, err)
+	if d.Disputed {
+		reason, message = reasonDisputed, message+" The members hold different data, and this may be the damaged one. It is restored only by name."
 	}
-	status = progress(s, etcdv1.CompletedPhase, reason, message)
+	if d.Purpose != snapshot.PreRestore {
+		if err := c.tidy(ctx, archive, d); err != nil {
+			reason, message = reasonRetentionFailed, fmt.Sprintf("%s is stored, but older snapshots could not be deleted: %s.", s.Name, err)
+		}
+	}
+	status = withStorage(s, etcdv1.EtcdSnapshotStatus{Phase: etcdv1.CompletedPhase}, metav1.ConditionTrue, reason, agent.Printable(message))
 	status.TakenAt, status.Revision, status.Version = new(metav1.NewTime(d.TakenAt).Rfc3339Copy()), d.Revision, d.Version
 	status.SizeBytes, status.StoredBytes, status.Location = d.Size, d.StoredSize, archive.Location(d)
+	status.Purpose, status.Disputed = string(d.Purpose), d.Disputed
 	return status, nil
 }
 
-func (r *Reconciler) save(ctx context.Context, to *snapshot.Archive, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot, from *etcdv1.EtcdMember) (snapshot.Description, error) {
-	config, err := r.ClientTLS(ctx, etcd)
+// statusError is a write that the API server has refused. It uses up no attempt.
+type statusError struct{ error }
+
+func (e statusError) Unwrap() error { return e.error }
+
+func (c copying) chooseOrigin(ctx context.Context, all members, attempt int) (origin, error) {
+	if preRestore(c.snapshot) {
+		return all.furthest(ctx, c.tls)
+	}
+	from, err := all.upToDate(ctx, c.tls, c.snapshot.UID, attempt)
+	if err == nil && from.disputed && claimedPurpose(c.snapshot) != snapshot.Manual {
+		err = snapshot.Unusable("the members hold different data, and no majority says which is right: " +
+			"see the EtcdadmCluster's condition Blocked. An EtcdSnapshot that you create still copies one of them")
+	}
+	return from, err
+}
+
+// store has the time for two copies, one to the store and one back. One that stalls is given up much sooner.
+func (c copying) store(ctx context.Context, archive *snapshot.Archive) (d snapshot.Description, err error) {
+	limit := 2 * snapshot.Allowance(c.from.Size)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	if d, err = c.findOrSave(ctx, archive); err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		err = errors.Errorf("the member or the store is too slow: %d MiB were not stored and read back within %s", c.from.Size>>20, limit)
+	}
+	return d, err
+}
+
+func (c copying) findOrSave(ctx context.Context, archive *snapshot.Archive) (snapshot.Description, error) {
+	s := c.snapshot
+	if err := c.ensureSigningKey(ctx, c.etcd); err != nil {
+		return snapshot.Description{}, err
+	}
+	// An earlier manager may have stored it, and been killed before it could say so.
+	namesakes, err := archive.Named(ctx, s.Name)
 	if err != nil {
 		return snapshot.Description{}, err
 	}
-	member := etcdclient.NewClient(from.Status.ClientURL, config)
-	defer member.Close()
+	i := slices.IndexFunc(namesakes, func(d snapshot.Description) bool { return d.UID == string(s.UID) && d.Trust == snapshot.Authentic })
+	if i >= 0 && archive.Verify(ctx, namesakes[i]) == nil {
+		return namesakes[i], nil
+	}
 
-	takenAt := time.Now()
-	at, err := member.CatchUp(ctx)
+	purpose, err := grantedPurpose(ctx, archive, c.etcd.Spec.Backup, s, c.takenAt)
 	if err != nil {
-		return snapshot.Description{}, errors.WithMessagef(err, "%s cannot show that it is up to date", from.Name)
+		return snapshot.Description{}, err
 	}
-	if at.MemberID.String() != from.Status.MemberID {
-		return snapshot.Description{}, errors.Errorf("%s answers as the member %s, and not as %s", from.Name, at.MemberID, from.Status.MemberID)
-	}
-	return to.Save(ctx, snapshot.Description{
-		Name: s.Name, UID: string(s.UID), TakenAt: takenAt,
-		ClusterID: at.ClusterID.String(), Member: from.Name, Revision: at.Revision, Version: at.Version,
-	}, func(ctx context.Context, w io.Writer) error {
-		return errors.WithMessagef(member.Snapshot(ctx, w), "reading from %s", from.Name)
-	})
+	return archive.Save(ctx, snapshot.Description{
+		Name: s.Name, UID: string(s.UID), TakenAt: c.takenAt, Purpose: purpose, Disputed: c.from.disputed,
+		ClusterID: c.from.ClusterID.String(), Member: c.from.name, Revision: c.from.Revision, Version: c.from.Version,
+	}, c.read)
 }
 
-// prune looks at the cluster again, because a pause or a longer retention may have been set during the copy.
-func (r *Reconciler) prune(ctx context.Context, archive *snapshot.Archive, etcd *etcdv1.EtcdadmCluster, newest snapshot.Description) error {
-	t, err := readTarget(ctx, r.APIReader, client.ObjectKeyFromObject(etcd))
-	if err != nil || t.hold != "" || !equality.Semantic.DeepEqual(t.etcd.Spec.Backup, etcd.Spec.Backup) {
+// read fails if the member's data has come into doubt during the copy, so that it is not stored as good.
+func (c copying) read(ctx context.Context, w io.Writer) error {
+	member := etcdclient.NewClient(c.from.url, c.tls)
+	defer member.Close()
+	if err := member.Snapshot(ctx, w); err != nil || preRestore(c.snapshot) {
+		return errors.WithMessagef(err, "reading from %s", c.from.name)
+	}
+	all, err := readMembers(ctx, c.APIReader, client.ObjectKeyFromObject(c.etcd))
+	if err == nil && (all.sideOf(c.from.name) == etcdv1.OutvotedReason || all.doubt(c.from.name) && !c.from.disputed) {
+		err = errors.Errorf("the data of %s was found to differ during the copy", c.from.name)
+	}
+	return err
+}
+
+// tidy returns only a failure of retention.
+func (c copying) tidy(ctx context.Context, archive *snapshot.Archive, newest snapshot.Description) error {
+	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+	defer cancel()
+	err := c.prune(ctx, archive, newest)
+	if err := c.reportStored(ctx, archive, client.ObjectKeyFromObject(c.etcd)); err != nil {
+		ctrl.LoggerFrom(ctx).Error(err, "Cannot tell which snapshots are still stored")
+	}
+	return err
+}
+
+// prune looks at the cluster again, because a pause, a longer retention or a dispute may have come during the copy.
+func (c copying) prune(ctx context.Context, archive *snapshot.Archive, newest snapshot.Description) error {
+	key := client.ObjectKeyFromObject(c.etcd)
+	t, err := readTarget(ctx, c.APIReader, key)
+	if err != nil || t.hold != "" || !equality.Semantic.DeepEqual(t.etcd.Spec.Backup, c.etcd.Spec.Backup) {
+		return err
+	}
+	all, err := readMembers(ctx, c.APIReader, key)
+	if err != nil || all.disagree() || newest.Disputed || len(c.from.Corrupt) > 0 {
 		return err
 	}
 	var restores etcdv1.EtcdRestoreList
-	if err := r.APIReader.List(ctx, &restores, client.InNamespace(etcd.Namespace)); err != nil {
+	if err := c.APIReader.List(ctx, &restores, client.InNamespace(key.Namespace)); err != nil {
 		return err
 	}
 	for _, restore := range restores.Items {
-		if restore.Spec.EtcdClusterName == etcd.Name && !restore.Status.Phase.Ended() {
+		if restore.Spec.EtcdClusterName == key.Name && !restore.Status.Phase.Ended() {
 			return nil // it may be reading the oldest
 		}
 	}
-	keep := etcd.Spec.Backup.Retention
+	keep := c.etcd.Spec.Backup.Retention
 	return archive.Prune(ctx, newest, snapshot.Retention{Count: int(keep.Count), MaxAge: time.Duration(keep.MaxAgeDays) * 24 * time.Hour})
 }

@@ -16,10 +16,21 @@ import (
 // timetable is a schedule in its zone. The moments that it names are its slots.
 type timetable struct{ cron.Schedule }
 
-func parseTimetable(spec *etcdv1.Backup) (timetable, error) {
+// everyDateFrom is a moment from which the five years that the library looks ahead take in every date.
+var everyDateFrom = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+func parseZone(spec *etcdv1.Backup) (*time.Location, error) {
 	zone, err := time.LoadLocation(cmp.Or(spec.TimeZone, "UTC"))
 	if err != nil || zone == time.Local {
-		return timetable{}, errors.Errorf("spec.backup.timeZone: %q is not a time zone. Use an IANA name, such as Europe/Oslo", spec.TimeZone)
+		return nil, errors.Errorf("spec.backup.timeZone: %q is not a time zone. Use an IANA name with its capitals, such as Europe/Oslo", spec.TimeZone)
+	}
+	return zone, nil
+}
+
+func parseTimetable(spec *etcdv1.Backup) (timetable, error) {
+	zone, err := parseZone(spec)
+	if err != nil {
+		return timetable{}, err
 	}
 	const remedy = `Write minute, hour, day, month and weekday, such as "0 * * * *", or @hourly, @daily, @weekly or @monthly`
 	line := strings.TrimSpace(spec.Schedule)
@@ -31,8 +42,7 @@ func parseTimetable(spec *etcdv1.Backup) (timetable, error) {
 	if err != nil {
 		return timetable{}, errors.Errorf("spec.backup.schedule: %q is not a cron line (%s). %s", spec.Schedule, err, remedy)
 	}
-	// The library looks five years ahead, which from here takes in every date.
-	if schedule.Next(time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)).IsZero() {
+	if schedule.Next(everyDateFrom).IsZero() {
 		return timetable{}, errors.Errorf("spec.backup.schedule: %q names a day that never comes. %s", spec.Schedule, remedy)
 	}
 	return timetable{schedule}, nil

@@ -5,11 +5,16 @@ import (
 	"slices"
 
 	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
+
+const reasonUnauthenticated = "SnapshotUnauthenticated"
 
 // findSnapshot pins the source, so that a restore which resumes does not come upon a later one.
 func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
@@ -19,14 +24,33 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 		return nil
 	}
 	archive.Close()
-	record.Restore.Source = plan.Source{Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision, Size: found.Size}
-	record.Restore.After = max(record.Restore.After, found.highest)
+	record.Restore.Source = plan.Source{
+		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision,
+	}
+	record.Restore.After = max(record.Restore.After, found.Highest)
 	return p.writeRecord(ctx, record)
+}
+
+// warning returns what tells of a snapshot that is not authentic. It may be called after the pass has ended.
+func (p *pass) warning() func(snapshot.Description) {
+	recorder, subjects := p.Recorder, []runtime.Object{p.etcd.DeepCopy()}
+	for _, request := range p.restores {
+		if request.Name == p.record.Restore.Name {
+			subjects = append(subjects, request.DeepCopy())
+		}
+	}
+	return func(d snapshot.Description) {
+		for _, subject := range subjects {
+			recorder.Eventf(subject, nil, corev1.EventTypeWarning, reasonUnauthenticated, "Restore",
+				"Restoring the snapshot %s, which is not authenticated: whoever can write to the storage could have made it.", d.Name)
+		}
+	}
 }
 
 // sendSnapshot only begins the transfer, which may take far longer than a pass.
 func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) {
 	shelf, request, version := p.shelf(), p.restoreRequest(m, token), p.agentStatus(m).Install.Version
+	warn := p.warning()
 	host := p.Network.Agent(p.memory.links.credentials, p.target(m))
 	p.memory.transfer.begin(ctx, func(ctx context.Context) error {
 		defer host.Close()
@@ -38,12 +62,15 @@ func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token str
 		if !plan.Opens(version, found.Version) {
 			return final(errors.Errorf("the snapshot %s is from etcd %s, which %s cannot open: raise cloudInitConfig.version", found.Name, found.Version, version))
 		}
+		if found.Trust != snapshot.Authentic {
+			warn(found.Description)
+		}
 		body, err := archive.Read(ctx, found.Description)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = body.Close() }()
-		request.Size, request.After = found.Size, max(request.After, found.highest)
+		request.Size, request.After = found.Size, max(request.After, found.Highest)
 		return errors.WithMessage(host.Restore(ctx, request, body), "sending "+found.Name+" to "+request.Name)
 	})
 }

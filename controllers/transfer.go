@@ -3,10 +3,11 @@ package controllers
 import (
 	"cmp"
 	"context"
-	"slices"
+	"runtime/debug"
 	"time"
 
 	"github.com/pkg/errors"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -42,6 +43,13 @@ func (t *transfer) begin(ctx context.Context, work func(context.Context) error) 
 	t.cancel, t.pending, t.err = cancel, pending, nil
 	go func() {
 		defer cancel()
+		// Outside a pass, nothing else keeps one cluster's panic from ending the manager.
+		defer func() {
+			if cause := recover(); cause != nil {
+				ctrl.LoggerFrom(ctx).Error(nil, "A transfer has panicked", "cause", cause, "stack", string(debug.Stack()))
+				pending <- errors.New("the transfer met a fault in the manager: see its log")
+			}
+		}()
 		pending <- work(ctx)
 	}()
 }
@@ -105,7 +113,8 @@ type shelf struct {
 	encryption *etcdv1.Encryption
 	of         client.ObjectKey
 	// name is empty for the latest.
-	name string
+	name    string
+	caution snapshot.Caution
 }
 
 func (p *pass) shelf() shelf {
@@ -118,36 +127,34 @@ func (p *pass) shelf() shelf {
 		s.storage, s.encryption, s.name = cmp.Or(initial.Storage, s.storage), cmp.Or(initial.Encryption, s.encryption), initial.Name
 		s.of = client.ObjectKey{Namespace: cmp.Or(initial.Namespace, s.of.Namespace), Name: cmp.Or(initial.EtcdClusterName, s.of.Name)}
 	}
+	s.caution = p.caution()
 	return s
 }
 
-// stored is a snapshot, and the highest revision of any beside it.
-type stored struct {
-	snapshot.Description
-	highest int64
+func (p *pass) caution() snapshot.Caution {
+	restore, initial := p.record.Restore, p.etcd.Spec.InitialSnapshot
+	allowed := restore.Name == "" && initial != nil && initial.AllowUnauthenticated
+	for _, request := range p.restores {
+		allowed = allowed || request.Name == restore.Name && request.Spec.Source.AllowUnauthenticated
+	}
+	if allowed {
+		return snapshot.AllowUnauthenticated
+	}
+	return snapshot.AuthenticOrOlder
 }
 
-func (s shelf) open(ctx context.Context) (*snapshot.Archive, stored, error) {
+func (s shelf) open(ctx context.Context) (*snapshot.Archive, snapshot.Choice, error) {
 	if s.storage == nil {
-		return nil, stored{}, final(errors.New("the EtcdadmCluster has no spec.backup.storage to take a snapshot from"))
+		return nil, snapshot.Choice{}, final(errors.New("the EtcdadmCluster has no spec.backup.storage to take a snapshot from"))
 	}
 	archive, err := s.stores.Open(ctx, s.namespace, *s.storage, s.encryption, s.of)
 	if err != nil {
-		return nil, stored{}, err
+		return nil, snapshot.Choice{}, err
 	}
-	all, err := archive.List(ctx)
-	i := slices.IndexFunc(all, func(d snapshot.Description) bool { return s.name == "" || d.Name == s.name || d.ID() == s.name })
-	switch {
-	case err == nil && len(all) == 0:
-		err = final(errors.Errorf("the storage holds no snapshot of %s: check its prefix or path", s.of))
-	case err == nil && i < 0:
-		err = final(errors.Errorf("the storage holds no snapshot %s of %s: the latest is %s", s.name, s.of, all[0].Name))
-	case err == nil && all[i].Fault != "":
-		err = final(errors.Errorf("the snapshot %s cannot be used: %s", all[i].Name, all[i].Fault))
-	}
+	found, err := archive.Choose(ctx, s.name, s.caution)
 	if err != nil {
 		archive.Close()
-		return nil, stored{}, err
+		return nil, found, err
 	}
-	return archive, stored{all[i], slices.MaxFunc(all, func(a, b snapshot.Description) int { return cmp.Compare(a.Revision, b.Revision) }).Revision}, nil
+	return archive, found, nil
 }

@@ -131,8 +131,17 @@ func drawSnapshots(s screen.Screen, snapshots []etcdv1.EtcdSnapshot, now time.Ti
 		if status.Revision != 0 {
 			revision = fmt.Sprint(status.Revision)
 		}
+		phase := tones[status.Phase].Say("%s", status.Phase)
+		switch {
+		case status.Gone():
+			phase = screen.Warning.Say("Gone")
+		case status.Disputed:
+			phase = screen.Warning.Say("Disputed")
+		case status.Purpose == etcdv1.PreRestorePurpose:
+			phase = screen.Good.Say("PreRestore")
+		}
 		rows = append(rows, []screen.Text{
-			plain(snapshot.Namespace), plain(snapshot.Name), plain(snapshot.Spec.EtcdClusterName), tones[status.Phase].Say("%s", status.Phase),
+			plain(snapshot.Namespace), plain(snapshot.Name), plain(snapshot.Spec.EtcdClusterName), phase,
 			plain(distance(timeOf(&snapshot), now)), plain(revision), plain(status.Version), plain(size(status.SizeBytes)), plain(size(status.StoredBytes)), plain(status.Location),
 		})
 	}

@@ -21,25 +21,49 @@ const (
 	chunkBytes = 32 << 10
 )
 
-// Position is where a member stands once it has applied every acknowledged write.
+// Position is where a member stands.
 type Position struct {
 	ClusterID, MemberID plan.ID
 	Revision            int64
 	Version             string
+	// Size is that of the database file.
+	Size    int64
+	Learner bool
+	// Corrupt are the members that have a CORRUPT alarm. The ID zero stands for the whole cluster.
+	Corrupt []plan.ID
 }
 
-// CatchUp makes a linearizable read. A snapshot is a local one, which a member without quorum also gives.
-func (c *Client) CatchUp(ctx context.Context) (p Position, err error) {
+// CatchUp makes a linearizable read, so the position has every acknowledged write.
+// A snapshot is a local read, which a member without quorum also gives.
+func (c *Client) CatchUp(ctx context.Context) (Position, error) {
+	err := c.call(ctx, func(ctx context.Context, conn *connection) error {
+		_, err := conn.MemberList(ctx)
+		return err
+	})
+	if err != nil {
+		return Position{}, err
+	}
+	return c.Locate(ctx)
+}
+
+// Locate takes the member's word, and needs no quorum.
+func (c *Client) Locate(ctx context.Context) (p Position, err error) {
 	err = c.call(ctx, func(ctx context.Context, conn *connection) error {
-		if _, err := conn.MemberList(ctx); err != nil {
+		reply, err := conn.Status(ctx, thisMember)
+		if err != nil {
 			return err
 		}
-		reply, err := conn.Status(ctx, thisMember)
-		if err == nil {
-			header := reply.Header
-			p = Position{ClusterID: plan.ID(header.GetClusterId()), MemberID: plan.ID(header.GetMemberId()), Revision: header.GetRevision(), Version: clip(reply.Version)}
+		status := fromStatus(reply)
+		p = Position{
+			ClusterID: status.ClusterID, MemberID: status.MemberID, Revision: status.Revision, Version: status.Version,
+			Size: status.Size, Learner: status.Learner,
 		}
-		return err
+		for _, alarm := range status.Alarms {
+			if alarm.Type == pb.AlarmType_CORRUPT.String() {
+				p.Corrupt = append(p.Corrupt, alarm.Member)
+			}
+		}
+		return nil
 	})
 	return p, err
 }

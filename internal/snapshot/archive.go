@@ -3,11 +3,10 @@ package snapshot
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"filippo.io/age"
 	"github.com/pkg/errors"
@@ -15,15 +14,29 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-const parallelRequests = 16
+const (
+	parallelRequests = 16
 
-// Archive is the snapshots of one cluster: the objects directly under one prefix. It takes one writer at a time.
+	// maxObjects bounds a listing, and so the memory that a store can take. A snapshot is two objects.
+	maxObjects = 100_000
+	// maxPages is for a store whose pages are short, or empty.
+	maxPages = 2_000
+	// timePerDescription adds up to the deadline for reading many.
+	timePerDescription = 20 * time.Millisecond
+)
+
+// Archive is the snapshots of one cluster: the objects directly under one prefix. It takes one writer at a time,
+// and its methods are not for concurrent use.
 type Archive struct {
 	store store
 	keys  Keys
 	// bucket has the prefix built in, so that no key can name anything outside it.
 	bucket *blob.Bucket
 	url    string
+
+	patience patience
+	// loaded is the keyring, once it has been asked for.
+	loaded *Keyring
 }
 
 // store is what differs between kinds of storage.
@@ -42,6 +55,18 @@ type Keys interface {
 	// Recipients are who new snapshots are encrypted to. With none, they are not encrypted.
 	Recipients(ctx context.Context) ([]age.Recipient, error)
 	Identities(ctx context.Context) ([]age.Identity, error)
+	Keyring(ctx context.Context) (Keyring, error)
+}
+
+func (a *Archive) keyring(ctx context.Context) (Keyring, error) {
+	if a.loaded == nil {
+		keyring, err := a.keys.Keyring(ctx)
+		if err != nil {
+			return Keyring{}, err
+		}
+		a.loaded = &keyring
+	}
+	return *a.loaded, nil
 }
 
 // Close drops the connections to the store.
@@ -64,19 +89,75 @@ func (a *Archive) Named(ctx context.Context, name string) ([]Description, error)
 	return a.describe(ctx, func(d Description) bool { return d.Name == name })
 }
 
+// Since is List for the snapshots that were taken at t or later. It reads no other description.
+func (a *Archive) Since(ctx context.Context, t time.Time) ([]Description, error) {
+	return a.describe(ctx, func(d Description) bool { return !d.TakenAt.Before(t) })
+}
+
 func (a *Archive) describe(ctx context.Context, wanted func(Description) bool) ([]Description, error) {
 	files, err := a.files(ctx)
 	if err != nil {
 		return nil, err
 	}
-	files = slices.DeleteFunc(files, func(f file) bool { return !f.describes || !wanted(f.of) })
+	return a.readDescriptions(ctx, slices.DeleteFunc(files, func(f file) bool { return !f.describes() || !wanted(f.named()) }))
+}
+
+// files returns the newest first.
+func (a *Archive) files(ctx context.Context) ([]file, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
+	defer cancel()
+	tooMany := Unusable("%s lists more than %d objects or %d pages: delete some, or use another prefix", a.url, maxObjects, maxPages)
+	pages := 0
+	objects := a.bucket.List(&blob.ListOptions{Delimiter: "/", BeforeList: func(func(any) bool) error {
+		if pages++; pages > maxPages {
+			return tooMany
+		}
+		return nil
+	}})
+	var files []file
+	for seen := 0; ; seen++ {
+		object, err := objects.Next(ctx)
+		switch {
+		case err == io.EOF: //nolint:errorlint // A wrapped EOF is a lost connection, and not the end of the list.
+			slices.SortFunc(files, func(a, b file) int { return strings.Compare(b.key, a.key) })
+			// An object that is listed twice must not be counted twice.
+			return slices.CompactFunc(files, func(a, b file) bool { return a.key == b.key }), nil
+		case pages > maxPages, seen == maxObjects:
+			return nil, tooMany
+		case err != nil:
+			return nil, a.fault("listing", "", err)
+		}
+		if f, ours := parseKey(object.Key); ours {
+			f.key, f.size = strings.Clone(f.key), object.Size
+			files = append(files, f)
+		}
+	}
+}
+
+// readDescriptions leaves out those that are gone.
+func (a *Archive) readDescriptions(ctx context.Context, files []file) ([]Description, error) {
+	if len(files) == 0 {
+		return nil, nil
+	}
+	keyring, err := a.keyring(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, a.patience.stall+time.Duration(len(files))*timePerDescription)
+	defer cancel()
 	found := make([]Description, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelRequests)
 	for i, f := range files {
-		group.Go(func() (err error) {
-			found[i], err = a.readDescription(ctx, f)
-			return err
+		group.Go(func() error {
+			text, err := a.readSmall(ctx, f.key)
+			switch {
+			case err == nil:
+				found[i] = keyring.unmarshal(text, f.named(), a.url+f.key)
+			case !a.store.missing(err):
+				return a.fault("reading", f.key, err)
+			}
+			return nil
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -85,54 +166,15 @@ func (a *Archive) describe(ctx context.Context, wanted func(Description) bool) (
 	return slices.DeleteFunc(found, func(d Description) bool { return d.Name == "" }), nil
 }
 
-// files returns the newest first.
-func (a *Archive) files(ctx context.Context) ([]file, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+func (a *Archive) readSmall(ctx context.Context, key string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
 	defer cancel()
-	var files []file
-	for objects := a.bucket.List(&blob.ListOptions{Delimiter: "/"}); ; {
-		object, err := objects.Next(ctx)
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a lost connection, and not the end of the list.
-			break
-		}
-		if err != nil {
-			return nil, a.fault("listing", "", err)
-		}
-		if f, ours := parseKey(object.Key); ours {
-			files = append(files, f)
-		}
-	}
-	slices.SortFunc(files, func(a, b file) int { return strings.Compare(b.key, a.key) })
-	return files, nil
-}
-
-// readDescription returns the zero value if there is none.
-func (a *Archive) readDescription(ctx context.Context, f file) (Description, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
-	defer cancel()
-	reader, err := a.bucket.NewReader(ctx, f.key, nil)
-	if a.store.missing(err) {
-		return Description{}, nil
-	}
+	reader, err := a.bucket.NewReader(ctx, key, nil)
 	if err != nil {
-		return Description{}, a.fault("reading", f.key, err)
+		return nil, err
 	}
 	defer func() { _ = reader.Close() }()
-	text, err := io.ReadAll(io.LimitReader(reader, maxDescriptionBytes))
-	if err != nil {
-		return Description{}, a.fault("reading", f.key, err)
-	}
-
-	var d Description
-	switch err := json.Unmarshal(text, &d); {
-	case d.Format > descriptionFormat:
-		f.of.Fault = fmt.Sprintf("%s has format %d, and this release reads %d: run the release that wrote it", a.url+f.key, d.Format, descriptionFormat)
-	case err != nil || d.Format != descriptionFormat || d.ID() != f.of.ID() || d.Size <= trailerSize:
-		f.of.Fault = a.url + f.key + " is damaged: " + chooseAnother
-	default:
-		return d, nil
-	}
-	return f.of, nil
+	return io.ReadAll(io.LimitReader(reader, maxDescriptionBytes))
 }
 
 func (a *Archive) fault(doing, key string, err error) error {

@@ -83,7 +83,7 @@ func TestAStallEndsATransferAndSlownessDoesNot(t *testing.T) {
 		s, content := inFolder(t, keyring{}), database(4<<20)
 		slow := func(ctx context.Context, w io.Writer) error {
 			for piece := range slices.Chunk(content, 1<<20) {
-				time.Sleep(stallTimeout / 2)
+				time.Sleep(usualPatience.stall / 2)
 				if _, err := w.Write(piece); err != nil {
 					return err
 				}

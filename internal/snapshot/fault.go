@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/pkg/errors"
 )
@@ -18,7 +17,8 @@ type unusableError string
 func (e unusableError) Error() string        { return string(e) }
 func (e unusableError) Is(target error) bool { return target == ErrUnusable }
 
-// stallTimeout ends a transfer in which nothing moves. A total deadline would have to guess the size and the network.
-const stallTimeout = 2 * time.Minute
+// lostError says that stored data is gone or damaged. It matches ErrUnusable.
+type lostError struct{ what string }
 
-var errStalled = errors.Errorf("no data moved for %s", stallTimeout)
+func (e lostError) Error() string        { return e.what + ": " + chooseAnother }
+func (e lostError) Is(target error) bool { return target == ErrUnusable }

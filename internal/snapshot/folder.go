@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/pkg/errors"
 	"gocloud.dev/blob"
@@ -15,7 +16,8 @@ import (
 )
 
 // OpenFolder returns the archive at path under root. Root must exist; the rest is made by the first write.
-func OpenFolder(root, path string, keys Keys) (*Archive, error) {
+// Unless quota is zero, it bounds the bytes of all files under the first folder of path.
+func OpenFolder(root, path string, quota int64, keys Keys) (*Archive, error) {
 	if !fs.ValidPath(path) || path == "." {
 		return nil, Unusable("the path %q leaves its folder: use names with single slashes between them", path)
 	}
@@ -27,7 +29,8 @@ func OpenFolder(root, path string, keys Keys) (*Archive, error) {
 	if err != nil {
 		return nil, Unusable("--snapshot-dir %s is not a folder (%s): mount a volume there", root, agent.Stable(err))
 	}
-	f := folder{root: root, dir: filepath.Join(root, path)}
+	first, _, _ := strings.Cut(path, "/")
+	f := folder{root: root, dir: filepath.Join(root, path), shared: filepath.Join(root, first), quota: quota}
 	// fileblob would list a folder that it cannot read as empty.
 	if dir, err := os.Open(f.dir); err == nil {
 		_ = dir.Close()
@@ -35,10 +38,44 @@ func OpenFolder(root, path string, keys Keys) (*Archive, error) {
 		_ = bucket.Close()
 		return nil, errors.WithMessage(f.explain(err), f.dir)
 	}
-	return &Archive{store: f, keys: keys, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
+	return &Archive{store: f, keys: keys, patience: usualPatience, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
 }
 
-type folder struct{ root, dir string }
+type folder struct {
+	root, dir string
+	// shared is the folder that quota is for.
+	shared string
+	quota  int64
+}
+
+// copy counts what is stored when it begins, so writers that run at once may each use the same room.
+func (f folder) copy(to io.Writer, content io.Reader) error {
+	if f.quota == 0 {
+		_, err := io.Copy(to, content)
+		return err
+	}
+	room := f.quota
+	err := filepath.WalkDir(f.shared, func(_ string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if err == nil && info.Mode().IsRegular() {
+			room -= info.Size()
+		}
+		if f.missing(err) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if n, err := io.Copy(to, io.LimitReader(content, room+1)); err != nil || n <= room {
+		return err
+	}
+	return Unusable("the namespace's snapshots would exceed the manager's --snapshot-dir-quota of %d bytes: delete some, and lower retention", f.quota)
+}
 
 // put syncs the file and its folders, which fileblob leaves to the kernel.
 func (f folder) put(ctx context.Context, bucket *blob.Bucket, key string, content io.Reader) error {
@@ -54,7 +91,7 @@ func (f folder) put(ctx context.Context, bucket *blob.Bucket, key string, conten
 	if err != nil {
 		return err
 	}
-	if _, err = io.Copy(w, content); err == nil {
+	if err = f.copy(w, content); err == nil {
 		err = temporary.Sync()
 	}
 	if err != nil {

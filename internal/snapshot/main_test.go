@@ -48,6 +48,12 @@ func (k keyring) Identities(context.Context) (all []age.Identity, _ error) {
 	return all, nil
 }
 
+var testKey = []byte("thirty-two bytes that sign tests")
+
+func (keyring) Keyring(context.Context) (Keyring, error) {
+	return Keyring{Cluster: "ns/etcd", Sign: [][]byte{testKey}, Verify: [][]byte{testKey}, Places: "the test"}, nil
+}
+
 // database returns size bytes that do not compress, and their trailer.
 func database(size int) []byte {
 	content := make([]byte, size)
@@ -82,7 +88,7 @@ type shelf struct {
 
 func inFolder(t *testing.T, keys Keys) shelf {
 	g, root := NewWithT(t), t.TempDir()
-	archive, err := OpenFolder(root, "ns/etcd", keys)
+	archive, err := OpenFolder(root, "ns/etcd", 0, keys)
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(archive.Close)
 	return shelf{g, archive, t.Context(), filepath.Join(root, "ns/etcd")}

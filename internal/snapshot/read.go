@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"sync"
-	"time"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
@@ -42,7 +41,7 @@ func (a *Archive) Read(ctx context.Context, d Description) (io.ReadCloser, error
 	}()
 	return &reader{Reader: content, close: sync.OnceFunc(func() {
 		_ = content.Close()
-		stored.cancel(nil)
+		stored.cancel()
 		<-finished
 	})}, nil
 }
@@ -92,79 +91,6 @@ func decode(to io.Writer, compressed io.Reader, d Description) error {
 	}
 	_, err = to.Write(seen.tail)
 	return err
-}
-
-// download is stored data on its way. It remembers a fault of the store, which the decoders would report as damage.
-type download struct {
-	archive *Archive
-	of      Description
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	body    io.ReadCloser
-
-	mu     sync.Mutex
-	failed error
-}
-
-func (a *Archive) download(ctx context.Context, d Description) (*download, error) {
-	l := &download{archive: a, of: d}
-	l.ctx, l.cancel = context.WithCancelCause(ctx)
-	defer l.watch().Stop()
-	body, err := a.bucket.NewReader(l.ctx, d.dataKey(), nil)
-	if err != nil {
-		l.cancel(nil)
-		if a.store.missing(err) {
-			return nil, Unusable("%s is gone: %s", a.Location(d), chooseAnother)
-		}
-		return nil, a.fault("reading", d.dataKey(), err)
-	}
-	l.body = body
-	if body.Size() != d.StoredSize {
-		l.close()
-		return nil, l.blame(errors.Errorf("it has %d bytes, and %d were stored", body.Size(), d.StoredSize))
-	}
-	return l, nil
-}
-
-func (l *download) watch() *time.Timer {
-	return time.AfterFunc(stallTimeout, func() { l.cancel(errStalled) })
-}
-
-func (l *download) Read(p []byte) (int, error) {
-	defer l.watch().Stop()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.body == nil {
-		return 0, io.ErrClosedPipe
-	}
-	n, err := l.body.Read(p)
-	if err != nil && err != io.EOF { // A wrapped EOF is a lost connection.
-		l.failed = err
-		if cause := context.Cause(l.ctx); cause != nil {
-			l.failed = cause
-		}
-	}
-	return n, err
-}
-
-func (l *download) blame(err error) error {
-	if err == nil {
-		return nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.failed != nil {
-		return l.archive.fault("reading", l.of.dataKey(), l.failed)
-	}
-	return Unusable("%s is damaged (%s): %s", l.archive.Location(l.of), err, chooseAnother)
-}
-
-func (l *download) close() {
-	l.cancel(nil)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	_ = l.body.Close()
-	l.body = nil
 }
 
 type reader struct {

@@ -3,16 +3,34 @@ package snapshot
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 )
 
 // Retention says which snapshots to keep. A zero field sets no limit.
 type Retention struct {
+	// Count is for each class.
 	Count  int
 	MaxAge time.Duration
 }
 
-// Prune applies retention after newest has been stored, and deletes what interrupted writes have left.
+// class is the snapshots that are counted together, and so can evict each other.
+type class struct {
+	purpose  Purpose
+	disputed bool
+	// minor sets apart the pre-upgrade snapshots of each etcd version, since anyone can ask for one by a label.
+	minor string
+}
+
+func (d Description) class() class {
+	c := class{purpose: d.Purpose, disputed: d.Disputed}
+	if d.Purpose == PreUpgrade {
+		c.minor = d.Version[:max(strings.LastIndex(d.Version, "."), 0)]
+	}
+	return c
+}
+
+// Prune applies retention after newest has been stored and read back, and deletes what interrupted writes have left.
 //
 // It touches only what is older than newest and came from the same etcd cluster ID. So an empty cluster that
 // has taken the name of a lost one, or a restore to the wrong moment, never evicts the snapshots that could undo it.
@@ -22,30 +40,31 @@ func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention)
 		return err
 	}
 	files = slices.DeleteFunc(files, func(f file) bool {
-		return f.of.ClusterID != newest.ClusterID || !f.of.TakenAt.Before(newest.TakenAt)
+		return f.named().ClusterID != newest.ClusterID || !f.named().TakenAt.Before(newest.TakenAt)
 	})
-	kept := map[string]bool{newest.ID(): true}
+	evicted, err := a.evicted(ctx, files, newest, keep)
+	if err != nil {
+		return err
+	}
+	described := map[string]bool{}
 	var descriptions, data []string
 	for _, f := range files {
-		switch {
-		case !f.describes:
-		case keep.Count > 0 && len(kept) >= keep.Count, keep.MaxAge > 0 && newest.TakenAt.Sub(f.of.TakenAt) > keep.MaxAge:
+		if !f.describes() {
+			continue
+		}
+		if described[f.id()] = true; evicted[f.id()] {
 			descriptions = append(descriptions, f.key)
-		default:
-			kept[f.of.ID()] = true
 		}
 	}
 	for _, f := range files {
-		if f.describes || kept[f.of.ID()] {
+		if f.describes() || described[f.id()] && !evicted[f.id()] {
 			continue
 		}
 		// A listing that lags may show data without the description that it has.
-		if key := f.of.ID() + descriptionSuffix; !slices.Contains(descriptions, key) {
-			d, err := a.readDescription(ctx, file{key: key, of: f.of})
-			if err != nil {
+		if !described[f.id()] {
+			if there, err := a.exists(ctx, f.id()+descriptionSuffix); err != nil {
 				return err
-			}
-			if d.Name != "" {
+			} else if there {
 				continue
 			}
 		}
@@ -54,10 +73,40 @@ func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention)
 	return a.remove(ctx, append(descriptions, data...)...)
 }
 
+// evicted returns IDs. Only an authentic snapshot whose data is there takes up one of the places that are kept,
+// so nothing that is planted in the storage evicts another.
+func (a *Archive) evicted(ctx context.Context, older []file, newest Description, keep Retention) (map[string]bool, error) {
+	evicted, sizes := map[string]bool{}, map[string]int64{}
+	for _, f := range older {
+		sizes[f.key] = f.size
+		if keep.MaxAge > 0 && newest.TakenAt.Sub(f.named().TakenAt) > keep.MaxAge {
+			evicted[f.id()] = true
+		}
+	}
+	counted := slices.DeleteFunc(slices.Clone(older), func(f file) bool { return !f.describes() || evicted[f.id()] })
+	if keep.Count == 0 || len(counted) < keep.Count {
+		return evicted, nil
+	}
+	descriptions, err := a.readDescriptions(ctx, counted)
+	if err != nil {
+		return nil, err
+	}
+	kept := map[class]int{newest.class(): 1}
+	for _, d := range descriptions {
+		switch {
+		case kept[d.class()] >= keep.Count:
+			evicted[d.ID()] = true
+		case d.Trust == Authentic && sizes[d.dataKey()] == d.StoredSize:
+			kept[d.class()]++
+		}
+	}
+	return evicted, nil
+}
+
 // remove stops at the first failure, so that data never goes before the description that was named ahead of it.
 func (a *Archive) remove(ctx context.Context, keys ...string) error {
 	for _, key := range keys {
-		ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+		ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
 		err := a.bucket.Delete(ctx, key)
 		cancel()
 		if err != nil && !a.store.missing(err) {

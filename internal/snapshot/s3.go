@@ -1,24 +1,27 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"io"
-	"net"
 	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/pkg/errors"
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 )
 
 const (
@@ -43,13 +46,6 @@ type S3 struct {
 
 // OpenS3 returns the archive under prefix. It sends no request.
 func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, error) {
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig:     &tls.Config{RootCAs: at.Roots, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: 10 * time.Second, ResponseHeaderTimeout: time.Minute, ExpectContinueTimeout: time.Second,
-		MaxIdleConnsPerHost: parallelRequests, DisableCompression: true,
-	}
 	settings := aws.Config{Region: at.Region}
 	if at.Credentials != nil {
 		settings.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return *at.Credentials, nil })
@@ -59,20 +55,65 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 			return nil, Unusable("the manager's own AWS settings cannot be loaded (%s): correct them", agent.Stable(err))
 		}
 	}
+	transport := &http.Transport{
+		Proxy: egress.ProxyFromEnvironment, DialContext: egress.Dial,
+		TLSClientConfig:     &tls.Config{RootCAs: cmp.Or(at.Roots, configuredRoots(settings)), MinVersion: tls.VersionTLS12},
+		TLSHandshakeTimeout: 10 * time.Second, ExpectContinueTimeout: time.Second,
+		MaxIdleConnsPerHost: parallelRequests, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+	}
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.HTTPClient = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+		o.HTTPClient, o.APIOptions = boundedClient{transport}, append(o.APIOptions, checkReplies)
 		o.UsePathStyle, o.DisableLogOutputChecksumValidationSkipped = at.PathStyle, true
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenSupported
 		if at.Endpoint != "" {
+			o.BaseEndpoint = &at.Endpoint
+		}
+		usual := aws.RequestChecksumCalculationWhenSupported
+		if o.BaseEndpoint != nil {
 			// Many other stores refuse the trailing checksums that AWS takes.
-			o.BaseEndpoint, o.RequestChecksumCalculation = &at.Endpoint, aws.RequestChecksumCalculationWhenRequired
+			usual = aws.RequestChecksumCalculationWhenRequired
+		}
+		o.RequestChecksumCalculation = cmp.Or(configuredChecksums(settings), usual)
+		if o.RequestChecksumCalculation == aws.RequestChecksumCalculationWhenRequired {
+			o.APIOptions = append(o.APIOptions, addContentMD5)
 		}
 	})
 	bucket, err := s3blob.OpenBucket(ctx, client, at.Bucket, &s3blob.Options{RequestChecksumCalculation: client.Options().RequestChecksumCalculation})
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{store: s3Store{transport}, keys: keys, bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: "s3://" + at.Bucket + "/" + prefix + "/"}, nil
+	return &Archive{
+		store: s3Store{transport}, keys: keys, patience: usualPatience,
+		bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: "s3://" + at.Bucket + "/" + prefix + "/",
+	}, nil
+}
+
+// configuredRoots are those of AWS_CA_BUNDLE, or nil.
+func configuredRoots(settings aws.Config) *x509.CertPool {
+	if client, built := settings.HTTPClient.(*awshttp.BuildableClient); built && client.GetTransport().TLSClientConfig != nil {
+		return client.GetTransport().TLSClientConfig.RootCAs
+	}
+	return nil
+}
+
+// configuredChecksums is zero unless a person has set it. The loaded value does not tell that from the SDK's default.
+func configuredChecksums(settings aws.Config) (chosen aws.RequestChecksumCalculation) {
+	for _, source := range settings.ConfigSources {
+		switch source := source.(type) {
+		case config.EnvConfig:
+			chosen = cmp.Or(chosen, source.RequestChecksumCalculation)
+		case config.SharedConfig:
+			chosen = cmp.Or(chosen, source.RequestChecksumCalculation)
+		}
+	}
+	return chosen
+}
+
+// addContentMD5 gives uploads the checksum that every store knows. A bucket with Object Lock refuses one without any.
+func addContentMD5(stack *middleware.Stack) error {
+	if stack.ID() != "PutObject" && stack.ID() != "UploadPart" {
+		return nil
+	}
+	return smithyhttp.AddContentChecksumMiddleware(stack)
 }
 
 type s3Store struct{ transport *http.Transport }
@@ -85,7 +126,15 @@ func (s3Store) put(ctx context.Context, bucket *blob.Bucket, key string, content
 // explain takes only the code from a reply: its text may repeat the request, with the key's ID and the token.
 func (s3Store) explain(err error) error {
 	code, status := reply(err)
+	var (
+		bad     badReply
+		refusal egress.Refusal
+	)
 	switch {
+	case errors.As(err, &bad):
+		return bad
+	case errors.As(err, &refusal):
+		return Unusable("%s: correct storage.s3.endpoint", refusal)
 	case code == "NoSuchBucket":
 		return Unusable("the bucket does not exist: create it, or correct storage.s3.bucket")
 	case code == "InvalidAccessKeyId", code == "XAdminUserNotFound", code == "SignatureDoesNotMatch", code == "InvalidToken", code == "ExpiredToken":
@@ -96,10 +145,14 @@ func (s3Store) explain(err error) error {
 		return Unusable("the clocks of the manager and the store differ (%s): set them", code)
 	case status == http.StatusForbidden:
 		return Unusable("the store denies access (%s): let the credentials list the bucket and get, put and delete its objects", code)
-	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests && code != "RequestTimeout" && code != "NoSuchUpload":
+	case status/100 == 4 && status != http.StatusRequestTimeout && status != http.StatusTooManyRequests && code != "RequestTimeout" && code != "NoSuchUpload" && code != "BadDigest":
 		return Unusable("the store answers %d (%s): check storage.s3.endpoint, pathStyle and bucket", status, code)
 	case status >= http.StatusBadRequest:
 		return errors.Errorf("the store answers %d (%s)", status, code)
+	case errors.As(err, new(*smithy.DeserializationError)):
+		return badReply("a reply cannot be decoded")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the reply was cut short")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return Unusable("the store's certificate is not trusted (%s): check storage.s3.caBundle and endpoint", agent.Stable(err))
 	}

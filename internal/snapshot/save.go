@@ -2,8 +2,10 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
+	"crypto/sha256"
+	"encoding/hex"
 	"io"
 	"time"
 
@@ -16,19 +18,30 @@ const (
 	// compressionWindow spans many of etcd's values, and bounds the memory of both the writer and the reader.
 	compressionWindow = 1 << 20
 	cleanupTimeout    = 10 * time.Second
+	// assemblyRate is the bytes a second at which a store may put the parts of an upload together.
+	assemblyRate = 16 << 20
 )
 
 // Source writes a plain snapshot, with its trailer, to w.
 type Source func(ctx context.Context, w io.Writer) error
 
-// Save stores what source writes, and returns d with its sizes and trailer. After a failure there is no description.
+// Save stores what source writes, reads it back, and returns d with its sizes and digests. The description is written
+// only once the data has been read back, and after a failure there is none.
 func (a *Archive) Save(ctx context.Context, d Description, source Source) (Description, error) {
 	recipients, err := a.keys.Recipients(ctx)
 	if err != nil {
 		return Description{}, err
 	}
+	keyring, err := a.keyring(ctx)
+	if err != nil {
+		return Description{}, err
+	}
+	d.Cluster, d.Purpose, d.Trust = keyring.Cluster, cmp.Or(d.Purpose, Manual), Authentic
+	if len(keyring.Sign) == 0 {
+		d.Purpose, d.Disputed, d.Trust = purposeByName(d.Name), false, Unsigned
+	}
 	d.Format, d.Encrypted, d.TakenAt = descriptionFormat, len(recipients) > 0, d.TakenAt.UTC().Truncate(time.Millisecond)
-	if _, valid := parseKey(d.dataKey()); !valid || len(d.Name) > MaxNameLength {
+	if _, valid := parseKey(d.dataKey()); !valid {
 		return Description{}, Unusable("metadata.name: use at most %d lower-case letters, digits, dashes and dots", MaxNameLength)
 	}
 	switch taken, err := a.Named(ctx, d.Name); {
@@ -39,11 +52,17 @@ func (a *Archive) Save(ctx context.Context, d Description, source Source) (Descr
 	}
 
 	if d, err = a.putData(ctx, d, recipients, source); err == nil {
-		err = a.putDescription(ctx, d)
+		err = a.verifyData(ctx, d)
+	}
+	if err == nil {
+		err = a.putDescription(ctx, keyring, d)
+	}
+	if err == nil {
+		err = a.verifyDescription(ctx, d)
 	}
 	if err != nil {
 		// A write may succeed and lose its reply. What cannot be deleted now is whole or has no description.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(cleanupTimeout, a.patience.stall))
 		defer cancel()
 		_ = a.remove(ctx, d.ID()+descriptionSuffix, d.dataKey())
 		return Description{}, err
@@ -54,23 +73,36 @@ func (a *Archive) Save(ctx context.Context, d Description, source Source) (Descr
 func (a *Archive) putData(ctx context.Context, d Description, recipients []age.Recipient, source Source) (Description, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	errStalled := a.patience.stalled()
+	watchdog := time.AfterFunc(a.patience.stall, func() { cancel(errStalled) })
 	defer watchdog.Stop()
 	sourceCtx, stopSource := context.WithCancel(ctx)
 	defer stopSource()
 
 	content, pipe := io.Pipe()
-	plain := newDigest()
+	plain, sum := newDigest(), sha256.New()
 	// sourceFailed is sent to before the store sees the failure, so whichever side failed first is the one to blame.
 	sourceFailed, finished := make(chan error, 1), make(chan struct{})
 	go func() {
 		defer close(finished)
 		stored := writerFunc(func(p []byte) (int, error) {
-			watchdog.Reset(stallTimeout)
+			sum.Write(p)
 			d.StoredSize += int64(len(p))
 			return pipe.Write(p)
 		})
-		err := encode(stored, recipients, func(w io.Writer) error { return source(sourceCtx, io.MultiWriter(plain, w)) })
+		// A store that is slow holds up the source, so this measures both, however well the data compresses.
+		var next int64
+		progress := writerFunc(func(p []byte) (int, error) {
+			if plain.size >= next {
+				next = plain.size + stallStep
+				watchdog.Reset(a.patience.stall)
+			}
+			return len(p), nil
+		})
+		err := encode(stored, recipients, func(w io.Writer) error { return source(sourceCtx, io.MultiWriter(plain, progress, w)) })
+		if err == nil {
+			watchdog.Reset(a.patience.stall + time.Duration(d.StoredSize/assemblyRate)*time.Second)
+		}
 		if err == nil && !plain.matches() {
 			err = errors.Errorf("the %d bytes from %s do not match their SHA-256 trailer", plain.size, d.Member)
 		}
@@ -95,7 +127,7 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		err = errors.WithMessagef(errStalled, "copying from %s to %s", d.Member, a.url)
 	}
-	d.Size, d.Trailer = plain.size, plain.trailer()
+	d.Size, d.Trailer, d.StoredSHA256 = plain.size, plain.trailer(), hex.EncodeToString(sum.Sum(nil))
 	return d, err
 }
 
@@ -124,15 +156,15 @@ func encode(to io.Writer, recipients []age.Recipient, fill func(io.Writer) error
 	return seal()
 }
 
-func (a *Archive) putDescription(ctx context.Context, d Description) error {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+func (a *Archive) putDescription(ctx context.Context, keyring Keyring, d Description) error {
+	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
 	defer cancel()
-	text, err := json.MarshalIndent(d, "", "  ")
+	text, err := keyring.marshal(d)
 	if err != nil {
 		return err
 	}
 	key := d.ID() + descriptionSuffix
-	if err := a.store.put(ctx, a.bucket, key, bytes.NewReader(append(text, '\n'))); err != nil {
+	if err := a.store.put(ctx, a.bucket, key, bytes.NewReader(text)); err != nil {
 		return a.fault("writing", key, err)
 	}
 	return nil

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -10,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -87,6 +90,7 @@ func TestSnapshotsInABucket(t *testing.T) {
 		c.awaitSnapshot("held")
 		c.Expect(c.awaitSnapshot("first").Status).To(Equal(first.Status))
 		c.Expect(c.storedKeys(good.Storage)).To(HaveExactElements(saying("_first.db"), saying("_first.json"), saying("_held.db"), saying("_held.json")), "retention keeps two")
+		c.Expect(c.awaitSnapshot("early").Status).To(HaveField("Gone()", true))
 	})
 
 	c.step("a failure names its cause and evicts nothing", func(c cluster) {
@@ -158,7 +162,7 @@ func TestScheduledSnapshotsOutliveTheirCluster(t *testing.T) {
 	c.await(etcdv1.BackupHealthyCondition, isFalse("spec.backup.schedule", "61"))
 	c.takeSnapshot("wanted")
 	c.delete(c.etcd())
-	c.awaitNothingLeft()
+	c.awaitNothingLeft(c.EtcdName + "-snapshot-key")
 	c.Eventually(snapshots).Should(BeEmpty())
 
 	again, err := shared.Manifest(lab.ClusterOptions{Namespace: c.Namespace})
@@ -185,9 +189,12 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 	var (
 		refusals atomic.Int32
 		doomed   atomic.Pointer[lab.Manager]
+		emptyTo  atomic.Pointer[regexp.Regexp]
 	)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch {
+		case emptyTo.Load() != nil && emptyTo.Load().MatchString(r.Method):
+			_, _ = io.Copy(io.Discard, r.Body)
 		case r.Method == http.MethodPut && refusals.Add(-1) >= 0:
 			w.WriteHeader(http.StatusRequestTimeout)
 		case r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".json") && doomed.Load() != nil:
@@ -212,13 +219,39 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 	c.Eventually(manager.Done()).Should(BeClosed())
 	stored := c.storedKeys(storage)
 	c.Expect(stored).To(HaveLen(4))
-	c.startManager()
+	manager = c.startManager()
 	c.Expect(c.awaitSnapshot("interrupted").Status.Location).To(Equal(fmt.Sprintf("s3://%s/%s", storage.S3.Bucket, stored[2])))
 
 	refusals.Store(1000)
 	_, err = c.Snapshot(c.bounded(), "given-up")
 	c.Expect(err).To(MatchError(saying("3 attempts", "the store answers 408")))
 	c.Expect(c.storedKeys(storage)).To(Equal(stored))
+
+	c.step("a store that answers an empty 200 gets no backup, and the manager lives", func(c cluster) {
+		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { spec.Backup.Retention.Count = 1 })
+		for _, size := range []struct {
+			add   int
+			empty *regexp.Regexp
+			words string
+		}{
+			{1, regexp.MustCompile(""), "does not answer as S3 does (its reply to a listing is empty)"},
+			{39, regexp.MustCompile("PUT|POST"), "does not answer as S3 does (it gives an upload no ID)"},
+		} {
+			for i := range size.add {
+				value := make([]byte, 1<<20)
+				_, _ = rand.Read(value)
+				_, err := c.etcdClient().Put(c.bounded(), fmt.Sprint("filler-", size.add, "-", i), string(value))
+				c.must(err)
+			}
+			emptyTo.Store(size.empty)
+			name := fmt.Sprint("empty-", size.add)
+			_, err = c.Snapshot(c.bounded(), name)
+			c.Expect(err).To(MatchError(saying(size.words)))
+			c.await(etcdv1.BackupHealthyCondition, isFalse(name, size.words))
+		}
+		c.Expect(c.storedKeys(storage)).To(Equal(stored))
+		c.Expect(manager.Done()).NotTo(BeClosed())
+	})
 }
 
 func (c cluster) s3() *s3.Server {

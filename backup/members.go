@@ -1,0 +1,150 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	etcdclient "github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
+)
+
+// members are the EtcdMembers of one cluster.
+type members []etcdv1.EtcdMember
+
+func readMembers(ctx context.Context, from client.Reader, key client.ObjectKey) (members, error) {
+	var list etcdv1.EtcdMemberList
+	err := from.List(ctx, &list, client.InNamespace(key.Namespace), client.MatchingLabels{etcdv1.EtcdClusterLabel: key.Name})
+	return list.Items, err
+}
+
+// side is empty unless the voters are known to hold different data.
+func side(m etcdv1.EtcdMember) string {
+	if conditions.IsTrue(&m, etcdv1.DataDiffersCondition) {
+		return conditions.GetReason(&m, etcdv1.DataDiffersCondition)
+	}
+	return ""
+}
+
+func (all members) disagree() bool {
+	return slices.ContainsFunc(all, func(m etcdv1.EtcdMember) bool { return side(m) != "" })
+}
+
+func (all members) sideOf(name string) string {
+	if i := slices.IndexFunc(all, func(m etcdv1.EtcdMember) bool { return m.Name == name }); i >= 0 {
+		return side(all[i])
+	}
+	return ""
+}
+
+// doubt is true if the voters disagree, and no majority is known to hold that member's data.
+func (all members) doubt(name string) bool {
+	return all.disagree() && all.sideOf(name) != etcdv1.InMajorityReason
+}
+
+// candidates are the healthy voters that may be copied, with the leader last, because it has the most to do.
+// Each snapshot has its own order of the followers, so that one which is damaged unnoticed does not give them all.
+func (all members) candidates(snapshot types.UID) members {
+	majority := slices.ContainsFunc(all, func(m etcdv1.EtcdMember) bool { return side(m) == etcdv1.InMajorityReason })
+	voters := slices.DeleteFunc(slices.Clone(all), func(m etcdv1.EtcdMember) bool {
+		healthy := m.Status.Role == etcdv1.VoterRole && m.Status.ClientURL != "" && conditions.IsTrue(&m, etcdv1.HealthyCondition)
+		return !healthy || side(m) == etcdv1.OutvotedReason || majority && side(m) != etcdv1.InMajorityReason
+	})
+	rank := func(m etcdv1.EtcdMember) int {
+		switch {
+		case m.Status.Leader:
+			return 2
+		case m.Status.Released: // It may leave in mid-stream.
+			return 1
+		}
+		return 0
+	}
+	lot := func(m etcdv1.EtcdMember) uint32 { return crc32.ChecksumIEEE([]byte(m.Name + string(snapshot))) }
+	slices.SortFunc(voters, func(a, b etcdv1.EtcdMember) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(lot(a), lot(b))) })
+	return voters
+}
+
+// origin is the member that a snapshot is copied from, and what it has just said of itself.
+type origin struct {
+	etcdclient.Position
+	name, url string
+	// disputed is true if its data may be the damaged one.
+	disputed bool
+}
+
+// ask is one of etcdclient.Client's ways to learn a Position.
+type ask func(*etcdclient.Client, context.Context) (etcdclient.Position, error)
+
+func (all members) ask(ctx context.Context, m etcdv1.EtcdMember, config *tls.Config, how ask) (origin, error) {
+	member := etcdclient.NewClient(m.Status.ClientURL, config)
+	defer member.Close()
+	at, err := how(member, ctx)
+	// Without quorum, an EtcdMember that was made anew does not know its ID.
+	if err == nil && m.Status.MemberID != "" && at.MemberID.String() != m.Status.MemberID {
+		err = errors.Errorf("it answers as the member %s, and not as %s", at.MemberID, m.Status.MemberID)
+	}
+	o := origin{Position: at, name: m.Name, url: m.Status.ClientURL}
+	o.disputed = all.doubt(m.Name) || o.accused() || slices.Contains(at.Corrupt, plan.ID(0))
+	return o, err
+}
+
+// accused is true if a CORRUPT alarm names the member.
+func (o origin) accused() bool { return slices.Contains(o.Corrupt, o.MemberID) }
+
+// upToDate returns a candidate that has every acknowledged write. Each attempt begins with another.
+func (all members) upToDate(ctx context.Context, config *tls.Config, s types.UID, attempt int) (origin, error) {
+	voters := all.candidates(s)
+	for i := range voters {
+		m := voters[(attempt+i)%len(voters)]
+		o, err := all.ask(ctx, m, config, (*etcdclient.Client).CatchUp)
+		if err != nil || !o.accused() {
+			return o, errors.WithMessagef(err, "%s cannot show that it is up to date", m.Name)
+		}
+	}
+	return origin{}, snapshot.Unusable("every healthy voter has a CORRUPT alarm: see the EtcdadmCluster's condition Blocked")
+}
+
+// furthest needs no quorum. It returns the voter with the highest revision, and one that is outvoted or has a
+// CORRUPT alarm only if no other answers.
+func (all members) furthest(ctx context.Context, config *tls.Config) (origin, error) {
+	listening := slices.DeleteFunc(slices.Clone(all), func(m etcdv1.EtcdMember) bool { return m.Status.ClientURL == "" })
+	origins, errs := make([]origin, len(listening)), make([]error, len(listening))
+	var asking sync.WaitGroup
+	for i, m := range listening {
+		asking.Go(func() { origins[i], errs[i] = all.ask(ctx, m, config, (*etcdclient.Client).Locate) })
+	}
+	asking.Wait()
+
+	var voters []origin
+	why := []string{"no voter answers"}
+	for i, o := range origins {
+		if errs[i] != nil {
+			why = append(why, o.name+": "+errs[i].Error())
+		} else if !o.Learner {
+			voters = append(voters, o)
+		}
+	}
+	if len(voters) == 0 {
+		return origin{}, snapshot.Unusable("%s", strings.Join(why, "; "))
+	}
+	rank := func(o origin) int {
+		if o.accused() || all.sideOf(o.name) == etcdv1.OutvotedReason {
+			return 0
+		}
+		return 1
+	}
+	return slices.MaxFunc(voters, func(a, b origin) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(a.Revision, b.Revision), cmp.Compare(b.name, a.name))
+	}), nil
+}
