@@ -8,7 +8,7 @@ GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xar
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk hack/compatibility.mk
 
-.PHONY: help generate build manager $(AGENTS) lint test test-all bench fleet soak demo lab clean
+.PHONY: help generate build manager plugin $(AGENTS) lint test test-all bench fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -19,7 +19,9 @@ generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-co
 	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
 	go run ./hack/api-reference config/crd/bases docs/reference.md
 
-build: manager $(AGENTS) ## Build the manager, the agents and the kubectl plugin into bin/
+build: manager $(AGENTS) plugin ## Build the manager, the agents and the kubectl plugin into bin/
+
+plugin:
 	@hack/progress.sh "Building the plugin" go build -ldflags "$(LDFLAGS)" -o bin/kubectl-etcd ./cmd/kubectl-etcd
 	@ln -sf kubectl-etcd bin/kubectl_complete-etcd
 
@@ -30,13 +32,14 @@ $(AGENTS): agent-%:
 	@GOOS=linux GOARCH=$* hack/progress.sh "Building the agent for $*" \
 		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$* ./cmd/etcd-agent
 
-lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules and that generated files are up to date
+lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules, the generated files and the last release's promises
 	go build ./...
 	go vet ./...
 	$(TOOLS)/golangci-lint run
 	go mod tidy -diff
 	@before=$$($(GENERATED)) && $(MAKE) -s generate && test "$$before" = "$$($(GENERATED))" || \
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
+	@$(MAKE) --no-print-directory compatibility
 
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...

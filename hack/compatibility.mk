@@ -18,7 +18,18 @@ $(RELEASED_MANAGER): | $(RELEASED)/go.mod
 $(RELEASED_AGENT): | $(RELEASED)/go.mod
 	@hack/progress.sh "Building the last release's agent" go -C $(RELEASED) build -buildvcs=false -trimpath -ldflags "-s -w" -o $@ ./cmd/etcd-agent
 
-.PHONY: test-upgrade
+COMPATIBILITY := bin/compatibility
+$(COMPATIBILITY): $(wildcard hack/compatibility/*.go) hack/compatibility/go.mod
+	go -C hack/compatibility test
+	@hack/progress.sh "Building the comparison with the last release" go -C hack/compatibility build -o $(CURDIR)/$@ .
+	@touch $@
+
+.PHONY: compatibility test-upgrade
+compatibility: $(COMPATIBILITY) manager agent-$(HOST_ARCH) plugin $(if $(HAS_RELEASED),$(RELEASED)/go.mod)
+	$(if $(HAS_RELEASED),,@echo "Not comparing the Go API and the CRDs: $(NO_HISTORY)")
+	$(COMPATIBILITY) $(if $(HAS_RELEASED),-release $(RELEASED))
+	go test ./internal/metrics -run TestTheReleasesMetrics
+
 ifdef HAS_RELEASED
 test-upgrade: manager agent-$(HOST_ARCH) $(LAB_TOOLS) $(RELEASED_MANAGER) $(RELEASED_AGENT)
 	go test ./test/e2e/upgrade -v -count 1 -timeout 30m -release $(RELEASED)
