@@ -64,7 +64,7 @@ func TestAFailureDomainThatGoesAndReturnsReplacesNothing(t *testing.T) {
 
 func TestTheProvidersErrorsShowAndAreWorkedAround(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, lab.ClusterOptions{FailureDomains: []string{"a", "b"}, Host: labv1.LabMachineSpec{RefusedIn: []string{"a"}, Boot: labv1.BootFails}})
+	c := newCluster(t, lab.ClusterOptions{FailureDomains: []string{"a", "b"}, Host: labv1.LabMachineSpec{RefusedIn: &[]string{"a"}, Boot: labv1.BootFails}})
 	setJoinTimeout := func(c cluster, seconds int32) {
 		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { spec.Remediation.JoinTimeoutSeconds = &seconds })
 	}

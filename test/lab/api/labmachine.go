@@ -100,10 +100,10 @@ type LabMachineSpec struct {
 	Network Network `json:"network,omitempty"`
 	// +optional
 	Report Report `json:"report,omitempty"`
-	// RefusedIn are the failure domains in which no host is made.
+	// RefusedIn are the failure domains in which no host is made. It is a pointer so that the spec stays comparable.
 	// +listType=set
 	// +optional
-	RefusedIn []string `json:"refusedIn,omitempty"`
+	RefusedIn *[]string `json:"refusedIn,omitempty"`
 	// AddressPoolSize makes the host take the lowest free address of a pool that its Cluster's hosts share, or wait
 	// for one. Without it, no address is ever used twice.
 	// +kubebuilder:validation:Minimum=1

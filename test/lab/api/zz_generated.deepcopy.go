@@ -296,8 +296,12 @@ func (in *LabMachineSpec) DeepCopyInto(out *LabMachineSpec) {
 	*out = *in
 	if in.RefusedIn != nil {
 		in, out := &in.RefusedIn, &out.RefusedIn
-		*out = make([]string, len(*in))
-		copy(*out, *in)
+		*out = new([]string)
+		if **in != nil {
+			in, out := *in, *out
+			*out = make([]string, len(*in))
+			copy(*out, *in)
+		}
 	}
 	out.Image = in.Image
 }

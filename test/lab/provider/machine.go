@@ -86,7 +86,7 @@ func (r machines) provision(ctx context.Context, lm *labv1.LabMachine) (ctrl.Res
 		return ctrl.Result{}, err
 	}
 	h := r.hosts.Get(providerID(lm))
-	if h == nil && slices.Contains(lm.Spec.RefusedIn, machine.Spec.FailureDomain) {
+	if h == nil && lm.Spec.RefusedIn != nil && slices.Contains(*lm.Spec.RefusedIn, machine.Spec.FailureDomain) {
 		return ctrl.Result{RequeueAfter: time.Second}, r.refuse(ctx, lm, machine.Spec.FailureDomain)
 	}
 	if h == nil {

@@ -113,7 +113,7 @@ spec:
                 type: string
               refusedIn:
                 description: RefusedIn are the failure domains in which no host is
-                  made.
+                  made. It is a pointer so that the spec stays comparable.
                 items:
                   type: string
                 type: array

@@ -112,7 +112,7 @@ spec:
                         type: string
                       refusedIn:
                         description: RefusedIn are the failure domains in which no
-                          host is made.
+                          host is made. It is a pointer so that the spec stays comparable.
                         items:
                           type: string
                         type: array
