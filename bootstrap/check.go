@@ -102,6 +102,9 @@ func checkExtraArgs(spec v1beta1.EtcdadmConfigSpec) error {
 		if strings.ContainsFunc(spec.ExtraArgs[name], unicode.IsControl) {
 			return errors.Errorf("extraArgs[%s]: the value holds a line end or another control character: write it on one line", name)
 		}
+		if err := checkFlagValue(name, spec.ExtraArgs[name]); err != nil {
+			return errors.Wrapf(err, "extraArgs[%s]", name)
+		}
 	}
 	return nil
 }
