@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -90,7 +91,12 @@ func (r *Reconciler) secret(ctx context.Context, config *v1beta1.EtcdadmConfig, 
 }
 
 func isUserDataOf(secret *corev1.Secret, config *v1beta1.EtcdadmConfig) bool {
-	if owner := metav1.GetControllerOf(secret); owner != nil && (owner.Kind != configKind || owner.Name != config.Name) {
+	owner := metav1.GetControllerOf(secret)
+	if owner != nil && (owner.Kind != configKind || owner.Name != config.Name) {
+		return false
+	}
+	// A kubeconfig has the same type, key and label. Without an owner only the content tells: ours, or the predecessor's.
+	if value := secret.Data["value"]; owner == nil && !bytes.Contains(value, []byte(agent.ConfigDir)) && !bytes.Contains(value, []byte("etcdadm ")) {
 		return false
 	}
 	return secret.Name == config.Name && secret.Type == clusterv1.ClusterSecretType && len(secret.Data["value"]) > 0 &&

@@ -66,7 +66,7 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 			return err
 		}
 	}
-	template, err := p.getForeign(ctx, b.template.GroupVersionKind(), p.etcd.Namespace, b.template.Name)
+	template, err := p.getTemplate(ctx, b.template)
 	if err != nil {
 		p.memory.template = templateCheck{}
 		return errors.WithMessage(err, "reading the infrastructure template")
@@ -89,19 +89,29 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 	if err != nil {
 		return err
 	}
+	// The template's own content could name any kind.
+	infra.SetGroupVersionKind(template.GroupVersionKind().GroupVersion().WithKind(strings.TrimSuffix(template.GetKind(), clusterv1.TemplateSuffix)))
 
-	if step.Machine != "" && p.hasHost(ctx, infra) {
-		// The garbage collector has removed the sign that this leftover once had a Machine.
-		return p.discardLeftover(ctx, step.Machine)
-	}
-	if step.Machine == "" {
+	var exists bool
+	if step.Machine != "" {
+		earlier, err := p.getForeign(ctx, infra.GroupVersionKind(), shared.Namespace, shared.Name)
+		if client.IgnoreNotFound(err) != nil {
+			return errors.WithMessagef(err, "reading its %s", infra.GetKind())
+		}
+		// With a host, the garbage collector has removed the sign that this leftover once had a Machine.
+		if exists = err == nil; exists && (hasHost(earlier) || !p.leftBehind(earlier, b.template)) {
+			return p.discardLeftover(ctx, step.Machine)
+		}
+	} else {
 		config := &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.config}
 		if err := p.wrote(config, p.Client.Create(ctx, config)); err != nil {
 			return errors.WithMessage(err, "creating its EtcdadmConfig")
 		}
 	}
-	if err := p.Client.Create(ctx, infra); client.IgnoreAlreadyExists(err) != nil {
-		return errors.WithMessagef(err, "creating its %s", infra.GetKind())
+	if !exists {
+		if err := p.Client.Create(ctx, infra); err != nil {
+			return errors.WithMessagef(err, "creating its %s", infra.GetKind())
+		}
 	}
 	machine := p.newMachine(shared, infra.GroupVersionKind())
 	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, p.kubernetesVersion(ctx)
@@ -112,13 +122,9 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 	return p.wrote(machine, p.Client.Create(ctx, machine))
 }
 
-func (p *pass) hasHost(ctx context.Context, infra *unstructured.Unstructured) bool {
-	existing, err := p.getForeign(ctx, infra.GroupVersionKind(), infra.GetNamespace(), infra.GetName())
-	if err != nil {
-		return false
-	}
-	providerID, _, _ := unstructured.NestedString(existing.Object, "spec", "providerID")
-	addresses, _, _ := unstructured.NestedSlice(existing.Object, "status", "addresses")
+func hasHost(infra *unstructured.Unstructured) bool {
+	providerID, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
+	addresses, _, _ := unstructured.NestedSlice(infra.Object, "status", "addresses")
 	return providerID != "" || len(addresses) > 0
 }
 
@@ -175,14 +181,14 @@ func (p *pass) discardLeftover(ctx context.Context, name string) error {
 	if !apierrors.IsNotFound(err) {
 		return cmp.Or(err, errors.Errorf("the Machine exists, but lacks the label %s=%s; put that back", etcdv1.EtcdClusterLabel, p.etcd.Name))
 	}
-	if template, known := parseTemplate(config.Annotations[etcdv1.TemplateAnnotation]); known {
-		kind := template.GroupVersionKind()
-		kind.Kind = strings.TrimSuffix(kind.Kind, clusterv1.TemplateSuffix)
+	// Whoever made the config chose its name and this annotation, so they only say where to look.
+	template, _ := parseTemplate(config.Annotations[etcdv1.TemplateAnnotation])
+	if kind, err := infraKindOf(template); err == nil {
 		infra, err := p.getForeign(ctx, kind, config.Namespace, name)
-		if err == nil {
+		if err == nil && p.leftBehind(infra, template) {
 			err = p.discard(ctx, infra)
 		}
-		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !errors.Is(err, errClusterScoped) {
 			return err
 		}
 	}

@@ -1,13 +1,13 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,7 +61,7 @@ func (p *pass) reportService(ctx context.Context, report plan.Report) error {
 	return err
 }
 
-// keepService also takes a Service that a user has declared, unless it selects Pods or is another cluster's.
+// keepService also takes a Service that a user has declared for the purpose.
 func (p *pass) keepService(ctx context.Context, name string, addresses []netip.Addr) (ours bool, err error) {
 	var targets []string
 	for _, ip := range addresses {
@@ -78,7 +78,7 @@ func (p *pass) keepService(ctx context.Context, name string, addresses []netip.A
 		}}
 		service.Annotations = map[string]string{generatedAnnotation: "true", dnsTargetAnnotation: strings.Join(targets, ",")}
 		return true, p.Client.Create(ctx, service)
-	case len(service.Spec.Selector) > 0, cmp.Or(service.Labels[etcdv1.EtcdClusterLabel], p.etcd.Name) != p.etcd.Name:
+	case len(service.Spec.Selector) > 0, !p.marks(service) && !offeredToEtcd(service):
 		return false, nil
 	case annotated(service, generatedAnnotation):
 		if err := p.own(ctx, service); err != nil {
@@ -91,6 +91,12 @@ func (p *pass) keepService(ctx context.Context, name string, addresses []netip.A
 			metav1.SetMetaDataAnnotation(&service.ObjectMeta, dnsTargetAnnotation, strings.Join(targets, ","))
 		}
 	})
+}
+
+// offeredToEtcd goes by the name of a port, because a Service may share a cluster's name by chance.
+func offeredToEtcd(service *corev1.Service) bool {
+	return service.Labels[etcdv1.EtcdClusterLabel] == "" &&
+		slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == clientPortName })
 }
 
 // addressesToOffer are those of the healthy voters that stay or, while there is none, of those that are leaving.
@@ -123,12 +129,18 @@ func (p *pass) keepSlice(ctx context.Context, service string, family discoveryv1
 
 	name := service + "-" + strings.ToLower(string(family))
 	slice, err := get[discoveryv1.EndpointSlice](ctx, p.Client, p.etcd.Namespace, name)
+	if slice == nil && err == nil && len(endpoints) > 0 {
+		slice, err = get[discoveryv1.EndpointSlice](ctx, p.APIReader, p.etcd.Namespace, name) // it may have lost our label
+	}
+	labels := map[string]string{discoveryv1.LabelServiceName: service, discoveryv1.LabelManagedBy: etcdv1.GroupVersion.Group}
 	switch {
+	case slice != nil && !p.marks(slice):
+		return errors.Errorf("the Service %s needs an EndpointSlice named %s, and somebody else's has that name: rename it", service, name)
 	case slice != nil:
 		if err := p.own(ctx, slice); err != nil {
 			return err
 		}
-		return p.edit(ctx, slice, func() { slice.Endpoints = endpoints })
+		return p.edit(ctx, slice, func() { slice.Labels, slice.Endpoints = merged(slice.Labels, labels), endpoints })
 	case err != nil || len(endpoints) == 0:
 		return err
 	}
@@ -136,8 +148,8 @@ func (p *pass) keepSlice(ctx context.Context, service string, family discoveryv1
 		ObjectMeta: p.dependent(name), AddressType: family, Endpoints: endpoints,
 		Ports: []discoveryv1.EndpointPort{{Name: new(clientPortName), Port: new(int32(agent.ClientPort))}},
 	}
-	slice.Labels[discoveryv1.LabelServiceName], slice.Labels[discoveryv1.LabelManagedBy] = service, etcdv1.GroupVersion.Group
-	return p.relabel(ctx, slice, p.Client.Create(ctx, slice))
+	addLabels(slice, labels)
+	return p.Client.Create(ctx, slice)
 }
 
 // dependent is the metadata of an object that the EtcdadmCluster controls.

@@ -211,7 +211,8 @@ func TestAnExistingSecretIsNeverReplaced(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			config := s.newConfig()
-			secret := &corev1.Secret{ObjectMeta: s.named(config.Name), Type: c.kind, Data: map[string][]byte{"value": []byte("first")}}
+			const first = "write_files: [{path: " + agent.CAPath + "}]"
+			secret := &corev1.Secret{ObjectMeta: s.named(config.Name), Type: c.kind, Data: map[string][]byte{"value": []byte(first)}}
 			secret.OwnerReferences = c.owners
 			s.create(secret)
 			s.create(config)
@@ -226,7 +227,7 @@ func TestAnExistingSecretIsNeverReplaced(t *testing.T) {
 				s.await(config, "Ready", "^False DataSecretConflict: Secret prod-etcd-a .*delete")
 			}
 			s.expectPass(config)
-			if secret = s.dataSecret(config); string(secret.Data["value"]) != "first" || metav1.IsControlledBy(secret, config) != c.adopted {
+			if secret = s.dataSecret(config); string(secret.Data["value"]) != first || metav1.IsControlledBy(secret, config) != c.adopted {
 				t.Errorf("got %q, owned by %v", secret.Data["value"], secret.OwnerReferences)
 			}
 		})
