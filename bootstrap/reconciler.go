@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -24,11 +25,18 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
 
-// retryInterval paces the wait for Secrets, which are not watched.
-const retryInterval = 3 * time.Second
+const (
+	// retryInterval paces the wait for Secrets, which are not watched.
+	retryInterval = 3 * time.Second
+	// passTimeout frees a worker from a request that is never answered.
+	passTimeout = time.Minute
+	// clusterIndex finds a Cluster's configs without a search of the namespace.
+	clusterIndex = "bootstrapCluster"
+)
 
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs,verbs=get;list;watch
 // +kubebuilder:rbac:groups=bootstrap.cluster.x-k8s.io,resources=etcdadmconfigs/status,verbs=patch
@@ -47,11 +55,18 @@ type Reconciler struct {
 }
 
 // SetupWithManager starts the reconciler with the manager.
-func (r *Reconciler) SetupWithManager(_ context.Context, mgr ctrl.Manager, options controller.Options) error {
+func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, options controller.Options) error {
 	if r.Client == nil || r.APIReader == nil || len(r.Binaries) == 0 {
 		return errors.New("the EtcdadmConfig reconciler needs a Client, an APIReader and at least one agent binary")
 	}
-	err := ctrl.NewControllerManagedBy(mgr).
+	err := mgr.GetFieldIndexer().IndexField(ctx, &v1beta1.EtcdadmConfig{}, clusterIndex, func(config client.Object) []string {
+		return []string{config.GetLabels()[clusterv1.ClusterNameLabel]}
+	})
+	if err != nil {
+		return errors.Wrap(err, "indexing EtcdadmConfigs")
+	}
+	options.ReconciliationTimeout = cmp.Or(options.ReconciliationTimeout, passTimeout)
+	err = ctrl.NewControllerManagedBy(mgr).
 		WithOptions(options).
 		For(&v1beta1.EtcdadmConfig{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: configChanged})).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOf),
@@ -72,7 +87,7 @@ func configChanged(e event.UpdateEvent) bool {
 func (r *Reconciler) configsOf(ctx context.Context, cluster client.Object) []ctrl.Request {
 	var configs v1beta1.EtcdadmConfigList
 	if err := r.Client.List(ctx, &configs, client.InNamespace(cluster.GetNamespace()),
-		client.MatchingLabels{clusterv1.ClusterNameLabel: cluster.GetName()}); err != nil {
+		client.MatchingFields{clusterIndex: cluster.GetName()}); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot list the EtcdadmConfigs of a Cluster", "Cluster", client.ObjectKeyFromObject(cluster))
 	}
 	requests := make([]ctrl.Request, len(configs.Items))
@@ -102,6 +117,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 	switch {
 	case seen.paused || seen.secretName != "":
+	case readable.Fault(config) != "":
+		seen.obstacle = obstacle{v1beta1.InvalidSpecReason, readable.Fault(config)}
 	case cluster == nil:
 		seen.obstacle = noCluster(config)
 	default:

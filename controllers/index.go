@@ -14,7 +14,16 @@ import (
 // namespace, and a fleet's cost would grow with the square of its size.
 const clusterIndex = "etcdCluster"
 
+// clusterNameIndex finds the EtcdadmClusters of a Cluster, for the same reason.
+const clusterNameIndex = "clusterName"
+
 func (r *Reconciler) indexByCluster(indexer client.FieldIndexer) error {
+	err := indexer.IndexField(context.Background(), &etcdv1.EtcdadmCluster{}, clusterNameIndex, func(o client.Object) []string {
+		return []string{o.(*etcdv1.EtcdadmCluster).ClusterName()}
+	})
+	if err != nil {
+		return err
+	}
 	for _, kind := range []client.Object{
 		&clusterv1.Machine{}, &bootstrapv1.EtcdadmConfig{}, &etcdv1.EtcdMember{}, &etcdv1.EtcdSnapshot{}, &etcdv1.EtcdRestore{},
 	} {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 )
 
 const (
@@ -30,6 +31,8 @@ type outcome[T answer] struct {
 	answer T
 	good   bool
 	at     time.Time
+	// panicked is raised in the pass that takes the outcome.
+	panicked *panics.Caught
 }
 
 // A prober must return by itself within a few seconds.
@@ -52,8 +55,10 @@ func (l *lookout[T]) watch(ctx context.Context, probe prober[T], freshFor time.D
 			pending := make(chan outcome[T], 1)
 			l.pending = pending
 			go func() {
-				result, good := probe(context.WithoutCancel(ctx))
-				pending <- outcome[T]{answer: result, good: good, at: time.Now()}
+				var o outcome[T]
+				o.panicked = panics.Catch(func() { o.answer, o.good = probe(context.WithoutCancel(ctx)) })
+				o.at = time.Now()
+				pending <- o
 			}()
 		}
 		var impatience <-chan time.Time
@@ -61,8 +66,10 @@ func (l *lookout[T]) watch(ctx context.Context, probe prober[T], freshFor time.D
 			impatience = time.After(glance)
 		}
 		select {
-		case l.last = <-l.pending:
+		case o := <-l.pending:
 			l.pending = nil
+			o.panicked.Raise()
+			l.last = o
 			if !inherited {
 				return l.last.answer
 			}

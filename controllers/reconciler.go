@@ -5,7 +5,6 @@ package controllers
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -32,8 +31,7 @@ type Reconciler struct {
 	// startWatch is nil without a manager.
 	startWatch func() error
 	indexed    bool
-	// arrivals counts the first passes that are under way.
-	arrivals atomic.Int32
+	turns      turns
 
 	mu       sync.Mutex
 	memories map[client.ObjectKey]*memory
@@ -49,20 +47,32 @@ type pass struct {
 	postponed []error
 }
 
+// stageTimeout bounds what a pass reads before its step, and what it writes after. The step has a timeout of its own.
+const stageTimeout = time.Minute
+
 // Reconcile takes at most one step.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
-	done, delay := r.arrive(r.memoryOf(request.NamespacedName))
+	leave, delay := r.turns.enter(request.Namespace)
 	if delay > 0 {
 		return ctrl.Result{RequeueAfter: delay}, nil
 	}
-	p, err := r.observe(ctx, request.NamespacedName)
+	defer leave()
+	done, delay := r.turns.arrive(request.Namespace, r.memoryOf(request.NamespacedName))
+	if delay > 0 {
+		return ctrl.Result{RequeueAfter: delay}, nil
+	}
+	defer done()
+
+	reading, cancel := context.WithTimeout(ctx, stageTimeout)
+	defer cancel()
+	p, err := r.observe(reading, request.NamespacedName)
 	done()
 	if p == nil {
 		return retry(err)
 	}
 	step := plan.Next(p.view)
 	if step.Acts() && !p.current() {
-		if err := p.reread(ctx); err != nil {
+		if err := p.reread(reading); err != nil {
 			return retry(err)
 		}
 		step = plan.Next(p.view)
@@ -71,7 +81,9 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if step.Acts() && (!p.act(ctx, step) || step.Action == plan.Finalize || p.reportCanWait(report)) {
 		return ctrl.Result{RequeueAfter: immediately}, nil
 	}
-	err = p.report(ctx, step, report)
+	writing, cancel := context.WithTimeout(ctx, stageTimeout)
+	defer cancel()
+	err = p.report(writing, step, report)
 	pause := p.memory.pace(step, report)
 	if err != nil {
 		return retry(err)

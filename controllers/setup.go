@@ -87,6 +87,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	if err := r.indexByCluster(mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
+	r.turns.workers = workers
 	byEtcdCluster := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 		name := etcdClusterOf(o)
 		if name == "" {
@@ -118,7 +119,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		return c.Watch(source.Kind[client.Object](mgr.GetCache(), &controlplanev1.KubeadmControlPlane{},
 			handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 				return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetLabels()[clusterv1.ClusterNameLabel])
-			})))
+			}), wakeup.On(controlPlaneChanged)))
 	})
 	return err
 }
@@ -138,6 +139,20 @@ func clusterChanged(before, after client.Object) bool {
 		!equality.Semantic.DeepEqual(a.Status.FailureDomains, b.Status.FailureDomains)
 }
 
+// controlPlaneChanged passes over the messages of conditions, which change all through a rollout. The rest of status
+// is the only news of the control plane's Machines.
+func controlPlaneChanged(before, after client.Object) bool {
+	gist := func(o client.Object) *controlplanev1.KubeadmControlPlaneStatus {
+		status := o.(*controlplanev1.KubeadmControlPlane).Status.DeepCopy()
+		status.Deprecated = nil
+		for i := range status.Conditions {
+			status.Conditions[i].Message = ""
+		}
+		return status
+	}
+	return wakeup.Intent(before, after) || !equality.Semantic.DeepEqual(gist(before), gist(after))
+}
+
 func machineChanged(before, after client.Object) bool {
 	a, b := before.(*clusterv1.Machine), after.(*clusterv1.Machine)
 	return wakeup.Intent(a, b) || !equality.Semantic.DeepEqual(a.Status.Addresses, b.Status.Addresses) ||
@@ -146,14 +161,12 @@ func machineChanged(before, after client.Object) bool {
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster string) []ctrl.Request {
 	var list etcdv1.EtcdadmClusterList
-	if err := r.Client.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{clusterNameIndex: cluster}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil // the next poll sees the change
 	}
 	var requests []ctrl.Request
 	for i := range list.Items {
-		if list.Items[i].ClusterName() == cluster {
-			requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
-		}
+		requests = append(requests, ctrl.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
 	}
 	return requests
 }
