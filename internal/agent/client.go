@@ -24,9 +24,6 @@ var (
 	ErrNotListening = errors.New("the host refuses connections")
 )
 
-// ErrRefused matches the error of a call that the agent answered with a refusal. The message is the agent's own.
-var ErrRefused = errors.New("the agent refused")
-
 const (
 	// callTimeout bounds a call whose context allows more.
 	callTimeout = 30 * time.Second

@@ -34,6 +34,7 @@ type Status struct {
 	Settings SettingsStatus `json:"settings,omitzero"`
 	Fence    FenceStatus    `json:"fence,omitzero"`
 	Restore  RestoreStatus  `json:"restore,omitzero"`
+	Transfer TransferStatus `json:"transfer,omitzero"`
 }
 
 // PublicKeys are the public halves, in PKIX DER, of the RSA keys that the agent made for etcd.

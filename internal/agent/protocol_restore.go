@@ -6,7 +6,7 @@ import "time"
 const RevisionBump = 1_000_000_000
 
 // RehearseRequest changes nothing. It is refused if the host could not restore from its own data:
-// if it has none, or no etcdutl, or too little disk, or if its member serves with a quorum.
+// if it has none, or no etcdutl of 3.5.10 or later, or too little disk, or if its member serves with a quorum.
 type RehearseRequest struct{}
 
 // FenceRequest stops etcd and durably keeps it from starting. It returns once the process is gone.
@@ -42,6 +42,26 @@ type RestoreRequest struct {
 	Size int64 `json:"size,omitempty"`
 	// After is a revision that clients may have seen. The new cluster starts RevisionBump above both it and the source.
 	After int64 `json:"after,omitempty"`
+	// Resume leaves the beginning of the snapshot out of the call. Client.Restore sets it from Status.Transfer.
+	Resume ResumePoint `json:"resume,omitzero"`
+}
+
+// ResumePoint is the part of a snapshot that the caller has skipped. An agent that has other bytes drops them, and
+// refuses with RefusalTemporary.
+type ResumePoint struct {
+	Offset int64 `json:"offset"`
+	// SHA256 is that of the bytes before Offset, in hex.
+	SHA256 string `json:"sha256"`
+}
+
+// TransferStatus reports on a snapshot that is on its way, or whose transfer or restore was cut short.
+// It outlives a restart of the agent.
+type TransferStatus struct {
+	// Token and Size are those of the RestoreRequest.
+	Token string `json:"token"`
+	Size  int64  `json:"size"`
+	// Received is how many bytes need not be sent again. It never includes the trailer.
+	Received int64 `json:"received"`
 }
 
 // RestoreStatus reports on the last RestoreRequest whose source arrived whole. It outlives a restart of the agent.

@@ -1,8 +1,8 @@
 package agent
 
 import (
+	"crypto/sha256"
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"time"
@@ -44,6 +44,8 @@ const (
 	IdleTimeout = 2 * time.Minute
 	// SilenceTimeout ends the transfer of a file that makes no progress.
 	SilenceTimeout = time.Minute
+	// HeartbeatInterval is how often an agent whose disk holds up such a transfer answers "102 Processing".
+	HeartbeatInterval = SilenceTimeout / 4
 	// MaxProgramBytes bounds the program in an update.
 	MaxProgramBytes = 64 << 20
 	// MaxLogLines and MaxLogLineBytes bound EtcdStatus.Log.
@@ -54,16 +56,17 @@ const (
 	maxKeyBytes   = 2 << 10
 )
 
+// Allowance is the time that a timeout adds for work on that many bytes. It is what a disk or a link of 1 MiB/s takes.
+func Allowance(bytes int64) time.Duration {
+	const maxBytes = 1 << 40
+	return time.Duration(min(bytes, maxBytes)>>20) * time.Second
+}
+
 // Request is the body of a PUT.
 type Request interface {
 	InstallRequest | ReachRequest | StartRequest |
 		RekeyRequest | RenewRequest | TrustRequest | StageRequest | SwitchRequest | RevertRequest | UpdateRequest |
 		RehearseRequest | FenceRequest | RestoreRequest | ResetRequest
-}
-
-// Refusal says why the agent did not do as asked.
-type Refusal struct {
-	Error string `json:"error"`
 }
 
 var (
@@ -84,6 +87,7 @@ func parseStatus(reply []byte) (Status, error) {
 	for _, text := range []*string{
 		&s.Version, &s.Install.Error, &s.Install.Warning, &s.Etcd.Error, &s.PostCommandsError, &s.Program.Error,
 		&s.Settings.Staging.Error, &s.Settings.Staging.Warning, &s.Settings.Cause, &s.Fence.Token, &s.Restore.Token, &s.Restore.Error,
+		&s.Transfer.Token,
 	} {
 		*text = Printable(*text)
 	}
@@ -123,23 +127,8 @@ func (s Status) validate() error {
 		return errors.New("the status has no valid architecture")
 	case min(s.Fence.Revision, s.Restore.Revision, s.Restore.Start) < 0:
 		return errors.New("the status has a negative revision")
-	case s.DiskFree < 0:
-		return errors.New("the status has a negative size")
+	case s.DiskFree < 0, s.Transfer.Size < 0, s.Transfer.Received < 0, s.Transfer.Received > max(0, s.Transfer.Size-sha256.Size):
+		return errors.New("the status has an invalid size")
 	}
 	return nil
-}
-
-// refusal is ErrRefused in the agent's words.
-type refusal string
-
-func (r refusal) Error() string { return string(r) }
-
-func (refusal) Is(target error) bool { return target == ErrRefused }
-
-func parseRefusal(code int, reply []byte) error {
-	var given Refusal
-	if err := json.Unmarshal(reply, &given); err != nil || Printable(given.Error) == "" {
-		return refusal(fmt.Sprintf("the agent answered with HTTP status %d", code))
-	}
-	return refusal(Printable(given.Error))
 }

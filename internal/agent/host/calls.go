@@ -15,11 +15,11 @@ func exclusively[R agent.Request](h *host, act func(context.Context, R) error) f
 		h.changing.Lock()
 		defer h.changing.Unlock()
 		if h.closed {
-			return errors.New("the agent is restarting")
+			return agent.Temporary(errors.New("the agent is restarting"))
 		}
 		// A request that was given up while it waited may be out of date.
 		if err := ctx.Err(); err != nil {
-			return err
+			return agent.Temporary(err)
 		}
 		// A caller that hangs up must not leave etcd half restarted.
 		return act(context.WithoutCancel(ctx), request)
@@ -34,6 +34,7 @@ func (h *host) status(ctx context.Context) agent.Status {
 		PostCommandsError: h.post.failure(),
 		Program:           h.program.status(),
 		Restore:           h.restorer.status(),
+		Transfer:          h.restorer.transferStatus(),
 		Fence:             h.member.fence.Load().status(),
 	}
 	if free, err := diskFree(h.options); err == nil {
@@ -124,7 +125,7 @@ func (h *host) stage(_ context.Context, request agent.StageRequest) error {
 }
 
 func (h *host) rehearse(ctx context.Context, _ agent.RehearseRequest) error {
-	if err := h.restorer.rehearse(); err != nil {
+	if err := h.restorer.rehearse(ctx); err != nil {
 		return err
 	}
 	if self := h.member.accepted.Load(); self != nil && hasQuorum(ctx, h.options, self) {
@@ -160,11 +161,9 @@ func (h *host) restore(ctx context.Context, request agent.RestoreRequest, snapsh
 	}
 	if request.Size > 0 {
 		// A transfer is long, and holds up no other call.
-		return h.restorer.fromSnapshot(request, snapshot)
+		return h.restorer.fromSnapshot(ctx, request, snapshot)
 	}
-	return exclusively(h, func(_ context.Context, request agent.RestoreRequest) error {
-		return h.restorer.fromOwnData(request)
-	})(ctx, request)
+	return snapshot.meanwhile(func() error { return exclusively(h, h.restorer.fromOwnData)(ctx, request) })
 }
 
 func (h *host) update(ctx context.Context, request agent.UpdateRequest, file upload) error {
@@ -172,11 +171,11 @@ func (h *host) update(ctx context.Context, request agent.UpdateRequest, file upl
 	case request.SHA256 == h.program.sha256:
 		return nil
 	case h.post.running.Load():
-		return errors.New("the agent is not updated while postEtcdadmCommands run")
+		return agent.Temporary(errors.New("the agent is not updated while postEtcdadmCommands run"))
 	case h.restorer.work.busy():
-		return errors.New("the agent is not updated during a restore")
+		return agent.Temporary(errors.New("the agent is not updated during a restore"))
 	case !h.program.receiving.TryLock():
-		return errors.New("another update is under way")
+		return agent.Temporary(errors.New("another update is under way"))
 	}
 	accepted, err := h.program.receive(ctx, request, file)
 	if !accepted {

@@ -20,5 +20,5 @@ func diskFree(options Options) (int64, error) {
 		err = syscall.Statfs(dir, &disk)
 	}
 	// Blocks are counted in Frsize. Bsize is the best size for a write, which is larger on some file systems.
-	return int64(disk.Bavail) * disk.Frsize, errors.Wrapf(err, "measuring the disk of %s", agent.DataDir)
+	return int64(disk.Bavail) * disk.Frsize, agent.Temporary(errors.Wrapf(err, "measuring the disk of %s", agent.DataDir))
 }

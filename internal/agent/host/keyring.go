@@ -19,7 +19,7 @@ import (
 // nextKeysPath holds the keys that wait for a renewal: etcd's, and then the agent's own.
 const nextKeysPath = agent.ConfigDir + "/next-keys.pem"
 
-var errNoKeys = errors.New("etcd's keys are not made yet")
+var errNoKeys = agent.Temporary(errors.New("etcd's keys are not made yet"))
 
 // keyring is the host's private keys and their certificates. Its changes need one caller at a time.
 //

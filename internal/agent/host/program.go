@@ -174,7 +174,7 @@ func (p *program) receive(ctx context.Context, request agent.UpdateRequest, file
 	if err := probeProgram(ctx, path); err != nil {
 		_ = os.RemoveAll(filepath.Dir(path))
 		if ctx.Err() != nil || errors.Is(err, syscall.ETXTBSY) {
-			return false, agent.Stable(err)
+			return false, agent.Temporary(agent.Stable(err))
 		}
 		return false, p.reject(request.SHA256, notServing(agent.Stable(err).Error()))
 	}
@@ -183,7 +183,7 @@ func (p *program) receive(ctx context.Context, request agent.UpdateRequest, file
 
 func saveProgram(ctx context.Context, file upload, path, sum string) error {
 	hash := sha256.New()
-	err := file.save(ctx, path, hash)
+	err := file.save(ctx, path, 0, hash)
 	if err == nil && hex.EncodeToString(hash.Sum(nil)) != sum {
 		return errors.New("the program does not have the SHA-256 of the request")
 	}

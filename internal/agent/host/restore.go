@@ -3,15 +3,14 @@ package host
 //revive:disable:error-strings These errors are sentences that go into a status as they are.
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
-	"hash"
 	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/pkg/errors"
 
@@ -42,22 +41,34 @@ type restorer struct {
 	// work is claimed by whoever touches restoreDir or writes the record.
 	work job
 	last atomic.Pointer[restoration]
+	// partial is set from the start of a transfer until etcdutl is done with the snapshot.
+	partial atomic.Pointer[partial]
 }
 
 func openRestorer(options Options, m *member) (*restorer, error) {
+	r := &restorer{options: options, member: m}
 	last, err := durable.Load[restoration](options.path(restorationPath))
-	if last != nil && last.Status.State == agent.InstallRunning {
+	// A transfer whose record cannot be read begins again.
+	received, _ := durable.Load[partial](options.path(partialPath))
+	switch {
+	case last == nil || last.Status.State == agent.InstallRunning && received != nil:
+		last = nil
+		r.partial.Store(received)
+	case last.Status.State == agent.InstallRunning:
 		last.Status.State, last.Status.Error = agent.InstallFailed, "The restore was cut short by a restart of the agent."
 	}
-	r := &restorer{options: options, member: m}
 	r.last.Store(last)
 	return r, err
 }
 
-// resume deletes what an interrupted restore left.
+// resume deletes what an interrupted restore left, but for its transfer. That takes long, and the agent serves meanwhile.
 func (r *restorer) resume() {
-	if r.status().State != agent.InstallDone {
-		_ = os.RemoveAll(r.options.path(restoreDir))
+	switch _, err := os.Stat(r.options.path(restoreDir)); {
+	case err != nil, r.status().State == agent.InstallDone:
+	case r.partial.Load() != nil:
+		r.work.begin(func(context.Context) { _ = r.keepOnlyPartial() })
+	default:
+		r.work.begin(func(context.Context) { r.dropFiles() })
 	}
 }
 
@@ -84,17 +95,17 @@ func (r *restorer) covers(request agent.RestoreRequest) bool {
 	if last == nil || r.status().State == agent.InstallFailed || request.After > max(last.Request.After, last.Status.Revision) {
 		return false
 	}
-	request.After = last.Request.After
+	request.After, request.Resume = last.Request.After, agent.ResumePoint{}
 	return request == last.Request
 }
 
 // rehearse judges the member's own data as a source.
-func (r *restorer) rehearse() error {
+func (r *restorer) rehearse(ctx context.Context) error {
 	info, err := os.Stat(offline.DatabasePath(r.options.path(agent.DataDir)))
 	if err != nil || r.member.accepted.Load() == nil || inspectData(r.options) != dataPresent {
 		return errors.Errorf("The host has no member's data in %s. Restore from another source.", agent.DataDir)
 	}
-	if _, err := r.tools(); err != nil {
+	if err := r.checkTools(ctx); err != nil {
 		return err
 	}
 	return r.checkRoom(info.Size())
@@ -113,7 +124,24 @@ func (r *restorer) tools() (offline.Restoration, error) {
 	return offline.Restoration{Etcdutl: etcdutl, Version: command.Version}, nil
 }
 
-// checkRoom counts what an earlier restore has prepared as free, since the next one discards it.
+func (r *restorer) checkTools(ctx context.Context) error {
+	tools, err := r.tools()
+	if err != nil {
+		return err
+	}
+	switch able, err := offline.BumpsRevision(ctx, tools.Etcdutl); {
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, syscall.ETXTBSY):
+		return agent.Temporary(errors.Wrap(agent.Stable(err), "running etcdutl"))
+	case err != nil:
+		return errors.Errorf("The host's etcdutl does not run: %v. Replace it in cloudInitConfig.installDir.", agent.Stable(err))
+	case !able:
+		return errors.New("The host's etcdutl lacks --bump-revision, which a restore needs. " +
+			"Set cloudInitConfig.version to 3.5.10 or later, or put the etcdutl of such a release into cloudInitConfig.installDir.")
+	}
+	return nil
+}
+
+// checkRoom counts what an earlier try has left as free, since the next one discards it or goes on with it.
 func (r *restorer) checkRoom(dataBytes int64) error {
 	free, err := diskFree(r.options)
 	if err != nil {
@@ -141,8 +169,10 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 		return errURL
 	case request.After < 0 || request.After > maxNumber:
 		return errors.Errorf("%d is not a revision", request.After)
-	case request.Size != snapshot.size || request.Size < 0 || request.Size > maxNumber:
-		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size, snapshot.size)
+	case request.Resume.Offset < 0 || request.Resume.Offset > max(0, request.Size-sha256.Size):
+		return errors.Errorf("a snapshot of %d bytes cannot be resumed at %d", request.Size, request.Resume.Offset)
+	case request.Size-request.Resume.Offset != snapshot.size || request.Size < 0 || request.Size > maxNumber:
+		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size-request.Resume.Offset, snapshot.size)
 	case request.Size != 0 && request.Size%sectorBytes != sha256.Size:
 		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", request.Size)
 	}
@@ -150,76 +180,95 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 }
 
 // fromOwnData needs that the fence does not change meanwhile.
-func (r *restorer) fromOwnData(request agent.RestoreRequest) error {
+func (r *restorer) fromOwnData(ctx context.Context, request agent.RestoreRequest) error {
 	if !r.member.fence.Load().standsUnder(request.Token) {
 		return errors.New("the host is not fenced under this token")
 	}
 	if holdsRestored(r.options, memberDir, request.Token) {
 		return errors.New("the restored data has taken the place of the member's own")
 	}
-	if err := r.rehearse(); err != nil {
+	if err := r.rehearse(ctx); err != nil {
 		return err
 	}
-	return r.begin(request, func(context.Context) error { return nil })
+	working, release := r.work.claim()
+	err := r.discard()
+	if err == nil {
+		err = r.accept(request)
+	}
+	return r.goOn(working, release, err)
 }
 
-func (r *restorer) fromSnapshot(request agent.RestoreRequest, snapshot upload) error {
-	if _, err := r.tools(); err != nil {
+func (r *restorer) fromSnapshot(ctx context.Context, request agent.RestoreRequest, snapshot upload) error {
+	if err := r.checkTools(ctx); err != nil {
 		return err
 	}
 	// etcdutl works on a copy.
 	if err := r.checkRoom(2 * request.Size); err != nil {
 		return err
 	}
-	return r.begin(request, func(ctx context.Context) error {
-		check := &trailer{body: sha256.New(), left: request.Size - sha256.Size}
-		err := snapshot.save(ctx, r.options.path(snapshotPath), check)
-		if failure := new(fs.PathError); errors.As(err, &failure) {
-			return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, agent.Stable(err))
-		}
-		if err == nil && !bytes.Equal(check.body.Sum(nil), check.sum) {
-			return errors.New("The snapshot does not match its SHA-256, so it is damaged. Choose another.")
-		}
-		return err
+	var working context.Context
+	var release func()
+	// The work that this ends may be in a flush.
+	_ = snapshot.meanwhile(func() error {
+		working, release = r.work.claim()
+		return nil
 	})
+	err := r.receive(working, request, snapshot)
+	if err == nil {
+		// This flush may have to wait for all that has just been written.
+		err = snapshot.meanwhile(func() error { return r.accept(request) })
+	}
+	return r.goOn(working, release, err)
 }
 
-// begin returns once fetch has, and works on.
-func (r *restorer) begin(request agent.RestoreRequest, fetch func(context.Context) error) error {
-	ctx, release := r.work.claim()
-	err := r.discard()
-	if err == nil {
-		err = fetch(ctx)
-	}
-	if err == nil {
-		err = r.store(restoration{request, agent.RestoreStatus{Token: request.Token, State: agent.InstallRunning}})
-	}
-	if err != nil {
-		_ = os.RemoveAll(r.options.path(restoreDir))
-		release()
-		return err
+// accept records that the source is there, however it came.
+func (r *restorer) accept(request agent.RestoreRequest) error {
+	request.Resume = agent.ResumePoint{}
+	return r.store(restoration{request, agent.RestoreStatus{Token: request.Token, State: agent.InstallRunning}})
+}
+
+// goOn takes over the claim on work. Unless the request was refused, it has the source restored in the background.
+func (r *restorer) goOn(ctx context.Context, release func(), refusal error) error {
+	if refusal != nil {
+		defer release()
+		if agent.RefusalFor(refusal).Code == agent.RefusalFinal {
+			r.dropFiles()
+		}
+		return refusal
 	}
 	go func() {
 		defer release()
-		status, err := r.prepare(ctx, request)
-		if ctx.Err() != nil {
-			err = errors.New("another request took over")
-		}
-		if err == nil {
-			err = r.store(restoration{request, status})
-		}
-		if err != nil {
-			log.Printf("The restore failed: %v", err)
-			_ = os.RemoveAll(r.options.path(restoreDir))
-			failed := restoration{request, agent.RestoreStatus{
-				Token: request.Token, State: agent.InstallFailed, Error: agent.Printable("The restore failed: " + err.Error()),
-			}}
-			if r.store(failed) != nil {
-				r.last.Store(&failed) // The next agent finds it cut short.
-			}
-		}
+		r.finish(ctx, r.last.Load().Request)
 	}()
 	return nil
+}
+
+// finish records how the restore ended. One that was only interrupted, and still has its snapshot, is not a failure:
+// it is forgotten, so that the controller asks again.
+func (r *restorer) finish(ctx context.Context, request agent.RestoreRequest) {
+	status, err := r.prepare(ctx, request)
+	if ctx.Err() != nil && r.partial.Load() != nil && r.keepOnlyPartial() == nil {
+		return
+	}
+	if ctx.Err() != nil {
+		err = errors.New("another request took over")
+	}
+	if err == nil {
+		err = r.store(restoration{request, status})
+	}
+	if err == nil {
+		r.partial.Store(nil)
+		_ = os.Remove(r.options.path(partialPath))
+		return
+	}
+	log.Printf("The restore failed: %v", err)
+	r.dropFiles()
+	failed := restoration{request, agent.RestoreStatus{
+		Token: request.Token, State: agent.InstallFailed, Error: agent.Printable("The restore failed: " + err.Error()),
+	}}
+	if r.store(failed) != nil {
+		r.last.Store(&failed) // The next agent finds it cut short.
+	}
 }
 
 func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (agent.RestoreStatus, error) {
@@ -238,6 +287,7 @@ func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (a
 	if status.Revision, status.Start, err = work.Run(ctx); err != nil {
 		return status, err
 	}
+	// The snapshot goes before the flush, which it would double. Its record stays, so an interruption is still no failure.
 	_ = os.Remove(r.options.path(snapshotPath))
 	if err := durable.SyncTree(r.options.path(restoreDir)); err != nil {
 		return status, agent.Stable(err)
@@ -257,18 +307,27 @@ func (r *restorer) store(record restoration) error {
 	return nil
 }
 
-// discard needs work to be claimed.
-func (r *restorer) discard() error {
+// forget needs work to be claimed.
+func (r *restorer) forget() error {
 	if err := durable.Remove(r.options.path(restorationPath)); err != nil {
-		return errors.Wrap(err, "forgetting the last restore")
+		return agent.Temporary(errors.Wrap(err, "forgetting the last restore"))
 	}
 	r.last.Store(nil)
-	return errors.Wrap(os.RemoveAll(r.options.path(restoreDir)), "discarding the last restore")
+	return nil
 }
 
-// abandon frees the disk of what was prepared under token.
+// discard needs work to be claimed.
+func (r *restorer) discard() error {
+	r.partial.Store(nil)
+	if err := r.forget(); err != nil {
+		return err
+	}
+	return agent.Temporary(errors.Wrap(os.RemoveAll(r.options.path(restoreDir)), "discarding the last restore"))
+}
+
+// abandon frees the disk of what was received or prepared under token.
 func (r *restorer) abandon(token string) error {
-	if r.status().Token != token {
+	if received := r.partial.Load(); r.status().Token != token && (received == nil || received.Token != token) {
 		return nil
 	}
 	_, release := r.work.claim()
@@ -292,18 +351,4 @@ func (r *restorer) checkReady(request agent.StartRequest) error {
 		return errors.Errorf("the data was restored for %s at %s", last.Request.Name, last.Request.PeerURL)
 	}
 	return nil
-}
-
-// trailer is a writer that hashes a snapshot's body, and keeps the sum that follows it.
-type trailer struct {
-	body hash.Hash
-	left int64
-	sum  []byte
-}
-
-func (t *trailer) Write(p []byte) (int, error) {
-	n := min(t.left, int64(len(p)))
-	t.body.Write(p[:n])
-	t.left, t.sum = t.left-n, append(t.sum, p[n:]...)
-	return len(p), nil
 }

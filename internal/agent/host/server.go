@@ -86,7 +86,7 @@ func (h *host) handler() http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if err := h.admit(r); err != nil {
 			w.Header().Set("Connection", "close")
-			reply(w, http.StatusForbidden, agent.Refusal{Error: err.Error()})
+			reply(w, http.StatusForbidden, agent.RefusalFor(agent.Temporary(err)))
 			return
 		}
 		calls.ServeHTTP(w, r)
@@ -110,13 +110,21 @@ func accept[R agent.Request](act func(context.Context, R) error) http.HandlerFun
 	return func(w http.ResponseWriter, r *http.Request) {
 		var request R
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, agent.MaxRequestBytes)).Decode(&request); err != nil {
-			reply(w, http.StatusBadRequest, agent.Refusal{Error: "the request is not valid JSON of at most 1 MiB"})
+			reply(w, http.StatusBadRequest, agent.RefusalFor(judgeBody(err)))
 			return
 		}
 		if err := act(r.Context(), request); err != nil {
-			reply(w, http.StatusConflict, agent.Refusal{Error: agent.Printable(err.Error())})
+			reply(w, http.StatusConflict, agent.RefusalFor(err))
 		}
 	}
+}
+
+// judgeBody tells a request that is wrong from one that did not arrive whole.
+func judgeBody(err error) error {
+	if network := new(net.OpError); errors.As(err, &network) {
+		return agent.Temporary(errors.Errorf("the request broke off: %v", agent.Stable(err)))
+	}
+	return errors.New("the request is not valid JSON of at most 1 MiB")
 }
 
 func reply[B agent.Status | agent.Refusal](w http.ResponseWriter, code int, body B) {

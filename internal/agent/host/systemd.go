@@ -28,6 +28,9 @@ const (
 	// refreshInterval is the least time between two questions to systemd, each of which costs a process.
 	refreshInterval = 500 * time.Millisecond
 	queryTimeout    = 2 * time.Second
+	// jobTimeout bounds a start or a stop, and only guards against a systemd that hangs. A killed etcd that is in a flush
+	// ends when the disk is done, and systemd waits for that in four stages of stopTimeout.
+	jobTimeout = 8 * stopTimeout
 )
 
 // etcdService is of type simple because etcd reports readiness only with a quorum, which would hold up the boot.
@@ -67,7 +70,7 @@ type systemd struct {
 }
 
 func (s *systemd) start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, stopTimeout)
+	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
 	defer cancel()
 	defer s.forget()
 
@@ -111,7 +114,7 @@ func (s *systemd) stop(ctx context.Context, grace time.Duration) error {
 	if _, err := os.Stat(s.options.path(etcdUnitPath)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*stopTimeout)
+	ctx, cancel := context.WithTimeout(ctx, jobTimeout)
 	defer cancel()
 	defer s.forget()
 

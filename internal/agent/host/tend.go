@@ -11,8 +11,8 @@ import (
 
 const (
 	tendInterval = 5 * time.Second
-	// restoreLife is how long prepared data waits for a fence. The controller does not say when a restore is cancelled,
-	// and sends the snapshot again if it is not.
+	// restoreLife is how long prepared data waits for a fence, and a broken transfer for its rest, beside the Allowance for
+	// their size. The controller does not say when a restore is cancelled, and sends the snapshot again if it is not.
 	restoreLife = time.Hour
 )
 
@@ -42,11 +42,18 @@ func (h *host) tend(ctx context.Context) {
 }
 
 func (r *restorer) expire() error {
+	outlived := func(path string, size int64) bool {
+		info, err := os.Stat(r.options.path(path))
+		return err == nil && time.Since(info.ModTime()) >= restoreLife+agent.Allowance(size)
+	}
+	if received := r.partial.Load(); received != nil && !r.work.busy() && outlived(snapshotPath, received.Size) {
+		return r.abandon(received.Token)
+	}
 	last := r.last.Load()
 	if last == nil || last.Status.State != agent.InstallDone || r.member.fence.Load().stands() || r.member.livesUnder(last.Status.Token) {
 		return nil
 	}
-	if info, err := os.Stat(r.options.path(restorationPath)); err != nil || time.Since(info.ModTime()) < restoreLife {
+	if !outlived(restorationPath, last.Request.Size) {
 		return nil
 	}
 	return r.abandon(last.Status.Token)

@@ -95,7 +95,7 @@ func TestACallerThatExpiresLosesItsOpenConnection(t *testing.T) {
 	m.Eventually(func() error {
 		_, err := client.Status(t.Context())
 		return err
-	}).Should(refusedWith("has expired"))
+	}).Should(deferredWith("has expired"))
 }
 
 func TestTrust(t *testing.T) {

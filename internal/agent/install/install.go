@@ -42,7 +42,7 @@ type Command struct {
 	Version string
 }
 
-var errNotInstalled = errors.New("etcd is not installed yet")
+var errNotInstalled = agent.Temporary(errors.New("etcd is not installed yet"))
 
 // settings are a request, and its result once it has succeeded.
 type settings struct {

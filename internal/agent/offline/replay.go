@@ -15,10 +15,12 @@ import (
 
 	"github.com/pkg/errors"
 
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
 )
 
 const (
+	// replayTimeout is for a small database. etcd reads all of it before it applies anything.
 	replayTimeout = 10 * time.Minute
 	metricsSocket = "localhost:3"
 )
@@ -50,7 +52,12 @@ func Replay(ctx context.Context, etcd, dataDir, scratch string) error {
 	}
 	defer func() { _ = sockets.Close() }()
 
-	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	database, err := os.Stat(DatabasePath(dataDir))
+	timeout := replayTimeout
+	if err == nil {
+		timeout += agent.Allowance(database.Size())
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var reason etcdlog.Reason
 	cmd := exec.CommandContext(ctx, etcd, "--name=replay", "--data-dir="+dataDir,
