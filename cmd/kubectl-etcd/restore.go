@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -18,6 +19,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/screen"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 type restoration struct {
@@ -28,7 +30,13 @@ type restoration struct {
 	fencingSeconds   int32
 	poweredOff       []string
 	yes              bool
+
+	// blockedSince is when the restore was first seen to be blocked, or zero.
+	blockedSince time.Time
 }
+
+// restoreBlockedLimit lets a block pass that one lost probe has caused. It is short, because etcd may be stopped.
+const restoreBlockedLimit = 5 * time.Second
 
 func restoreCommand(m *management) *cobra.Command {
 	command := &cobra.Command{
@@ -192,11 +200,54 @@ func (r *restoration) carryOut(ctx context.Context, restore *etcdv1.EtcdRestore)
 		if err := r.Get(ctx, r.key(restore.Name), restore); err != nil {
 			return false, err
 		}
-		return r.tellPhase("the restore", restore.Status.Phase, restore)
-	}, r.named(restoreKind, restore.Name))
+		return r.look(ctx, restore)
+	}, r.named(restoreKind, restore.Name), r.named(clusterKind, restore.Spec.EtcdClusterName))
 	if err != nil {
 		return err
 	}
 	restore.SetGroupVersionKind(restoreKind)
 	return r.print(restore, nil)
+}
+
+// look tells how far the restore has come, and whether it is complete. It fails once the restore needs a person.
+func (r *restoration) look(ctx context.Context, restore *etcdv1.EtcdRestore) (bool, error) {
+	complete := conditions.Get(restore, etcdv1.CompleteCondition)
+	if restore.Status.Phase == etcdv1.CompletedPhase && complete != nil {
+		r.tellOutcome(complete.Message)
+		return true, nil
+	}
+	if done, err := r.tellPhase("the restore", restore.Status.Phase, restore); done || err != nil || complete == nil {
+		return done, err
+	}
+	etcd, err := r.cluster(ctx, restore.Spec.EtcdClusterName)
+	switch {
+	case err != nil:
+		return false, err
+	case !blocks(etcd, *complete):
+		r.blockedSince = time.Time{}
+	case r.blockedSince.IsZero():
+		r.blockedSince = time.Now()
+	case time.Since(r.blockedSince) >= restoreBlockedLimit:
+		return false, fail(exitAttention, "the restore is blocked (%s): %s The EtcdRestore %s stays, and goes on once that is put right.",
+			complete.Reason, complete.Message, restore.Name)
+	}
+	return false, nil
+}
+
+// blocks is true if the cluster is blocked in the very step that the restore reports. The cluster's condition alone may be
+// from before the restore, as for the lost quorum that it is to cure.
+func blocks(etcd *etcdv1.EtcdadmCluster, complete metav1.Condition) bool {
+	blocked := conditionOf(etcd, etcdv1.BlockedCondition)
+	handingOver := blocked.Reason == string(plan.ReasonLastEndpoint) && conditions.IsTrue(etcd, etcdv1.HandoverPendingCondition)
+	return blocked.Status == metav1.ConditionTrue && blocked.Reason == complete.Reason && blocked.Message == complete.Message && !handingOver
+}
+
+// tellOutcome gives each warning of the last message a line of its own.
+func (r *restoration) tellOutcome(message string) {
+	const marker = "Warning: "
+	parts := strings.Split(message, marker)
+	r.tell(screen.Good.Say("%s", parts[0]))
+	for _, warning := range parts[1:] {
+		r.tell(screen.Warning.Say("%s", marker+warning))
+	}
 }
