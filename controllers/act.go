@@ -13,7 +13,6 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -94,7 +93,8 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember, plan.Disarm:
 		return p.changeEtcd(ctx, step)
 	case plan.CompareHashes:
-		return p.compareHashes(ctx, step.Witnesses)
+		p.compareHashes(ctx, step)
+		return nil
 	case plan.StartSeed, plan.StartLearner, plan.StartRestored:
 		return p.start(ctx, m, step)
 	case plan.SwitchSettings, plan.SwitchTrust, plan.Defragment:
@@ -127,6 +127,8 @@ func (p *pass) changeObjects(ctx context.Context, m *clusterv1.Machine, step pla
 		return p.findSnapshot(ctx, step.Record)
 	case plan.TakeSnapshot:
 		return p.takeSafeguard(ctx)
+	case plan.SaveOldData:
+		return p.takeSnapshot(ctx, p.oldDataName(), etcdv1.PreRestorePurpose)
 	case plan.RecordUpdate:
 		return p.recordUpdate(ctx, m, step)
 	case plan.AdvanceRotation:
@@ -188,32 +190,6 @@ func (p *pass) mark(m *clusterv1.Machine, step plan.Step) {
 	case plan.LabelReady:
 		metav1.SetMetaDataLabel(&m.ObjectMeta, etcdv1.EtcdReadyLabel, "true")
 	}
-}
-
-// finalize does not leave the Secrets and the record to the garbage collector, or a new cluster of the same
-// name could find them first.
-func (p *pass) finalize(ctx context.Context) error {
-	if p.view.Teardown == plan.Destroy {
-		if err := p.discardMembers(ctx); err != nil {
-			return err
-		}
-		for _, secret := range p.secrets.all() {
-			if metav1.IsControlledBy(secret, p.etcd) {
-				if err := p.discard(ctx, secret); err != nil {
-					return err
-				}
-			}
-		}
-		if record := p.record.object; record != nil && metav1.IsControlledBy(record, p.etcd) {
-			if err := p.discard(ctx, record); err != nil {
-				return err
-			}
-		}
-	}
-	if !controllerutil.ContainsFinalizer(p.etcd, etcdv1.Finalizer) {
-		return errors.New("another finalizer holds the EtcdadmCluster")
-	}
-	return p.edit(ctx, p.etcd, func() { controllerutil.RemoveFinalizer(p.etcd, etcdv1.Finalizer) })
 }
 
 // announce leaves out the bookkeeping, which would drown the steps that a person looks for.

@@ -37,6 +37,10 @@ func (o *objects) addressesOf(m *clusterv1.Machine) clusterv1.MachineAddresses {
 	if len(m.Status.Addresses) > 0 || infra == nil {
 		return m.Status.Addresses
 	}
+	return infraAddresses(infra)
+}
+
+func infraAddresses(infra *unstructured.Unstructured) clusterv1.MachineAddresses {
 	entries, _, _ := unstructured.NestedSlice(infra.Object, "status", "addresses")
 	var addresses clusterv1.MachineAddresses
 	for _, entry := range entries {

@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"math/rand/v2"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,7 +19,7 @@ const (
 )
 
 // briskly are the reasons for waiting that may end at any moment, with no event to tell.
-var briskly = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing}
+var briskly = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
 
 // memory is what one pass leaves for the next. It only saves time: none of it is needed for safety.
 // The work queue gives a cluster to one worker at a time, so it needs no lock.
@@ -48,10 +47,21 @@ type memory struct {
 	providerReports map[string]providerReport
 
 	// hosting is what was found for the record's resourceVersion hostingAt.
-	hosting    plan.Hosting
-	hostingAt  string
-	comparison plan.Comparison
-	transfer   transfer
+	hosting   plan.Hosting
+	hostingAt string
+	comparer  comparer
+	transfer  transfer
+	// transferFailure is when the transfer of that key first failed.
+	transferFailure struct {
+		key string
+		at  time.Time
+	}
+	// denied is what etcd said at permissionAt.
+	denied       bool
+	permissionAt time.Time
+	// installFailures are the View's, by Machine. protectedHosts are the UIDs of the Machines whose InfraMachines we own too.
+	installFailures map[string]time.Time
+	protectedHosts  map[string]bool
 
 	setbacks map[plan.Attempt]*setback
 	// progressed is when an action last worked or the reason for waiting last changed.
@@ -86,6 +96,7 @@ func (r *Reconciler) forget(key client.ObjectKey) {
 	if m := r.memories[key]; m != nil {
 		m.links.close()
 		m.transfer.stop()
+		m.comparer.stop()
 		delete(r.memories, key)
 	}
 }
@@ -102,9 +113,8 @@ func (m *memory) bind(uid types.UID) {
 	if m.uid != uid {
 		m.links.close()
 		m.transfer.stop()
-		*m = memory{uid: uid, arrived: m.arrived, setbacks: map[plan.Attempt]*setback{}}
-		// The clusters of a manager that has just started are not all compared at once.
-		m.comparison.At = time.Now().Add(-rand.N(plan.ComparisonInterval / 2))
+		m.comparer.stop()
+		*m = memory{uid: uid, arrived: m.arrived, setbacks: map[plan.Attempt]*setback{}, comparer: newComparer()}
 	}
 }
 

@@ -46,8 +46,9 @@ type objects struct {
 	// infraMachines are read only for the Machines that wait for a host.
 	infraMachines map[string]*unstructured.Unstructured
 	restores      []*etcdv1.EtcdRestore
-	// standing are the old hosts of a restore that have lost their Machines, but may still run.
-	standing  []string
+	// standing are the old hosts of a restore that have lost their Machines, but may still run, with their addresses.
+	// Those are nil if the InfraMachine cannot be read.
+	standing  map[string][]string
 	snapshots []etcdv1.EtcdSnapshot
 	// workersRemain is looked up only while the Cluster is being deleted.
 	workersRemain bool

@@ -30,6 +30,7 @@ type facts struct {
 	hosts      map[agent.Target]hostAnswer
 	leaderSees map[plan.ID]bool
 	compacted  int64
+	heard      map[string]string
 }
 
 // hostAnswer is an agent's status, or why there is none. The zero value is no answer yet.
@@ -57,6 +58,7 @@ func (p *pass) probe(ctx context.Context) facts {
 	}
 	l.prune()
 	p.memory.transfer.collect()
+	p.memory.comparer.collect()
 	f := facts{members: map[string]etcd.Probe{}}
 
 	var hosts sync.WaitGroup
@@ -66,6 +68,7 @@ func (p *pass) probe(ctx context.Context) facts {
 		l.probeMembers(ctx, p.record.Endpoints, f.members) // the members that serve may have lost their Machines
 	}
 	serving, listing := p.serving(f.members)
+	p.checkPermission(ctx, serving)
 	p.checkHosting(ctx, serving)
 	if len(listing.Alarms) > 0 {
 		f.compacted, _ = l.member(serving).Compacted(ctx, listing.Revision) // without it nothing is defragmented on trial
@@ -86,6 +89,7 @@ func (p *pass) probe(ctx context.Context) facts {
 		}
 	}
 	hosts.Wait()
+	f.heard = p.listenForOldHosts(ctx, f.hosts)
 	return f
 }
 

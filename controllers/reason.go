@@ -6,7 +6,6 @@ import "github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 const (
 	reasonClusterNotFound   plan.Reason = "ClusterNotFound"
 	reasonClusterTaken      plan.Reason = "ClusterTaken"
-	reasonDeletionRefused   plan.Reason = "DeletionRefused"
 	reasonInvalidCA         plan.Reason = "InvalidCA"
 	reasonRecordUnreadable  plan.Reason = "RecordUnreadable"
 	reasonTemplateUnusable  plan.Reason = "TemplateUnusable"

@@ -65,6 +65,7 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 	p.describeMember(&member.Status, m, seen, state)
 	p.describeHost(member, m, seen)
 	setCondition(member, etcdv1.HealthyCondition, healthStatus(state.Health), state.Verdict)
+	setFlag(member, etcdv1.DataDiffersCondition, sides[state.Side])
 	if report.Quorum || !seen.Ready {
 		describeMembership(member, seen, state)
 	}
@@ -78,6 +79,12 @@ func (p *pass) reportMember(ctx context.Context, m *clusterv1.Machine, seen plan
 		p.event(corev1.EventTypeWarning, "Install", m.Name, notice(reasonHostWarning, m.Name+": "+warning))
 	}
 	return member, nil
+}
+
+var sides = map[plan.Side]plan.Notice{
+	plan.Undecided:  notice(etcdv1.UndecidedReason, "The members hold different data, and it is not known which are right."),
+	plan.InMajority: notice(etcdv1.InMajorityReason, "It holds the majority's data, from which another member's differs."),
+	plan.Outvoted:   notice(etcdv1.OutvotedReason, "The other members agree on data that differs from its own."),
 }
 
 func (p *pass) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.Machine, seen plan.Machine, state plan.MemberReport) {

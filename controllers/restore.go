@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -49,37 +50,63 @@ func infrastructureOf(m *clusterv1.Machine) string {
 }
 
 // standingHosts does not take a Machine's absence for its host's: somebody may have taken its finalizer off.
-func (r *Reconciler) standingHosts(ctx context.Context, o *objects) (standing []string) {
+func (r *Reconciler) standingHosts(ctx context.Context, o *objects) map[string][]string {
+	if o.record.Restore.Phase != plan.Fencing {
+		return nil
+	}
+	standing := map[string][]string{}
 	for _, old := range o.record.Restore.Old {
-		if o.record.Restore.Phase != plan.Fencing || old.Fenced || o.machine(old.Name) != nil {
+		if old.Fenced || o.machine(old.Name) != nil {
 			continue
 		}
 		group, rest, _ := strings.Cut(old.Infrastructure, "/")
 		kind, name, _ := strings.Cut(rest, "/")
-		if _, err := r.getForeign(ctx, schema.GroupVersionKind{Group: group, Kind: kind}, o.etcd.Namespace, name); !apierrors.IsNotFound(err) {
-			standing = append(standing, old.Name)
+		switch infra, err := r.getForeign(ctx, schema.GroupVersionKind{Group: group, Kind: kind}, o.etcd.Namespace, name); {
+		case err == nil:
+			standing[old.Name] = append([]string{}, candidates(infraAddresses(infra), o.etcd.Spec.Network)...)
+		case !apierrors.IsNotFound(err):
+			standing[old.Name] = nil
 		}
 	}
 	return standing
 }
 
 func (p *pass) viewRecovery() plan.Recovery {
-	recovery := plan.Recovery{Initial: p.etcd.Spec.InitialSnapshot != nil, Transfer: p.memory.transfer.state(p.transferKey(), p.etcd.Generation), Standing: p.standing}
+	recovery := plan.Recovery{
+		Requests: p.requests(), Initial: p.etcd.Spec.InitialSnapshot != nil, Transfer: p.viewTransfer(), OldData: p.viewSnapshot(p.oldDataName()),
+		Standing: slices.Sorted(maps.Keys(p.standing)), Heard: p.facts.heard,
+	}
 	for _, l := range p.leftovers() {
 		if template, known := parseTemplate(p.configs[l.Name].Annotations[etcdv1.TemplateAnnotation]); known {
 			kind := template.GroupVersionKind().Group + "/" + strings.TrimSuffix(template.Kind, clusterv1.TemplateSuffix)
 			recovery.Abandoned = append(recovery.Abandoned, plan.OldHost{Name: l.Name, Infrastructure: kind + "/" + l.Name})
 		}
 	}
-	for _, restore := range p.restores {
+	return recovery
+}
+
+func (p *pass) viewTransfer() plan.Transfer {
+	key, first := p.transferKey(), &p.memory.transferFailure
+	transfer := p.memory.transfer.state(key, p.etcd.Generation)
+	if transfer.Error != "" {
+		if first.key != key {
+			first.key, first.at = key, time.Now()
+		}
+		transfer.FailingSince = first.at
+	}
+	return transfer
+}
+
+func (o *objects) requests() (requests []plan.Request) {
+	for _, restore := range o.restores {
 		spec := restore.Spec
-		recovery.Requests = append(recovery.Requests, plan.Request{
+		requests = append(requests, plan.Request{
 			Name: restore.Name, Begun: restore.Status.Phase == etcdv1.RunningPhase, Settled: ended(restore),
 			Source:       plan.Source{Survivor: spec.Source.Type == etcdv1.SurvivorSource, Name: spec.Source.Name},
 			FenceTimeout: time.Duration(ptr.Deref(spec.Fencing.TimeoutSeconds, defaultFenceSeconds)) * time.Second, PoweredOff: spec.Fencing.PoweredOff,
 		})
 	}
-	return recovery
+	return requests
 }
 
 // reportRestores only copies from the record, so an EtcdRestore that is applied again shows how its name ended.
@@ -95,7 +122,7 @@ func (p *pass) reportRestores(ctx context.Context, step plan.Step) error {
 		case !over && !step.Acts():
 			errs = append(errs, p.wrote(restore, p.describeRestore(ctx, restore, etcdv1.PendingPhase, plan.Source{}, step.Notice)))
 		case over:
-			phase, verdict := etcdv1.CompletedPhase, notice(plan.ReasonRestored, outcome.Source.Describe())
+			phase, verdict := etcdv1.CompletedPhase, notice(plan.ReasonRestored, strings.TrimSpace(outcome.Source.Describe()+" "+outcome.Saved))
 			if outcome.Failure != "" {
 				phase, verdict = etcdv1.FailedPhase, notice(plan.ReasonRestoreFailed, outcome.Failure)
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"reflect"
-	"slices"
 
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -29,7 +28,10 @@ func (p *pass) settle(ctx context.Context) error {
 	err := p.edit(ctx, p.etcd, func() {
 		controllerutil.AddFinalizer(p.etcd, etcdv1.Finalizer)
 		// clusterctl moves what has a chain of owners up to the Cluster.
-		if !slices.ContainsFunc(p.etcd.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == p.cluster.UID }) {
+		// A cache may not show yet that the Cluster is deleted, and has let us go on purpose.
+		if !ownedBy(p.etcd, p.cluster) && p.readAt.IsZero() {
+			p.memory.distrustCache.Store(true)
+		} else if !ownedBy(p.etcd, p.cluster) {
 			p.etcd.OwnerReferences = util.EnsureOwnerRef(p.etcd.OwnerReferences, p.clusterRef())
 		}
 		if p.etcd.Labels[clusterv1.ClusterNameLabel] == "" {
@@ -43,6 +45,7 @@ func (p *pass) settle(ctx context.Context) error {
 	if p.record.object != nil && !p.record.fault.IsSet() {
 		p.postpone(p.own(ctx, p.record.object))
 	}
+	p.protectHosts(ctx)
 	p.checkTemplate(ctx)
 	return p.settleSecrets(ctx)
 }

@@ -3,7 +3,9 @@ package controllers
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -25,42 +27,63 @@ func (r *Reconciler) readSnapshots(ctx context.Context, etcd *etcdv1.EtcdadmClus
 	return list.Items, err
 }
 
-// safeguard is named for the cluster and the generation, so that none from an earlier try passes for it.
-func (o *objects) safeguard() (name string, object *etcdv1.EtcdSnapshot) {
+// safeguardName has the cluster and the generation, so that no snapshot from an earlier try passes for it.
+func (o *objects) safeguardName() string {
 	version := strings.SplitN(o.etcd.Spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version+".", ".", 3)
-	name = fmt.Sprintf("%s-before-%s-%s-%.6s-%d", o.etcd.Name, version[0], version[1], o.record.ClusterID.String(), o.etcd.Generation)
-	for i := range o.snapshots {
-		if o.snapshots[i].Name == name {
-			return name, &o.snapshots[i]
-		}
-	}
-	return name, nil
+	return fmt.Sprintf("%s-before-%s-%s-%.6s-%d", o.etcd.Name, version[0], version[1], o.record.ClusterID.String(), o.etcd.Generation)
 }
 
-func (o *objects) viewSafeguard() plan.Safeguard {
+// oldDataName is empty without a restore.
+func (o *objects) oldDataName() string {
+	if o.record.Restore.Name == "" {
+		return ""
+	}
+	return fmt.Sprintf("%s-before-restore-%.8s", o.etcd.Name, strings.ToLower(o.record.Restore.Token))
+}
+
+func (o *objects) snapshot(name string) *etcdv1.EtcdSnapshot {
+	if i := slices.IndexFunc(o.snapshots, func(s etcdv1.EtcdSnapshot) bool { return s.Name == name }); i >= 0 {
+		return &o.snapshots[i]
+	}
+	return nil
+}
+
+func (o *objects) viewSnapshot(name string) plan.Safeguard {
 	if o.etcd.Spec.Backup == nil {
 		return plan.Safeguard{}
 	}
-	name, object := o.safeguard()
+	object := o.snapshot(name)
 	if object == nil {
 		return plan.Safeguard{Name: name}
 	}
-	g := plan.Safeguard{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase}
+	g := plan.Safeguard{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase, Created: object.CreationTimestamp.Time}
 	if complete := conditions.Get(object, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
-		g.Failure, g.FailedAt = complete.Message, object.CreationTimestamp.Time
+		g.Failure = complete.Message
 	}
 	return g
 }
 
+// snapshotting counts a new EtcdSnapshot, which may begin before the cache shows it, but not one that is held up.
+func (o *objects) snapshotting(now time.Time) bool {
+	return slices.ContainsFunc(o.snapshots, func(s etcdv1.EtcdSnapshot) bool {
+		phase := s.Status.Phase
+		return s.Spec.EtcdClusterName == o.etcd.Name && (phase == etcdv1.RunningPhase || (!phase.Ended() && now.Sub(s.CreationTimestamp.Time) < time.Minute))
+	})
+}
+
 func (p *pass) takeSafeguard(ctx context.Context) error {
-	name, failed := p.safeguard()
-	if failed != nil {
+	name := p.safeguardName()
+	if failed := p.snapshot(name); failed != nil {
 		if err := p.discard(ctx, failed.DeepCopy()); err != nil {
 			return err
 		}
 	}
+	return p.takeSnapshot(ctx, name, etcdv1.PreUpgradePurpose)
+}
+
+func (p *pass) takeSnapshot(ctx context.Context, name, purpose string) error {
 	return p.Client.Create(ctx, &etcdv1.EtcdSnapshot{
-		ObjectMeta: metav1.ObjectMeta{Namespace: p.etcd.Namespace, Name: name, Labels: p.labels()},
+		ObjectMeta: metav1.ObjectMeta{Namespace: p.etcd.Namespace, Name: name, Labels: merged(p.labels(), map[string]string{etcdv1.SnapshotPurposeLabel: purpose})},
 		Spec:       etcdv1.EtcdSnapshotSpec{EtcdClusterName: p.etcd.Name},
 	})
 }

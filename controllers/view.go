@@ -37,14 +37,16 @@ func (p *pass) buildView() plan.View {
 		StraysUnhealthySince:  map[plan.ID]time.Time{},
 		Setbacks:              p.memory.activeSetbacks(),
 	}
-	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparison, p.facts.compacted
-	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSafeguard(), p.viewRecovery()
+	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparer.Comparison, p.facts.compacted
+	v.Denied, v.Snapshotting = p.memory.denied, p.snapshotting(v.Now)
+	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSnapshot(p.safeguardName()), p.viewRecovery()
 	v.NoDomainsSince = p.noDomainsSince(v.Now)
 	p.noteProviderReports()
 	v.Ack.Value, v.Ack.Set = p.etcd.Annotations[etcdv1.UpgradeCompleteAnnotation]
 	for _, m := range p.machines {
 		v.Machines = append(v.Machines, p.viewMachine(m, &v))
 	}
+	p.noteInstallFailures(&v)
 	for url, probe := range p.facts.members {
 		v.Probes[url] = probe.Probe
 	}
@@ -179,7 +181,7 @@ func (o *objects) obstacle() plan.Notice {
 	case o.rival() != "":
 		return notice(reasonClusterTaken, fmt.Sprintf("spec.clusterName: the Cluster %s already has the EtcdadmCluster %s, and can have only one. Delete this one.", o.clusterName, o.rival()))
 	case o.deletionRefused():
-		return notice(reasonDeletionRefused, fmt.Sprintf("The control plane of %s keeps its state here, so nothing is deleted. "+
+		return notice(plan.ReasonDeletionRefused, fmt.Sprintf("The control plane of %s keeps its state here, so nothing is deleted. "+
 			"To keep etcd, delete this object again with --cascade=orphan and apply it anew. To destroy etcd, delete the Cluster or set the annotation %s=true.",
 			o.clusterName, etcdv1.AllowDeletionAnnotation))
 	case o.record.fault.IsSet():
@@ -191,43 +193,4 @@ func (o *objects) obstacle() plan.Notice {
 func (o *objects) infrastructurePending() bool {
 	return o.cluster != nil && (o.cluster.Spec.InfrastructureRef.IsDefined() || o.cluster.Spec.Topology.IsDefined()) &&
 		!ptr.Deref(o.cluster.Status.Initialization.InfrastructureProvisioned, false)
-}
-
-func (o *objects) teardown() plan.Teardown {
-	if o.cluster != nil && !o.cluster.DeletionTimestamp.IsZero() {
-		// Until Cluster API turns to the workers, its hooks may need the API server.
-		stage := conditions.Get(o.cluster, clusterv1.ClusterDeletingCondition)
-		early := stage == nil || stage.Status != metav1.ConditionTrue || stage.Reason == clusterv1.ClusterDeletingWaitingForBeforeDeleteHookReason
-		if len(o.machines) > 0 && (early || o.workersRemain) {
-			return plan.AwaitWorkers
-		}
-		return plan.Destroy
-	}
-	switch {
-	case o.etcd.DeletionTimestamp.IsZero() || o.deletionRefused():
-		return plan.NoTeardown
-	case o.orphaning():
-		return plan.Orphan
-	}
-	return plan.Destroy
-}
-
-// orphaning also holds once the garbage collector has dropped its finalizer: then the record has lost its owner.
-func (o *objects) orphaning() bool {
-	return slices.Contains(o.etcd.Finalizers, metav1.FinalizerOrphanDependents) || (o.record.object != nil && !metav1.IsControlledBy(o.record.object, o.etcd))
-}
-
-func (o *objects) hasControlPlane() bool {
-	return o.cluster != nil && (o.cluster.Spec.ControlPlaneRef.IsDefined() || o.cluster.Spec.Topology.IsDefined())
-}
-
-// inUse is true once a control plane can have started on this etcd, until its Cluster is deleted.
-func (o *objects) inUse() bool {
-	return o.hasControlPlane() && o.cluster.DeletionTimestamp.IsZero() &&
-		(o.etcd.Status.CreationComplete || (o.secrets.client != nil && o.hasHistory()))
-}
-
-// deletionRefused backs up the admission policy, which may not be installed, or may have seen an old status.
-func (o *objects) deletionRefused() bool {
-	return !o.etcd.DeletionTimestamp.IsZero() && o.inUse() && !o.orphaning() && o.etcd.Annotations[etcdv1.AllowDeletionAnnotation] != "true"
 }

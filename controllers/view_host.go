@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/pkg/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -70,11 +71,27 @@ func (p *pass) hostOf(status *agent.Status) plan.Host {
 	h.Settings, h.Reverted, h.RevertCause = settings.Current, settings.Reverted, settings.Cause
 	h.Staged = plan.Job{For: settings.Staged, Done: settings.Staging.State == agent.InstallDone, Error: settings.Staging.Error}
 	h.Restored = plan.Job{For: restore.Token, Done: restore.State == agent.InstallDone, Error: restore.Error, Revision: restore.Revision, FirstRevision: restore.Start}
-	h.Fence = plan.Fence(status.Fence)
+	h.Fence, h.DiskFree = plan.Fence(status.Fence), status.DiskFree
 	if binary, found := p.Network.Program(status.Program.Arch); found {
 		h.Outdated = binary.SHA256 != status.Program.SHA256 && binary.SHA256 != status.Program.Rejected
 	}
 	return h
+}
+
+// noteInstallFailures tells the planner how long each host has failed.
+func (p *pass) noteInstallFailures(v *plan.View) {
+	last := p.memory.installFailures
+	p.memory.installFailures = nil
+	for i, m := range v.Machines {
+		if m.Host.Stage != plan.HostInstallFailed && m.Host.Staged.Error == "" {
+			continue
+		}
+		if p.memory.installFailures == nil {
+			p.memory.installFailures = map[string]time.Time{}
+		}
+		since := cmp.Or(last[m.Name], v.Now)
+		p.memory.installFailures[m.Name], v.Machines[i].Host.FailingSince = since, since
+	}
 }
 
 func stageOf(status *agent.Status) plan.Host {

@@ -26,6 +26,9 @@ const (
 // ErrNotYet marks a refusal that only needs time, or a fresh look at the membership.
 var ErrNotYet = errors.New("etcd is not ready for that yet")
 
+// ErrDenied marks a call that etcd's authentication refuses to the certificate's user.
+var ErrDenied = errors.New("etcd has authentication enabled, and the manager's user lacks the role root")
+
 // Client calls the member at one client URL, over one connection, and repeats no call. It is safe for concurrent use.
 type Client struct {
 	url string
@@ -105,6 +108,9 @@ func (c *Client) callWithin(ctx context.Context, timeout time.Duration, rpc func
 	if err = rpc(ctx, conn); err == nil {
 		return nil
 	}
+	if denied(err) {
+		return ErrDenied
+	}
 	var refusal rpctypes.EtcdError
 	if errors.As(err, &refusal) {
 		return explain(refusal)
@@ -124,6 +130,12 @@ func (c *Client) connect() (_ *connection, err error) {
 		c.conn, err = newConnection(c.url, c.tls, grpc.WithReadBufferSize(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
 	}
 	return c.conn, err
+}
+
+// denied also knows the errors that etcd 3.5 passes on from its auth package as they are.
+func denied(err error) bool {
+	return errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrUserNotFound) || errors.Is(err, rpctypes.ErrUserEmpty) ||
+		strings.HasPrefix(statusOf(err).Message(), "auth: ")
 }
 
 func explain(refusal rpctypes.EtcdError) error {

@@ -12,12 +12,16 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// scanTimeout bounds the calls that go through the whole database.
-const scanTimeout = 25 * time.Second
+const (
+	// defragmentationWait is how long a caller waits for a defragmentation.
+	defragmentationWait = 25 * time.Second
+	// longestHash bounds a caller that sets no deadline for the size of the database.
+	longestHash = 2 * time.Hour
+)
 
 // Defragment blocks the member until it is done. etcd carries on if the call gives up.
 func (c *Client) Defragment(ctx context.Context) error {
-	return c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *connection) error {
+	return c.callWithin(ctx, defragmentationWait, func(ctx context.Context, conn *connection) error {
 		_, err := conn.Defragment(ctx, thisMember)
 		return err
 	})
@@ -46,9 +50,9 @@ type Hash struct {
 type Span struct{ Compacted, Revision int64 }
 
 // Hash covers the keys up to a revision. If that is compacted, as it is in a cluster that has been idle since,
-// it covers the member's latest.
+// it covers the member's latest. The member applies no write meanwhile, and carries on if the call gives up.
 func (c *Client) Hash(ctx context.Context, revision int64) (hash Hash, err error) {
-	err = c.callWithin(ctx, scanTimeout, func(ctx context.Context, conn *connection) error {
+	err = c.callWithin(ctx, longestHash, func(ctx context.Context, conn *connection) error {
 		reply, err := conn.HashKV(ctx, thisMember, revision)
 		if errors.Is(err, rpctypes.ErrCompacted) {
 			if reply, err = conn.HashKV(ctx, thisMember, 0); err == nil {

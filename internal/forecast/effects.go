@@ -36,7 +36,10 @@ var effects = map[plan.Action]func(w *world, m *plan.Machine, step plan.Step){
 	plan.StartLearner: func(w *world, m *plan.Machine, step plan.Step) { w.start(m, step.Member) },
 	plan.Promote:      func(w *world, _ *plan.Machine, step plan.Step) { w.member(step.Member).Learner = false },
 	plan.MoveLeader:   func(w *world, _ *plan.Machine, step plan.Step) { w.leader = step.Member },
-	plan.RemoveMember: func(w *world, _ *plan.Machine, step plan.Step) {
+	plan.RemoveMember: func(w *world, m *plan.Machine, step plan.Step) {
+		if m != nil && m.Host.Agent {
+			m.Host.Stage = plan.HostStopped
+		}
 		w.members = slices.DeleteFunc(w.members, func(member plan.Member) bool { return member.ID == step.Member })
 	},
 	plan.CompareHashes: (*world).compareHashes,

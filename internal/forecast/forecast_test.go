@@ -148,7 +148,7 @@ func TestEveryActionIsAccountedFor(t *testing.T) {
 		// These answer what only the hosts tell, so no View from the management cluster's API leads to them.
 		plan.UpdateAgent, plan.RevertSettings, plan.Defragment, plan.Disarm,
 		// There is no forecast during a deletion or a restore.
-		plan.Finalize, plan.FindSnapshot, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.ForgetMember, plan.ResetHost)
+		plan.Finalize, plan.FindSnapshot, plan.SaveOldData, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.ForgetMember, plan.ResetHost)
 	source, err := os.ReadFile("../plan/step.go")
 	if err != nil {
 		t.Fatal(err)

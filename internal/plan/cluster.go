@@ -26,6 +26,8 @@ type cluster struct {
 	fault Notice
 	// copying is true while new Machines copy a running member, and no member counts as out of date.
 	copying bool
+	// last is the View's Comparison, or the Record's.
+	last Comparison
 	// disputed is true if the last comparison found that voters hold different data.
 	disputed bool
 }
@@ -37,6 +39,8 @@ type seat struct {
 	stray bool
 	// member is nil if etcd does not list one for this Machine, or has no quorum to tell.
 	member *Member
+	// actual is the member that its host runs, if the Machine names another.
+	actual *Member
 	// probe is what this very member answered. An answer from another at its URL does not count.
 	probe Probe
 
@@ -86,6 +90,8 @@ func survey(v *View) *cluster {
 	}
 	c.findAuthority()
 	c.matchMembers()
+	c.findMislabelled()
+	c.last = c.lastComparison()
 	for _, s := range c.seats {
 		c.judgeHealth(s)
 		if s.voter() && s.healthy() && s.member.ID == c.authority.Leader {
@@ -93,7 +99,7 @@ func survey(v *View) *cluster {
 		}
 	}
 	c.lowest = c.lowestVersion()
-	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.rolledBack(), c.safeguardFault())
+	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.initialVersionFault(), c.rolledBack(), c.safeguardFault())
 	c.copying = c.fault.IsSet() || c.unguarded() || (c.failures().Count > 0 && c.repairAtStake())
 	c.judgeData()
 	c.chooseWanted()
@@ -165,6 +171,9 @@ var evidence = []func(*cluster, *Member, *Machine) bool{
 	func(_ *cluster, member *Member, m *Machine) bool {
 		return m.MemberID == 0 && slices.Contains(m.OtherPeerURLs, member.PeerURL)
 	},
+	func(_ *cluster, member *Member, m *Machine) bool {
+		return m.MemberID == 0 && m.Ready && m.Host.Agent && m.Host.Stage == HostRunning && member.PeerURL == m.PeerURL
+	},
 	// A nameless learner at a newcomer's peer URL is our own add, whose reply was lost.
 	func(_ *cluster, member *Member, m *Machine) bool {
 		return m.MemberID == 0 && !m.Ready && !m.Deleting && member.Learner && member.Name == "" && member.PeerURL == m.PeerURL
@@ -214,7 +223,9 @@ func (c *cluster) repairAtStake() bool {
 }
 
 // departed is a Machine whose member has provably left.
-func (c *cluster) departed(s *seat) bool { return c.quorum && s.member == nil && s.MemberID != 0 }
+func (c *cluster) departed(s *seat) bool {
+	return c.quorum && s.member == nil && s.MemberID != 0 && !s.mislabelled()
+}
 
 // shortfall is how many more Machines are wanted than there are.
 func (c *cluster) shortfall() int {

@@ -49,8 +49,13 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 		}
 	}
 
+	first, saved := c.saveOldData()
+	if len(first) > 0 {
+		return first[0]
+	}
 	record := c.Record
 	r := &record.Restore
+	r.Saved = saved
 	r.Phase, r.Since, r.Old, r.After = Fencing, c.Now, slices.Clone(r.Old), c.highestRevision()
 	for _, s := range c.all(func(s *seat) bool { return !s.stray && !c.wasOld(s) }) {
 		if hasJoined(s) || s.member != nil || s.Name == r.Seed || s.Name == c.Record.Seed || len(s.OtherPeerURLs) > 0 {
@@ -170,13 +175,14 @@ func (c *cluster) readySeed() []Step {
 // awaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
 // A host whose agent answers is destroyed only if a person has deleted it.
 func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
-	var timeout time.Duration
-	if request := c.request(c.Record.Restore.Name); request != nil {
-		timeout = request.FenceTimeout
-	}
+	timeout := c.Recovery.fenceTimeout(c.Record.Restore)
 	const remedy = "If the host is off for good, name it in the EtcdRestore's spec.fencing.poweredOff."
 	r := c.Record.Restore
-	overdue := timeout > 0 && c.Now.Sub(r.Since) >= timeout
+	overdue := c.Recovery.FenceOverdue(r, c.Now)
+	unheard := func(name string) bool {
+		by, asked := c.Recovery.Heard[name]
+		return overdue && asked && by == ""
+	}
 	var steps []Step
 	for _, s := range unfenced {
 		switch {
@@ -191,22 +197,28 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 		case !s.Deleting && r.Source.Survivor && s.probe.Revision > r.Source.Revision:
 			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("%s holds later writes than %s, but its agent does not answer. "+
 				"Bring that back, or delete its Machine and lose them.", s.Name, r.Seed)))
-		case s.Deleting || overdue:
+		case !s.Deleting && c.Recovery.Heard[s.Name] != "":
+			steps = append(steps, c.stillRuns(s.Name, "delete its Machine"))
+		case s.Deleting || unheard(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it cannot be told to stop etcd")...)
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the host of %s is gone. %s", s.Name, remedy)))
 		case timeout > 0:
-			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. Its agent has %s to answer, and then its Machine is deleted. %s", s.Name, timeout, remedy)))
+			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. Its agent has %s to answer, and then its Machine is deleted, unless another host can still reach its etcd. %s", s.Name, timeout, remedy)))
 		default:
 			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced, and its agent does not answer. Bring it back, or delete its Machine. %s", s.Name, remedy)))
 		}
 	}
 	for _, l := range c.Leftovers {
-		if slices.Contains(c.Recovery.Standing, l.Name) && (overdue || c.poweredOff(l.Name)) {
+		if slices.Contains(c.Recovery.Standing, l.Name) && (unheard(l.Name) || c.poweredOff(l.Name)) {
 			steps = append(steps, discard(l))
 		}
 	}
 	for _, name := range c.Recovery.Standing {
-		if !c.poweredOff(name) {
+		switch {
+		case c.poweredOff(name):
+		case c.Recovery.Heard[name] != "":
+			steps = append(steps, c.stillRuns(name, "delete its InfraMachine"))
+		default:
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the InfraMachine of %s is gone. %s", name, remedy)))
 		}
 	}
@@ -218,6 +230,24 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 		}
 	}
 	return steps
+}
+
+func (r Recovery) fenceTimeout(restore Restore) time.Duration {
+	if i := slices.IndexFunc(r.Requests, func(request Request) bool { return request.Name == restore.Name }); i >= 0 {
+		return r.Requests[i].FenceTimeout
+	}
+	return 0
+}
+
+// FenceOverdue is true once silent hosts have had their time. From then on Heard decides.
+func (r Recovery) FenceOverdue(restore Restore, now time.Time) bool {
+	timeout := r.fenceTimeout(restore)
+	return restore.Phase == Fencing && timeout > 0 && now.Sub(restore.Since) >= timeout
+}
+
+func (c *cluster) stillRuns(name, remedy string) Step {
+	return blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. The manager reaches no agent there, but %s can still connect to its etcd, so it is not deleted. "+
+		"Restore the manager's route to its port 2382, or %s and lose its data.", name, c.Recovery.Heard[name], remedy))
 }
 
 // destroy takes the next step towards the end of a Machine, whatever its host runs.
@@ -248,7 +278,11 @@ func fenceLatecomers(c *cluster) []Step {
 		}
 	}
 	token := cmp.Or(c.Record.Token, c.Token)
+	// A record that was rebuilt knows of no restore.
+	outdated := func(s *seat) bool {
+		return s.AddedAt.Before(restored) || (c.Record.Token == "" && !s.Hooked && s.Host.Stage == HostRunning)
+	}
 	return c.fence(c.all(func(s *seat) bool {
-		return s.Deleting && c.departed(s) && s.AddedAt.Before(restored) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
+		return s.Deleting && c.departed(s) && outdated(s) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
 	}), token)
 }

@@ -53,6 +53,8 @@ func (c *cluster) ownProbe(s *seat) Probe {
 func (c *cluster) diagnose(s *seat) (Health, Notice) {
 	p := s.probe
 	switch {
+	case s.mislabelled():
+		return Unknown, s.mislabelling()
 	case p.Answer == Serving:
 		return Healthy, because(ReasonHealthy, "It serves linearizable reads.")
 	// A learner never campaigns, so it names its last leader however long it has been cut off.
@@ -66,6 +68,8 @@ func (c *cluster) diagnose(s *seat) (Health, Notice) {
 		return Unhealthy, because(ReasonUnhealthy, sentence("Its agent says: "+s.Host.Detail))
 	case s.newcomer():
 		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
+	case p.Answer == Answered && p.Leader != 0 && c.last.Running:
+		return Unknown, because(ReasonComparingData, "It serves no read, as a member does not while its data is hashed.")
 	case p.Answer == Answered && !c.quorum:
 		return Unhealthy, because(ReasonNoQuorum, "It answers, but cannot reach a quorum.")
 	case p.Answer == Answered && p.Leader == 0:

@@ -51,6 +51,7 @@ func initialise(c *cluster) []Step {
 			break // only the agent knows where the restored cluster began
 		}
 		record.ClusterID, record.FirstRevision = c.authority.ClusterID, seed.Host.Restored.FirstRevision
+		record.Compared.At = c.Now
 		return []Step{write(record, ReasonInitializing, fmt.Sprintf("Recording cluster %s, which %s has started.", record.ClusterID, seed.Name))}
 	case seed.Host.Stage == HostInstalled && c.Recovery.Initial:
 		return []Step{c.startFromSnapshot(seed)}
@@ -67,6 +68,9 @@ func recoverIdentity(c *cluster) []Step {
 		record.ClusterID = c.authority.ClusterID
 		record.Endpoints, record.Earlier = c.recoverLists()
 		return []Step{write(record, ReasonAdopting, fmt.Sprintf("Recording cluster %s, which was already running.", record.ClusterID))}
+	}
+	if c.first((*seat).mislabelled) != nil {
+		return reportMislabelled(c)
 	}
 	if s := c.first(hasJoined); s != nil {
 		return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("%s has been a member, so no new cluster is started, but the members do not serve one cluster. "+

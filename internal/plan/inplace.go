@@ -55,7 +55,7 @@ func updateInPlace(c *cluster) []Step {
 		case job.For != c.Spec.Settings || s.Host.Reverted == c.Spec.Settings:
 			acts = append(acts, on(s, StageSettings, ReasonUpdatingInPlace, fmt.Sprintf("Staging etcd %s and its settings on %s.", c.Spec.Version, s.Name)))
 		case job.Error != "":
-			failed = append(failed, wait(ReasonInstallFailed, fmt.Sprintf("No member is restarted: %s cannot stage the new settings. %s", s.Name, sentence(job.Error))))
+			failed = append(failed, c.installFailed(s, fmt.Sprintf("No member is restarted: %s cannot stage the new settings. %s", s.Name, sentence(job.Error))))
 		case !job.Done:
 			waits = append(waits, wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s to stage etcd %s.", s.Name, c.Spec.Version)))
 		}
@@ -78,12 +78,12 @@ func (c *cluster) judgeSwitch(s *seat, record Record) Step {
 	// Without quorum a member serves nothing whatever its settings, unless it is the only one.
 	// Its silence may be the manager's own network, so that is held against it only briefly where the
 	// agent may refuse the rollback, which restarts it too.
-	fair := c.Now.Sub(r.At) < restartPatience+restartOffer || Opens(r.From, s.Version)
+	fair := c.Now.Sub(r.At) < r.patience()+restartOffer || Opens(r.From, s.Version)
 	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
 	switch {
 	case c.proven(s):
 		return recordUpdate(s, record)
-	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < restartPatience):
+	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < r.patience()):
 		return c.awaitProof(s)
 	case c.outgrown(parseVersion(r.From)):
 		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",

@@ -140,6 +140,7 @@ func (c *cluster) giveUpOn(s *seat) []Step {
 	}
 	record, earlier := c.Record, c.failures()
 	record.Failure = Failure{Count: earlier.Count + 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s), Domains: map[string]int{}}
+	record.Failure.NeedsPerson = s.Host.Stage == HostInstallFailed
 	maps.Copy(record.Failure.Domains, c.domainFailures())
 	if s.FailureDomain != "" && s.Host.Stage == HostSilent && !s.learner() {
 		record.Failure.Domains[s.FailureDomain]++
@@ -162,7 +163,7 @@ func (c *cluster) failedToJoin(s *seat) bool {
 	case s.Host.Stage == HostLost, s.Host.Stage == HostInstallFailed && s.UpToDate && c.repairAtStake():
 		return true
 	case s.learner():
-		return s.dead() || (s.MemberID != 0 && overdue(s.AddedAt) && !c.caughtUp(s))
+		return s.dead() || (s.MemberID != 0 && overdue(s.AddedAt.Add(2*ReadTime(c.size()))) && !c.caughtUp(s))
 	case s.Host.Stage == HostStranger && s.PeerURL != "":
 		return true
 	case s.Host.Stage == HostFresh || s.Host.Stage == HostInstalled:
@@ -209,7 +210,7 @@ func awaitHosts(c *cluster) []Step {
 		waiting := wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s)))
 		switch {
 		case s.Host.Stage == HostInstallFailed:
-			failed = append(failed, wait(ReasonInstallFailed, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s))))
+			failed = append(failed, c.installFailed(s, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s))))
 		case c.refusal(s) != "":
 			failed = append(failed, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be prepared. %s", s.Name, c.trouble(s))))
 		case s.Host.Explained:
@@ -219,6 +220,16 @@ func awaitHosts(c *cluster) []Step {
 		}
 	}
 	return slices.Concat(failed, explained, pending)
+}
+
+// installPatience is how long the agent's own retries may take to get past a passing fault, such as a server's.
+const installPatience = 10 * time.Second
+
+func (c *cluster) installFailed(s *seat, message string) Step {
+	if since := s.Host.FailingSince; !since.IsZero() && c.Now.Sub(since) >= installPatience {
+		return blocked(ReasonInstallFailed, message)
+	}
+	return wait(ReasonInstallFailed, message)
 }
 
 // forgetFailedJoins ends the back-off once the cluster is whole.

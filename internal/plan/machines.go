@@ -40,7 +40,11 @@ func createMachines(c *cluster) []Step {
 	}
 	if f := c.failures(); f.Count > 0 {
 		if delay := min(firstBackoff<<min(f.Count-1, 10), maxBackoff); c.Now.Before(f.At.Add(delay)) {
-			return []Step{wait(ReasonBackingOff, fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", delay, f.Count, f.Machine, f.Cause))}
+			step := wait(ReasonBackingOff, fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", delay, f.Count, f.Machine, f.Cause))
+			if f.NeedsPerson {
+				step.Action = Blocked
+			}
+			return []Step{step}
 		}
 	}
 
@@ -132,8 +136,11 @@ func tearDown(c *cluster) []Step {
 	switch c.Teardown {
 	case AwaitWorkers:
 		return []Step{wait(ReasonWaitingForWorkers, "The Cluster is being deleted. etcd stays until its workers are gone.")}
+	case Keep:
+		return []Step{blocked(ReasonDeletionRefused, fmt.Sprintf("The Cluster %s was deleted without its dependents, so etcd is left running, and is not repaired. "+
+			"Delete the EtcdadmCluster to destroy it, or with --cascade=orphan to keep its Machines.", c.Spec.Cluster))}
 	case Orphan:
-		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running, as the deletion asked.")}}
+		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running: the deletion asked for that, or they were not all owned.")}}
 	}
 	var steps []Step
 	for _, s := range c.seats {

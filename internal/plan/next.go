@@ -36,6 +36,7 @@ var rules = []rule{
 	finishRestart,
 	forgetRollback,
 	recordMembers,
+	recordComparison,
 	removeCorruptMembers,
 	clearAlarms,
 	reportSpecFault,
@@ -61,6 +62,7 @@ var rules = []rule{
 	forgetFailedJoins,
 	finishRestore,
 	awaitHosts,
+	awaitComparison,
 	awaitHealth,
 	updateInPlace,
 	renewClientCertificate,
@@ -122,6 +124,10 @@ func (c *cluster) rules() []rule {
 		return noQuorumRules
 	case c.unsettled:
 		return []rule{awaitAgreement}
+	case c.first((*seat).mislabelled) != nil:
+		return []rule{adoptMachines, renewCertificates, reportMislabelled}
+	case c.Denied:
+		return deniedRules
 	}
 	return rules
 }

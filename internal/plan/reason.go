@@ -74,6 +74,9 @@ const (
 	ReasonSnapshotFailed           Reason = "SnapshotFailed"
 	ReasonClientCertificateExpired Reason = "ClientCertificateExpired"
 	ReasonNextCANeeded             Reason = "NextCANeeded"
+	ReasonMemberIDMismatch         Reason = "MemberIDMismatch"
+	ReasonPermissionDenied         Reason = "PermissionDenied"
+	ReasonDeletionRefused          Reason = "DeletionRefused"
 	ReasonStrayMember              Reason = "StrayMember"
 )
 

@@ -9,6 +9,11 @@ type Recovery struct {
 	// Initial is true if a new cluster is to start from a snapshot.
 	Initial  bool
 	Transfer Transfer
+	// OldData saves what the restore is about to replace.
+	OldData Safeguard
+	// Heard has the silent old hosts that every answering agent has just tried to connect to. The value names
+	// one that found etcd there, and is empty if none did.
+	Heard map[string]string
 	// Standing are the hosts of Restore.Old whose Machines are gone, but whose InfraMachines are not known to be.
 	Standing []string
 	// Abandoned are the hosts that View.Leftovers may have. One whose Machine was forced away may still serve.
@@ -46,6 +51,8 @@ type Transfer struct {
 	// Error is why it failed, until it is time for the next. If Final, that would fail too.
 	Error string
 	Final bool
+	// FailingSince is when the first try failed.
+	FailingSince time.Time
 }
 
 // Phase is how far a restore has come.
@@ -79,6 +86,8 @@ type Restore struct {
 	Seed  string `json:"seed,omitempty"`
 	// After is the highest revision that a client is known to have been able to see.
 	After int64 `json:"after,omitempty"`
+	// Saved says what became of the data that it replaces.
+	Saved string `json:"saved,omitempty"`
 	// Old are the hosts that may run a member of an earlier cluster. A restore that has some has stopped etcd.
 	Old []OldHost `json:"old,omitempty"`
 }
@@ -96,5 +105,6 @@ type Outcome struct {
 	Name    string    `json:"name"`
 	At      time.Time `json:"at"`
 	Source  Source    `json:"source,omitzero"`
+	Saved   string    `json:"saved,omitempty"`
 	Failure string    `json:"failure,omitempty"`
 }

@@ -45,6 +45,7 @@ type MemberReport struct {
 	Leader  bool
 	Health  Health
 	Verdict Notice
+	Side    Side
 	// Trouble says where a host stands that is still to join.
 	Trouble        string
 	UnhealthySince time.Time
@@ -68,7 +69,10 @@ func Assess(v View) Report {
 	for _, s := range c.seats {
 		m := MemberReport{
 			Name: s.Name, Member: s.member, Leader: s.voter() && s.member.ID == c.authority.Leader,
-			Health: s.health, Verdict: s.verdict, UnhealthySince: s.since, Repairing: s.expired,
+			Health: s.health, Verdict: s.verdict, UnhealthySince: s.since, Repairing: s.expired, Side: c.side(s),
+		}
+		if c.Spec.Defragment && s.serving() && s.healthy() && s.probe.bloated() && !s.defragmentable() {
+			m.Verdict.Message += " It is not defragmented: " + s.defragmentationRisk()
 		}
 		if s.stray {
 			r.Strays = append(r.Strays, m)

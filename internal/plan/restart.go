@@ -11,7 +11,7 @@ const (
 	restartOffer = 30 * time.Second
 	// restartProof is how long a member must serve after its restart, before the next is touched.
 	restartProof = time.Second
-	// restartPatience is how long a member that runs may take to serve again.
+	// restartPatience is how long a member with a small database may take to serve again.
 	restartPatience = 2 * time.Minute
 )
 
@@ -25,9 +25,13 @@ type Restart struct {
 	// From is the etcd version before it.
 	From string    `json:"from"`
 	At   time.Time `json:"at"`
+	// Size is that of its database, all of which a start reads.
+	Size int64 `json:"size,omitempty"`
 	// Served is when the member was first seen to serve again.
 	Served time.Time `json:"served,omitzero"`
 }
+
+func (r Restart) patience() time.Duration { return restartPatience + ReadTime(r.Size) }
 
 func (r Restart) reason() Reason {
 	switch {
@@ -41,12 +45,12 @@ func (r Restart) reason() Reason {
 
 // comingBack exempts a member from repair for as long as a restart, and then a rollback, may take.
 func (c *cluster) comingBack(s *seat) bool {
-	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.At) < restartPatience+restartOffer
+	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.At) < c.Record.Restart.patience()+restartOffer
 }
 
 // calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
-	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && c.first(func(s *seat) bool {
+	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && !c.last.Running && c.first(func(s *seat) bool {
 		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy() || s.Host.Stage == HostStopped))
 	}) == nil
 }
@@ -62,7 +66,7 @@ func (c *cluster) beginRestart(due []*seat, restart Restart) []Step {
 		return nil
 	}
 	s := c.nextToInterrupt(due)
-	restart.Machine, restart.From, restart.At = s.Name, s.probe.Version, c.Now
+	restart.Machine, restart.From, restart.At, restart.Size = s.Name, s.probe.Version, c.Now, s.probe.Size
 	if step := c.restart(s, restart); !step.Action.interrupts() {
 		return []Step{step}
 	}
@@ -113,7 +117,7 @@ func finishRestart(c *cluster) []Step {
 	case !s.Host.Agent:
 		return []Step{wait(r.reason(), fmt.Sprintf("Waiting for the agent of %s, to learn how its restart went. %s", s.Name, sentence(s.Host.Detail)))}
 	case r.Settings != "" && s.Host.Reverted == r.Settings:
-		record.Restart = Restart{Machine: s.Name, From: r.From, At: c.Now}
+		record.Restart = Restart{Machine: s.Name, From: r.From, At: c.Now, Size: r.Size}
 		record.Rollback = Rollback{Settings: r.Settings, Machine: s.Name, Cause: s.Host.RevertCause}
 		return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", s.Name))}
 	case r.Settings != "" && s.Host.Settings == r.Settings:

@@ -95,6 +95,7 @@ func admitRestore(c *cluster) []Step {
 func (c *cluster) freshRestore(name string, source Source) Restore {
 	restore := Restore{Name: name, Source: source, Asked: c.Record.Restore.Asked, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
 	if c.restoring() {
+		restore.Saved = c.Record.Restore.Saved
 		for _, old := range c.Record.Restore.Old {
 			restore.Old = append(restore.Old, OldHost{Name: old.Name, Infrastructure: old.Infrastructure})
 		}
@@ -179,9 +180,13 @@ func verifySource(c *cluster) []Step {
 		return recoverIdentity(c)
 	case c.Hosting == SelfHosted:
 		return c.giveUp("The manager's own API server runs on this etcd, so the manager could not start it again. Follow the offline procedure in docs/restore.md.")
+	case c.Denied && c.quorum && len(r.Old) == 0:
+		return c.giveUp(denial.Message)
+	case c.Denied && c.quorum:
+		return reportDenied(c)
 	case c.Hosting == HostingUnknown && c.quorum:
 		return []Step{wait(ReasonRestoring, "Waiting to learn whether the manager's own API server runs on this etcd.")}
-	case transfer.Final, transfer.Error != "" && len(r.Old) == 0 && c.Now.Sub(r.Since) >= sourcePatience:
+	case transfer.Final, transfer.Error != "" && len(r.Old) == 0 && c.sourceOverdue():
 		return c.giveUp(sentence(transfer.Error))
 	case transfer.Error != "":
 		return []Step{wait(ReasonStepFailed, "The source cannot be read, and is tried again: "+sentence(transfer.Error))}
@@ -207,6 +212,12 @@ func verifySource(c *cluster) []Step {
 		return c.chooseSeed()
 	}
 	return []Step{c.sendSnapshot(seed, r.Token)}
+}
+
+// sourceOverdue leaves a large snapshot the time to arrive in pieces.
+func (c *cluster) sourceOverdue() bool {
+	r := c.Record.Restore
+	return c.Now.Sub(c.Recovery.Transfer.FailingSince) >= sourcePatience && c.Now.Sub(r.Since) >= sourcePatience+5*ReadTime(r.Source.Size)
 }
 
 func (c *cluster) sendSnapshot(seed *seat, token string) Step {
@@ -235,6 +246,10 @@ func (c *cluster) verifySurvivors() []Step {
 	}
 	var names []string
 	for _, s := range c.all(func(s *seat) bool { return s.live() && s.Host.Agent && c.mayHoldData(s) }) {
+		if tooOldToRestore(s.Version) {
+			return c.giveUp(fmt.Sprintf("%s has etcd %s, and only %s or later can restore safely. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, and restore a snapshot.",
+				s.Name, s.Version, firstRestoring))
+		}
 		names = append(names, s.Name)
 	}
 	if len(names) == 0 {
@@ -251,7 +266,13 @@ func (c *cluster) mayHoldData(s *seat) bool {
 
 // canSeed is a host with an etcd that can open the snapshot.
 func (c *cluster) canSeed(s *seat) bool {
-	return s.live() && s.Host.Agent && s.Host.Stage >= HostInstalled && c.opens(s.Version)
+	return s.live() && s.Host.Agent && s.Host.Stage >= HostInstalled && c.opens(s.Version) && !tooOldToRestore(s.Version) && !c.aheadOfRestore(s)
+}
+
+// aheadOfRestore is a host that would take the restored cluster past the version that the spec asks for.
+func (c *cluster) aheadOfRestore(s *seat) bool {
+	wanted := c.Spec.Version
+	return c.opens(wanted) && !tooOldToRestore(wanted) && parseVersion(s.Version).minor > parseVersion(wanted).minor
 }
 
 func (c *cluster) opens(version string) bool {
@@ -271,10 +292,13 @@ func (c *cluster) chooseSeed() []Step {
 		return c.giveUp(fmt.Sprintf("The snapshot %s is from etcd %s, which %s cannot open. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, or choose an older snapshot.",
 			source.Name, source.Version, c.Spec.Version))
 	}
+	if tooOldToRestore(c.Spec.Version) {
+		return c.giveUp(fmt.Sprintf("etcd %s cannot restore a snapshot safely. Set spec.etcdadmConfigSpec.cloudInitConfig.version to %s or later.", c.Spec.Version, firstRestoring))
+	}
 	return c.makeSeed()
 }
 
-// makeSeed is for when no host is left.
+// makeSeed is for when no host is left that has a fitting etcd.
 func (c *cluster) makeSeed() []Step {
 	var steps []Step
 	for _, s := range c.all(func(s *seat) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
@@ -286,7 +310,11 @@ func (c *cluster) makeSeed() []Step {
 		case s.Host.Stage == HostFresh:
 			return []Step{{Action: Prepare, Machine: s.Name, Machines: []string{s.Name}, Notice: because(ReasonPreparingHosts, fmt.Sprintf("Installing the agent and etcd on %s.", s.Name))}}
 		default:
-			return []Step{wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s, to restore the snapshot on it. %s", s.Name, c.trouble(s)))}
+			message := fmt.Sprintf("Waiting for %s, to restore the snapshot on it. %s", s.Name, c.trouble(s))
+			if s.Host.Stage == HostInstallFailed {
+				return []Step{c.installFailed(s, message)}
+			}
+			return []Step{wait(ReasonWaitingForHost, message)}
 		}
 	}
 	switch off := c.first(func(s *seat) bool { return s.live() && c.poweredOff(s.Name) }); {
@@ -299,7 +327,7 @@ func (c *cluster) makeSeed() []Step {
 	case c.atCap() && off != nil:
 		return append(steps, destroy(off, ReasonRestoring, "it is powered off, and must make room")...)
 	case c.atCap():
-		return append(steps, blocked(ReasonRestoring, "No host is left to restore on, and there is no room for another Machine. "+
+		return append(steps, blocked(ReasonRestoring, "No host with a fitting etcd is left to restore on, and there is no room for another Machine. "+
 			"Raise spec.rollout.maxSurge, or name a Machine in the EtcdRestore's spec.fencing.poweredOff."))
 	}
 	if s := c.first(func(s *seat) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
@@ -339,9 +367,9 @@ func startRestoredCluster(c *cluster) []Step {
 	}
 	record := c.Record
 	record.ClusterID, record.Token, record.FirstRevision = p.ClusterID, r.Token, seed.Host.Restored.FirstRevision
-	record.Failure, record.Restart = Failure{}, Restart{}
+	record.Failure, record.Restart, record.Compared = Failure{}, Restart{}, Compared{At: c.Now}
 	record.Restore.Phase, record.Restore.Since = Growing, c.Now
-	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source})
+	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source, Saved: r.Saved})
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Recording cluster %s. %s", p.ClusterID, r.Source.Describe()))}
 }
 

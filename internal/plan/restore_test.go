@@ -33,11 +33,68 @@ func (f *fixture) after(d time.Duration) *fixture {
 	return f
 }
 
+func (f *fixture) failTransfer() *fixture {
+	f.Recovery.Transfer = Transfer{Error: "refused", FailingSince: f.Now}
+	return f
+}
+
+// runs gives every member and the spec that version, and every host an agent.
+func (f *fixture) runs(version string) *fixture {
+	f.Spec.Version = version
+	for i := range f.Machines {
+		m := &f.Machines[i]
+		p := f.Probes[m.ClientURL]
+		m.Version, p.Version, m.Host.Agent, m.Host.Stage = version, version, true, HostRunning
+		f.Probes[m.ClientURL] = p
+	}
+	return f
+}
+
+func (f *fixture) surviving() {
+	clear(f.Probes)
+	f.Record.Restore.Source, f.Record.Restore.Seed = Source{Survivor: true}, ""
+}
+
+func TestARestoreSavesTheDataThatItReplaces(t *testing.T) {
+	ready := func() *fixture {
+		f := verifying()
+		f.machine("a").Host.Restored, f.Recovery.OldData.Name = Job{For: "new", Done: true}, "before"
+		return f
+	}
+	begun := func(f *fixture) *fixture {
+		f.Recovery.OldData.Exists, f.Recovery.OldData.Created = true, f.Now
+		return f
+	}
+	decide(t, ready, []decision{
+		{"once its source is ready", func(*fixture) {}, "SaveOldData TakingSnapshot"},
+		{"and waits for that", func(f *fixture) { begun(f) }, "Wait TakingSnapshot"},
+		{"until it is done", func(f *fixture) { begun(f).Recovery.OldData.Done = true }, "WriteRecord Fencing"},
+		{"or has failed", func(f *fixture) { begun(f).Recovery.OldData.Failure = "refused" }, "WriteRecord Fencing"},
+		{"or is late", func(f *fixture) { begun(f).after(savePatience) }, "WriteRecord Fencing"},
+		{"which a large one is not", func(f *fixture) { begun(f).after(savePatience).sized(8<<30, 8<<30) }, "Wait TakingSnapshot"},
+		{"but not without storage", func(f *fixture) { f.Recovery.OldData.Name = "" }, "WriteRecord Fencing"},
+		{"nor without a member", func(f *fixture) { clear(f.Probes) }, "WriteRecord Fencing"},
+	})
+}
+
 func TestARestoreThatHasStoppedNothing(t *testing.T) {
 	decide(t, verifying, []decision{
 		{"sends its snapshot", func(*fixture) {}, "SendSnapshot Restoring a"},
-		{"waits for a store that is down", func(f *fixture) { f.Recovery.Transfer.Error = "refused" }, "Wait StepFailed"},
-		{"but not for ever", func(f *fixture) { f.after(sourcePatience).Recovery.Transfer.Error = "refused" }, "WriteRecord RestoreFailed"},
+		{"waits for a store that is down", func(f *fixture) { f.failTransfer() }, "Wait StepFailed"},
+		{"but not for ever", func(f *fixture) { f.failTransfer().after(sourcePatience) }, "WriteRecord RestoreFailed"},
+		{"counts from the first failure", func(f *fixture) { f.after(time.Hour).failTransfer() }, "Wait StepFailed"},
+		{"gives a large snapshot longer", func(f *fixture) { f.failTransfer().after(45 * time.Minute).Record.Restore.Source.Size = 8 << 30 }, "Wait StepFailed"},
+		{"is refused while etcd denies the manager", func(f *fixture) { f.Denied, f.Hosting = true, HostingUnknown }, "WriteRecord RestoreFailed"},
+		{"takes no seed that cannot move the revision ahead", func(f *fixture) {
+			f.runs("3.5.9").Record.Restore.Seed = ""
+			f.Record.Restore.Source.Version = "3.5.9"
+		}, "WriteRecord RestoreFailed"},
+		{"makes one that can", func(f *fixture) {
+			f.runs("3.5.9").Record.Restore.Seed = ""
+			f.Record.Restore.Source.Version, f.Spec.Version = "3.5.9", "3.5.10"
+		}, "CreateMachine CreatingMachine"},
+		{"fences no survivor that could not restore", func(f *fixture) { f.runs("3.5.9").surviving() }, "WriteRecord RestoreFailed"},
+		{"but one that could", func(f *fixture) { f.runs("3.5.10").surviving() }, "Rehearse Fencing"},
 		{"fails with its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "WriteRecord RestoreFailed"},
 		{"is not replaced under its name", func(f *fixture) { f.Recovery.Requests[0].Source.Name = "other" }, "WriteRecord RestoreFailed"},
 		{"finishes the Machine that it began", func(f *fixture) {
@@ -58,7 +115,9 @@ func TestARestoreThatHasStoppedEtcd(t *testing.T) {
 	}
 	decide(t, fencing, []decision{
 		{"gives a silent host time", func(*fixture) {}, "Wait Fencing"},
-		{"and then deletes it", func(f *fixture) { f.after(30 * time.Second) }, "DeleteMachine Fencing c"},
+		{"and then deletes it", func(f *fixture) { f.after(30 * time.Second).Recovery.Heard = map[string]string{"c": ""} }, "DeleteMachine Fencing c"},
+		{"but not before the others were asked", func(f *fixture) { f.after(time.Hour) }, "Wait Fencing"},
+		{"nor while one reaches its etcd", func(f *fixture) { f.after(time.Hour).Recovery.Heard = map[string]string{"c": "a"} }, "Blocked Fencing"},
 		{"but not before the data is ready", func(f *fixture) { f.after(time.Hour).machine("a").Host.Restored.Done = false }, "Wait Restoring"},
 		{"takes a person's word", off, "WriteRecord Fencing"},
 		{"but not against a member that answers", func(f *fixture) {
@@ -68,7 +127,13 @@ func TestARestoreThatHasStoppedEtcd(t *testing.T) {
 		{"deletes a host that has lost its Machine", func(f *fixture) {
 			off(f.after(time.Hour))
 			f.Recovery.Standing, f.Leftovers = []string{"d"}, []Leftover{{Name: "d"}}
+			f.Recovery.Heard = map[string]string{"d": ""}
 		}, "DiscardLeftover CleaningUp d"},
+		{"unless another reaches its etcd", func(f *fixture) {
+			off(f.after(time.Hour))
+			f.Recovery.Standing, f.Leftovers = []string{"d"}, []Leftover{{Name: "d"}}
+			f.Recovery.Heard = map[string]string{"d": "b"}
+		}, "Blocked Fencing"},
 		{"keeps a member that is ahead of its survivor", func(f *fixture) {
 			f.after(time.Hour).Record.Restore.Source = Source{Survivor: true, Revision: 500}
 			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster, MemberID: idOf("c"), Revision: 900}

@@ -8,14 +8,14 @@ import (
 // safeguardRetry is the pause after a snapshot has failed.
 const safeguardRetry = time.Minute
 
-// Safeguard is the snapshot that comes before a change of the minor version, which cannot be taken back.
+// Safeguard is the snapshot that comes before what cannot be taken back: a change of the minor version, or a restore.
 type Safeguard struct {
 	// Name is empty if there is no storage.
 	Name         string
 	Exists, Done bool
-	// Failure says why the snapshot failed, at FailedAt.
-	Failure  string
-	FailedAt time.Time
+	Created      time.Time
+	// Failure says why the snapshot failed.
+	Failure string
 }
 
 // unguarded is true while the spec asks for a minor version that no member runs yet, and the snapshot is still to come.
@@ -42,7 +42,7 @@ func takeSafeguard(c *cluster) []Step {
 	switch {
 	case !c.unguarded() || c.fault != c.safeguardFault():
 		return nil
-	case !g.Exists || (g.Failure != "" && c.Now.Sub(g.FailedAt) >= safeguardRetry):
+	case !g.Exists || (g.Failure != "" && c.Now.Sub(g.Created) >= safeguardRetry):
 		return []Step{{Action: TakeSnapshot, Notice: because(ReasonTakingSnapshot, fmt.Sprintf("Taking the EtcdSnapshot %s before the upgrade to %s.", g.Name, c.Spec.Version))}}
 	}
 	return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s before the upgrade to %s.", g.Name, c.Spec.Version))}

@@ -32,9 +32,26 @@ func (p Probe) bloated() bool {
 	return p.InUse > 0 && ((free >= worthReclaiming && free >= p.Size/2) || (p.Size >= p.Quota/10*8 && free >= p.Size/10))
 }
 
+// defragmentationRisk says why a member must not be defragmented, or is empty.
+func (s *seat) defragmentationRisk() string {
+	const spare = 128 << 20
+	v, free := parseVersion(s.probe.Version), s.Host.DiskFree
+	switch safe := firstSafeDefragmentation[v.minor]; {
+	case v.patch < safe:
+		return fmt.Sprintf("etcd %s can corrupt its data by that. Upgrade to 3.%d.%d or later.", v, v.minor, safe)
+	case !s.Host.Agent && len(s.OtherPeerURLs) == 0:
+		return "its agent does not answer, so the room on its disk is not known."
+	case free > 0 && free < s.probe.InUse+spare:
+		return "its disk has no room for a second copy of the database. Make room in /var/lib/etcd."
+	}
+	return ""
+}
+
+func (s *seat) defragmentable() bool { return s.defragmentationRisk() == "" }
+
 // defragment never compacts: the history is the API server's to manage.
 func defragment(c *cluster) []Step {
-	due := c.all(func(s *seat) bool { return s.serving() && !s.Suspended && s.probe.bloated() })
+	due := c.all(func(s *seat) bool { return s.serving() && !s.Suspended && s.probe.bloated() && s.defragmentable() })
 	if len(due) == 0 || !c.Spec.Defragment || !c.calm() || !c.ready() || c.Now.Sub(c.Record.Defragmented.At) < defragmentationPause {
 		return nil
 	}
@@ -47,6 +64,10 @@ func defragment(c *cluster) []Step {
 
 func (c *cluster) defragment(due []*seat) Step {
 	s := c.nextToInterrupt(due)
+	if c.Snapshotting || c.last.Running {
+		// etcd would wait for it, with the member frozen.
+		return wait(ReasonDefragmenting, fmt.Sprintf("Waiting for a snapshot or a comparison to end, to defragment %s.", s.Name))
+	}
 	step := on(s, Defragment, ReasonDefragmenting, fmt.Sprintf("Defragmenting %s, whose database takes %d MiB.", s.Name, s.probe.Size>>20))
 	step.Record = c.Record
 	step.Record.Defragmented = Defragmentation{Machine: s.Name, At: c.Now, Compacted: c.Compacted}
@@ -93,7 +114,7 @@ func (c *cluster) makeRoom(alarm Alarm) []Step {
 	if len(full) == 0 {
 		return []Step{c.disarm(alarm, "every member has room again")}
 	}
-	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *seat) bool { return s.stray || s.Suspended }) {
+	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *seat) bool { return s.stray || s.Suspended || !s.defragmentable() }) {
 		return nil
 	}
 	needed := slices.MinFunc(c.all((*seat).voter), func(a, b *seat) int { return cmp.Compare(a.probe.InUse, b.probe.InUse) }).probe.InUse
@@ -132,6 +153,9 @@ func (c *cluster) alarm() Notice {
 		remedy = "Delete keys and compact, or raise quota-backend-bytes in extraArgs. It is cleared once every member is healthy and a tenth of the quota is free."
 	case alarm.Type == noSpace:
 		remedy = "Compact and defragment, or raise quota-backend-bytes in extraArgs. It is cleared once every member is healthy and a tenth of the quota is free."
+	}
+	if s := c.first(func(s *seat) bool { return s.serving() && !s.defragmentable() }); s != nil && alarm.Type == noSpace && c.Spec.Defragment {
+		remedy += fmt.Sprintf(" %s is not defragmented: %s", s.Name, s.defragmentationRisk())
 	}
 	return because(ReasonAlarm, fmt.Sprintf("etcd refuses writes because of a %s alarm from %s. %s", alarm.Type, source, remedy))
 }

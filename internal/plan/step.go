@@ -40,6 +40,8 @@ const (
 	RecordUpdate Action = "RecordUpdate"
 	// TakeSnapshot makes the EtcdSnapshot of View.Safeguard, in place of a failed one.
 	TakeSnapshot Action = "TakeSnapshot"
+	// SaveOldData makes the EtcdSnapshot of Recovery.OldData.
+	SaveOldData Action = "SaveOldData"
 	// RenewClientSecret gives the API servers' Secrets a new certificate and the CAs to trust.
 	RenewClientSecret Action = "RenewClientSecret"
 	// RollControlPlane has every control-plane Machine replaced that is older than that certificate.
@@ -53,7 +55,7 @@ const (
 	FindSnapshot Action = "FindSnapshot"
 	// ForgetMember makes the Machine an owned one that has never been a member.
 	ForgetMember Action = "ForgetMember"
-	// Finalize lets the EtcdadmCluster go.
+	// Finalize lets the EtcdadmCluster go. Under Orphan it first disowns all that it still owns.
 	Finalize Action = "Finalize"
 )
 
@@ -108,7 +110,7 @@ const (
 	RemoveMember Action = "RemoveMember"
 	// Disarm clears Alarm.
 	Disarm Action = "Disarm"
-	// CompareHashes asks all of Witnesses, and changes nothing. Its result is the next View's Comparison.
+	// CompareHashes begins to ask Witnesses one after the other, and changes nothing. Its result is a later View's Comparison.
 	CompareHashes Action = "CompareHashes"
 )
 
@@ -134,6 +136,8 @@ type Step struct {
 	Settings      string
 	Token         string
 	Alarm         Alarm
+	// Periodic is true for a comparison that no change waits for, so that hashes from the last compaction will do.
+	Periodic bool
 
 	Member ID
 	Peers  []Member

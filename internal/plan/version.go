@@ -20,6 +20,26 @@ const (
 // Earlier ones keep membership state that the next minor version misreads.
 var lastStop = map[int]int{5: 32, 6: 11}
 
+// firstSafeDefragmentation is the patch release from which a defragmentation beside a snapshot corrupts no data.
+var firstSafeDefragmentation = map[int]int{5: 23, 6: 5}
+
+// firstRestoring is the release whose etcdutl can move the revision ahead.
+var firstRestoring = version{3, 5, 10}
+
+// tooOldToRestore is false for a version that is not known. The agent checks the program itself.
+func tooOldToRestore(release string) bool {
+	v := parseVersion(release)
+	return v.known() && v.compare(firstRestoring) < 0
+}
+
+func (c *cluster) initialVersionFault() Notice {
+	if !c.Recovery.Initial || !c.disposable() || !tooOldToRestore(c.Spec.Version) {
+		return Notice{}
+	}
+	return because(ReasonUnsupportedVersion, fmt.Sprintf("spec.initialSnapshot: etcd %s cannot restore a snapshot safely. "+
+		"Set spec.etcdadmConfigSpec.cloudInitConfig.version to %s or later.", c.Spec.Version, firstRestoring))
+}
+
 // parseVersion ignores a leading "v" and a suffix such as "-rc.1".
 func parseVersion(text string) version {
 	text = strings.TrimPrefix(text, "v")

@@ -70,6 +70,11 @@ type View struct {
 	// StraysUnhealthySince carries Report.Strays' timers from the last pass.
 	StraysUnhealthySince map[ID]time.Time
 
+	// Denied is true if etcd has authentication enabled, and refuses the manager what takes the role root.
+	Denied bool
+	// Snapshotting is true while an EtcdSnapshot is being taken, or is about to be.
+	Snapshotting bool
+
 	Hosting     Hosting
 	Credentials Credentials
 	Comparison  Comparison
@@ -163,6 +168,8 @@ const (
 	Destroy
 	// Orphan lets the EtcdadmCluster go and leaves its Machines running.
 	Orphan
+	// Keep holds everything still under a Cluster that was deleted without its dependents.
+	Keep
 )
 
 // Record is what must outlive status. It is written whole, by compare-and-swap.
@@ -184,6 +191,7 @@ type Record struct {
 	Restart      Restart         `json:"restart,omitzero"`
 	Rollback     Rollback        `json:"rollback,omitzero"`
 	Defragmented Defragmentation `json:"defragmented,omitzero"`
+	Compared     Compared        `json:"compared,omitzero"`
 
 	Restore Restore `json:"restore,omitzero"`
 	// Outcomes keeps a restore from running twice. The newest is last.
@@ -204,6 +212,8 @@ type Failure struct {
 	Machine  string    `json:"machine"`
 	At       time.Time `json:"at"`
 	Cause    string    `json:"cause"`
+	// NeedsPerson is true if that host could not install etcd.
+	NeedsPerson bool `json:"needsPerson,omitempty"`
 	// Domains counts, for each failure domain, the Machines whose host never answered.
 	Domains map[string]int `json:"domains,omitempty"`
 }
@@ -281,6 +291,10 @@ type Host struct {
 
 	// Agent is true if the pinned agent answered. The fields from here on are its word.
 	Agent bool
+	// FailingSince is since when it has failed to install etcd, or to stage it. It may be forgotten.
+	FailingSince time.Time
+	// DiskFree is the room for etcd's data, or zero if the agent does not tell.
+	DiskFree int64
 	// Outdated is true if the manager has another agent for it, which it has not rejected.
 	Outdated bool
 

@@ -151,7 +151,7 @@ func (c cluster) expectVoters(g Gomega, names []string, endpoints string) {
 func (c cluster) machineParts() map[string][]string {
 	c.t.Helper()
 	userData := slices.DeleteFunc(c.names(&corev1.SecretList{}), func(name string) bool {
-		return !strings.HasPrefix(name, c.EtcdName+"-") || name == bootstrap.AgentCASecretName(c.Name)
+		return !strings.HasPrefix(name, c.EtcdName+"-") || name == bootstrap.AgentCASecretName(c.Name) || name == c.EtcdName+"-snapshot-key"
 	})
 	return map[string][]string{
 		"Machines":       c.machineNames(),

@@ -12,6 +12,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
@@ -106,6 +107,11 @@ func restoreBehindAPartition(c cluster) {
 	c.Expect(c.Machines(c.ctx)).To(HaveEach(HaveField("DeletionTimestamp", BeNil())))
 
 	update(c, name, func(r *etcdv1.EtcdRestore) { r.Spec.Fencing.TimeoutSeconds = new(int32(1)) })
+	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonFencing, near.Name()+" can still connect to its etcd"))
+	c.Expect(c.Machines(c.ctx)).To(HaveEach(HaveField("DeletionTimestamp", BeNil())))
+	healPeers := c.cutOffPeers(near)
+	c.Eventually(func() ([]clusterv1.Machine, error) { return c.Machines(c.ctx) }).Should(
+		ContainElements(HaveField("DeletionTimestamp", Not(BeNil())), HaveField("DeletionTimestamp", Not(BeNil()))))
 	c.awaitRestoreSaying(name, "Nothing starts until the host of")
 	c.Eventually(func() *labv1.LabMachine { return read[labv1.LabMachine](c, deleted.Name()) }).ShouldNot(HaveField("DeletionTimestamp", BeNil()))
 	c.forceAway(deleted.Name())
@@ -117,6 +123,7 @@ func restoreBehindAPartition(c cluster) {
 	c.awaitRestoreSaying(name, "the InfraMachine of "+deleted.Name())
 	expectHeld()
 
+	healPeers()
 	c.setDeletion(deleted.Name(), "")
 	c.awaitRestore(name)
 	c.Expect(c.marks()).To(ConsistOf("old"))

@@ -15,6 +15,7 @@ var (
 	errConflict  = errors.New("the object has changed")
 	errNoAgent   = errors.New("the agent does not answer")
 	errWitness   = errors.New("a witness no longer answers")
+	errDenied    = errors.New("permission denied")
 	errNoRoute   = errors.New("the joiner does not reach its peers")
 )
 
@@ -131,6 +132,8 @@ func (m *manager) store(known *objects, step plan.Step) error {
 		api.ca.advance()
 	case plan.TakeSnapshot:
 		m.takeSafeguard(known)
+	case plan.SaveOldData:
+		m.saveOldData(known)
 	case plan.Finalize:
 		api.cluster.edit().gone = true
 	case plan.DiscardLeftover:
@@ -333,6 +336,9 @@ func (m *manager) changeEtcd(known *objects, step plan.Step) error {
 	h := m.at(step.Via)
 	if !h.reachable() || !h.up() {
 		return errTimeout
+	}
+	if m.denied {
+		return errDenied
 	}
 	via, e := h.member, h.member.cluster
 	m.oracle.changing(known, e, step)

@@ -23,21 +23,6 @@ type database struct {
 	size, inUse int64
 }
 
-func (m *manager) compareHashes(voters []plan.Member) error {
-	if !m.recall(voters) {
-		return errWitness
-	}
-	hashes := map[plan.ID]uint32{}
-	for _, voter := range voters {
-		member := m.at(voter.ClientURL).member
-		m.oracle.about(voter.ID).comparedAt = m.now
-		hashes[voter.ID] = uint32(member.cluster.committed)*31 + member.damage
-	}
-	m.comparison = plan.Comparison{At: m.time(), Hashes: hashes}
-	m.oracle.comparedAt = m.now
-	return nil
-}
-
 // defragment waits for the member, which goes on to the end if the manager does not.
 func (m *manager) defragment(known *objects, h *host) error {
 	if !h.reachable() || !h.up() || h.expired {
@@ -132,4 +117,20 @@ func (w *world) fill() string {
 func (e *etcd) agrees() bool {
 	first := find(e.members, func(m *member) bool { return m.works() })
 	return !slices.ContainsFunc(e.members, func(m *member) bool { return m.works() && m.damage != first.damage })
+}
+
+func (w *world) fillDisk() string {
+	h := pick(&w.dice, w.hosts, func(h *host) bool { return h.power == on })
+	if h == nil {
+		return ""
+	}
+	h.diskFull = true
+	w.mendAfter(4*w.spell(), "the full disk of "+h.name, func() { h.diskFull = false })
+	return h.name
+}
+
+func (w *world) snapshotSlowly() string {
+	w.api.snapshots++
+	w.mendAfter(4*w.spell(), "the slow snapshot", func() { w.api.snapshots-- })
+	return "for a while"
 }

@@ -29,7 +29,8 @@ var (
 	amidRestart = []string{
 		"the manager will crash", "a reply will be lost", "a host dies", "a host reboots", "hosts are partitioned", "the arguments change", "the version changes",
 	}
-	afterCorruption = []string{"the template changes", "replicas change", "a Machine is deleted", "a host dies"}
+	beforeDefragmentation = []string{"the databases fragment", "the quota is reached"}
+	afterCorruption       = []string{"the template changes", "replicas change", "a Machine is deleted", "a host dies"}
 )
 
 var faults = []fault{
@@ -92,6 +93,12 @@ var faults = []fault{
 	{name: "the leader changes", weight: 2, apart: true, strike: (*world).changeLeader},
 	{name: "an alarm is raised", weight: 1, strike: (*world).raiseAlarm},
 	{name: "a member is corrupted", weight: 2, apart: true, strike: (*world).corruptSomebody, sequels: afterCorruption},
+	{name: "hashing is slow", weight: 2, strike: (*world).slowHashing, sequels: afterCorruption},
+	{name: "hashing fails", weight: 1, strike: (*world).failHashing, sequels: afterCorruption},
+	{name: "a disk is full", weight: 1, strike: (*world).fillDisk, sequels: beforeDefragmentation},
+	{name: "a snapshot is slow", weight: 1, apart: true, strike: (*world).snapshotSlowly, sequels: beforeDefragmentation},
+	{name: "authentication is enabled", weight: 1, strike: (*world).enableAuth},
+	{name: "a Machine names another member", weight: 1, apart: true, strike: (*world).mislabel},
 	{name: "the databases fragment", weight: 2, strike: (*world).fragment},
 	{name: "the quota is reached", weight: 1, apart: true, strike: (*world).fill},
 

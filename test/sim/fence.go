@@ -118,3 +118,22 @@ func (m *manager) resetHost(h *host, token string) error {
 	}
 	return nil
 }
+
+// listenForOldHosts has the agents that answer connect to the silent hosts.
+func (m *manager) listenForOldHosts(known *objects) {
+	m.heard = nil
+	if !(plan.Recovery{Requests: known.requests}).FenceOverdue(known.record.Restore, m.time()) {
+		return
+	}
+	m.heard = map[string]string{}
+	for _, old := range known.record.Restore.Old {
+		silent := find(m.hosts, func(h *host) bool { return h.name == old.Name })
+		for _, listener := range known.machines {
+			if h := m.agentOf(listener); h != nil && !m.agents[old.Name].Agent && m.heard[old.Name] == "" {
+				if m.heard[old.Name] = ""; silent.up() && silent.cutOff == h.cutOff {
+					m.heard[old.Name] = listener.Name
+				}
+			}
+		}
+	}
+}

@@ -84,7 +84,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 		plan.OfferEndpoints, plan.WakeControlPlane,
 		plan.Prepare, plan.StartSeed, plan.StartLearner, plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember,
 		plan.StageSettings, plan.SwitchSettings, plan.RevertSettings, plan.RecordUpdate, plan.TakeSnapshot, plan.UpdateAgent,
-		plan.FindSnapshot, plan.SendSnapshot, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.StartRestored, plan.ForgetMember, plan.ResetHost,
+		plan.FindSnapshot, plan.SaveOldData, plan.SendSnapshot, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.StartRestored, plan.ForgetMember, plan.ResetHost,
 		plan.CompareHashes, plan.Defragment, plan.Disarm,
 		plan.RenewCertificates, plan.RenewClientSecret, plan.RollControlPlane, plan.ConfirmCredentials, plan.ClearCredentialsAck, plan.AdvanceRotation, plan.SwitchTrust,
 	} {
@@ -94,7 +94,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
 		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, plan.ReasonEndpointsReverted, missingTemplate.Reason,
 		plan.ReasonRolledBack, plan.ReasonSelfHosted, plan.ReasonDataDiffers, plan.ReasonNextCANeeded, plan.ReasonClientCertificateExpired,
-		plan.ReasonFencing, plan.ReasonRestoreFailed, plan.ReasonFailureDomainMissing,
+		plan.ReasonFencing, plan.ReasonRestoreFailed, plan.ReasonFailureDomainMissing, plan.ReasonPermissionDenied, plan.ReasonMemberIDMismatch,
 	} {
 		wanted = append(wanted, "Blocked: "+string(reason))
 	}

@@ -97,6 +97,7 @@ type host struct {
 	lost, moved bool
 	// defragmenting members follow the leader, but answer no client. Those whose certificates have expired reach nobody.
 	defragmenting, expired bool
+	diskFull               bool
 	// declaredOff hosts were named as powered off. If one serves again, that is the person's doing.
 	declaredOff bool
 	// joinedIn is the pass in which a person started its member.
@@ -323,6 +324,12 @@ func (m *manager) askAgent(h *host, pin plan.ID) plan.Host {
 	}
 	a := h.stage()
 	a.Agent, a.Outdated = true, h.program != m.release && h.rejected != m.release
+	if a.DiskFree = 8 * quota; h.diskFull {
+		a.DiskFree = 1
+	}
+	if a.Stage == plan.HostInstallFailed {
+		a.FailingSince = epoch.Add(h.readyAt)
+	}
 	a.Expiry, a.Issuer, a.Trust = instant(h.expiry), h.issuer.String(), h.trust.String()
 	a.Staged, a.Reverted, a.Restored, a.Fence = h.staging(m.now), h.reverted, h.prepared.job(m.now), h.viewFence(m.now)
 	if h.agent >= installed {

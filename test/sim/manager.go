@@ -29,9 +29,13 @@ type manager struct {
 	// idled is true after a pass that did not act. Setbacks lapse only then.
 	idled bool
 
-	hosting        plan.Hosting
-	comparison     plan.Comparison
-	transfer       transfer
+	hosting    plan.Hosting
+	comparison plan.Comparison
+	hashing    hashing
+	transfer   transfer
+	// failedAt is when the transfer of failedKey first failed.
+	failedKey      string
+	failedAt       time.Time
 	noDomainsSince time.Time
 	// busyFor is how long the last action has kept the manager.
 	busyFor time.Duration
@@ -41,11 +45,15 @@ type manager struct {
 	agents     map[string]plan.Host
 	leaderSees map[plan.ID]bool
 	compacted  int64
+	heard      map[string]string
+	sawDenial  bool
 	viewed     []plan.Machine
 
 	// ambush strikes once, at its moment.
 	ambush   func()
 	ambushAt moment
+	// ambushed is true for a pass in which it may strike.
+	ambushed bool
 	// mishap befalls the write that brings mishapIn to zero.
 	mishap   error
 	mishapIn int
@@ -60,13 +68,13 @@ type manager struct {
 func newManager(w *world) manager {
 	return manager{
 		world: w, setbacks: map[plan.Attempt]plan.Setback{}, expiry: map[plan.Attempt]time.Duration{},
-		comparison: plan.Comparison{At: epoch}, probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
+		probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
 	}
 }
 
 // pass is one reconciliation. It returns the step that it ended on.
 func (m *manager) pass() plan.Step {
-	m.tampered = false
+	m.tampered, m.ambushed = false, m.ambush != nil
 	if m.idled {
 		maps.DeleteFunc(m.setbacks, func(a plan.Attempt, _ plan.Setback) bool { return m.now >= m.expiry[a] })
 	}
@@ -116,14 +124,16 @@ func (m *manager) reach(at moment) {
 func (m *manager) crash() {
 	clear(m.setbacks)
 	m.lag, m.hosting, m.transfer = lag{}, plan.HostingUnknown, transfer{}
-	m.comparison, m.noDomainsSince = plan.Comparison{At: m.time()}, time.Time{}
+	m.comparison, m.noDomainsSince = plan.Comparison{NotBefore: m.time().Add(5 * time.Minute)}, time.Time{}
+	m.failedKey = ""
 }
 
 func (m *manager) observe(known *objects) {
 	clear(m.probes)
 	clear(m.agents)
 	m.collectTransfer()
-	m.compacted = 0
+	m.collectComparison()
+	m.compacted, m.sawDenial = 0, m.denied
 	var listed []plan.Member
 	probe := func(url string) {
 		if _, done := m.probes[url]; done || url == "" {
@@ -157,6 +167,7 @@ func (m *manager) observe(known *objects) {
 	for _, member := range listed {
 		probe(member.ClientURL)
 	}
+	m.listenForOldHosts(known)
 	behind := m.chase(listed)
 	m.leaderSees = nil
 	if behind || slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
@@ -211,10 +222,11 @@ func (m *manager) view(known *objects) plan.View {
 	cluster := &known.cluster
 	v := plan.View{
 		Now: m.time(), Token: strconv.Itoa(m.writes), Spec: cluster.spec,
-		Paused: cluster.paused, Teardown: cluster.teardown, Finalizing: cluster.finalizing,
+		Paused: cluster.paused, Teardown: known.teardown(), Finalizing: cluster.finalizing,
 		Record: known.record.Record, ClientSecret: known.secret,
 		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
 		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Setbacks: m.setbacks,
+		Denied: m.sawDenial, Snapshotting: known.snapshots > 0,
 		Hosting: m.hosting, Comparison: m.comparison, Compacted: m.compacted,
 		Credentials: m.viewCredentials(known), Safeguard: known.viewSafeguard(), Recovery: m.viewRecovery(known),
 	}

@@ -15,8 +15,10 @@ type objects struct {
 	ca      authority
 	client  clientSecrets
 	// requests are replaced and never changed.
-	requests  []plan.Request
-	safeguard plan.Safeguard
+	requests           []plan.Request
+	safeguard, oldData plan.Safeguard
+	// snapshots counts those that are being taken.
+	snapshots int
 	// controlPlane is used by the Automatic hand-over alone.
 	controlPlane controlPlaneObject
 	// machines are sorted oldest first.
@@ -37,8 +39,10 @@ type clusterObject struct {
 	paused     string
 	teardown   plan.Teardown
 	finalizing bool
-	gone       bool
-	ack        plan.Ack
+	// alone is true if it is deleted without its Cluster. collecting is the garbage collector's orphan finalizer.
+	alone, collecting bool
+	gone              bool
+	ack               plan.Ack
 	// announced and handoverPending are in status.
 	announced       []string
 	handoverPending bool
@@ -47,6 +51,7 @@ type clusterObject struct {
 type recordObject struct {
 	resourceVersion int
 	plan.Record
+	disowned bool
 }
 
 // timers are replaced whole and never changed, so caches can share them.
@@ -165,4 +170,19 @@ func (l lag) over(live *objects) *objects {
 		o.timers = l.at.timers
 	}
 	return &o
+}
+
+// teardown is what the manager can tell of a deletion.
+func (o *objects) teardown() plan.Teardown {
+	if !o.cluster.alone {
+		return o.cluster.teardown
+	}
+	d := plan.Deletion{Orphaning: o.cluster.collecting}
+	if o.record.Seed != "" || o.record.ClusterID != 0 {
+		d.Owned = []bool{!o.record.disowned}
+	}
+	for _, m := range o.machines {
+		d.Machines = append(d.Machines, m.Machine)
+	}
+	return d.Teardown()
 }

@@ -88,6 +88,7 @@ func (o *oracle) beginPass() {
 	if o.kept != nil {
 		o.committed = o.kept.committed
 	}
+	o.noteAudible()
 }
 
 // watch is called after every change to the world.
@@ -234,7 +235,8 @@ func (o *oracle) creating(known *objects, step plan.Step) {
 	case underRestore(known):
 		if slices.ContainsFunc(known.machines, func(m *machine) bool {
 			h := m.config.host
-			return !m.Deleting && o.w.manager.agents[m.Name].Settings != "" && minorOf(h.version) >= minorOf(known.record.Restore.Source.Version)
+			return !m.Deleting && o.w.manager.agents[m.Name].Settings != "" && minorOf(h.version) >= minorOf(known.record.Restore.Source.Version) &&
+				!overshoots(known, h)
 		}) {
 			o.fail(reuseHosts, "a Machine is made to restore on, although a host would do")
 		}

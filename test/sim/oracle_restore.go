@@ -21,6 +21,8 @@ type restoreFacts struct {
 	rehearsed string
 	// stopping is true from the decision to stop etcd until the next cluster is recorded.
 	stopping bool
+	// audible are the hosts whose etcd, when the pass began, a host that the manager reaches could connect to.
+	audible []*host
 	// ran names the restores whose cluster was recorded.
 	ran []string
 	// highest is the highest revision that a client saw. It is forgotten if the record of a restored cluster was lost.
@@ -63,6 +65,8 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 		o.fail(verifyFirst, "etcd is stopped for a survivor that was not checked, or while it has quorum")
 	case !r.Source.Survivor && !o.about(known.machine(r.Seed).pin).prepared(r.Token):
 		o.fail(verifyFirst, "etcd is stopped before the snapshot is ready on "+r.Seed)
+	case len(known.record.Restore.Old) == 0 && known.cluster.backup && !known.viewOldData().Exists && o.couldSave(known):
+		o.fail(verifyFirst, "etcd is stopped without a try at saving its data")
 	case w.selfHosted && sawQuorum:
 		o.fail(verifyFirst, "the etcd of the manager's own API server is stopped")
 	}
@@ -73,6 +77,38 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 			w.kill(h)
 		}
 	}
+}
+
+func (o *oracle) couldSave(known *objects) bool {
+	return slices.ContainsFunc(known.machines, func(m *machine) bool {
+		return m.Ready && o.votes(m.config.host) && m.MemberID == m.config.host.member.ID && o.about(m.MemberID).answered == o.pass &&
+			(known.record.ClusterID == 0 || known.record.ClusterID == o.kept.id)
+	})
+}
+
+func (o *oracle) noteAudible() {
+	o.audible = o.audible[:0]
+	if !o.stopping {
+		return
+	}
+	for _, h := range o.w.hosts {
+		if h.up() && slices.ContainsFunc(o.w.api.machines, func(m *machine) bool {
+			listener := o.w.manager.agentOf(m)
+			return listener != nil && listener != h && listener.cutOff == h.cutOff
+		}) {
+			o.audible = append(o.audible, h)
+		}
+	}
+}
+
+func (o *oracle) declared(known *objects, name string) bool {
+	return slices.ContainsFunc(known.requests, func(r plan.Request) bool { return slices.Contains(r.PoweredOff, name) })
+}
+
+// overshoots is a host with a newer minor version than the spec's, if that could open the snapshot.
+func overshoots(known *objects, h *host) bool {
+	wanted := minorOf(known.cluster.spec.Version)
+	return minorOf(h.version) > wanted && wanted >= minorOf(known.record.Restore.Source.Version)
 }
 
 func (f *facts) prepared(token string) bool { return f.preparedFor == token }
@@ -120,6 +156,8 @@ func (o *oracle) retiringInARestore(known *objects, m *machine) {
 		o.fail(verifyFirst, m.Name+" is deleted before the source is verified")
 	case o.w.manager.agents[m.Name].Agent:
 		o.fail(reuseHosts, m.Name+" is deleted although its agent answers")
+	case slices.Contains(o.audible, h) && h.up() && !o.w.manager.ambushed && !o.declared(known, m.Name):
+		o.fail(needEvidence, m.Name+" is deleted although a host that answers can reach its etcd")
 	case !o.about(known.machine(known.record.Restore.Seed).pin).prepared(known.record.Restore.Token):
 		o.fail(verifyFirst, m.Name+" is deleted before the data to start from is ready")
 	}

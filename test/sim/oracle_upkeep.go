@@ -19,6 +19,8 @@ const (
 const (
 	// blindTime is how long the manager may rely on a comparison.
 	blindTime = time.Minute
+	// rolloutPatience is how long comparisons that fail hold up a planned change.
+	rolloutPatience = 10 * time.Minute
 	// restartTime is how long a member that the manager has restarted is safe from repair.
 	restartTime = 2 * time.Minute
 )
@@ -29,6 +31,8 @@ type upkeepFacts struct {
 	harmful               string
 	reverted              []string
 	comparedAt, damagedAt time.Duration
+	// failingSince is when comparisons began to fail, or zero.
+	failingSince time.Duration
 }
 
 // interrupting judges taking h out of service for a moment.
@@ -37,6 +41,9 @@ func (o *oracle) interrupting(h *host) {
 		return
 	}
 	e := h.member.cluster
+	if o.w.manager.comparison.Running {
+		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
+	}
 	others := e.voters(func(m *member) bool { return m != h.member && o.about(m.ID).answered == o.pass && m.works() })
 	if e.size() > 1 && others < majority(e.size()) && !o.w.tampered {
 		o.fail(keepQuorum, fmt.Sprintf("without %s, %d of %d voters have answered", h.name, others, e.size()))
@@ -63,7 +70,8 @@ func (o *oracle) restarting(h *host) {
 		o.fail(joinAsLearner, h.name+" is restarted while it leads")
 	}
 	f := o.about(h.member.ID)
-	f.restarting, f.restartedAt = true, o.w.now
+	// A record that was lost a moment ago cannot tell the manager of it.
+	f.restarting, f.restartedAt = o.w.api.record.ClusterID != 0, o.w.now
 }
 
 func (o *oracle) switching(known *objects, h *host, settings string) {
@@ -126,6 +134,8 @@ func (o *oracle) defragmenting(known *objects, h *host) {
 		o.fail(needEvidence, h.name+" is defragmented against a person's word")
 	case e.voters(func(m *member) bool { return o.about(m.ID).served != o.pass }) > 0 && !o.w.tampered:
 		o.fail(keepQuorum, h.name+" is defragmented while the cluster is degraded")
+	case h.version == versions[0] || known.snapshots > 0 || o.w.manager.agents[h.name].DiskFree < h.member.inUse:
+		o.fail(keepGoodCopy, h.name+" is defragmented on a release that may corrupt its data, beside a snapshot, or without room")
 	case h.member.size <= usualSize:
 		o.fail(needEvidence, h.name+" is defragmented with nothing to gain")
 	}
@@ -136,9 +146,24 @@ func (o *oracle) blind() bool {
 	return o.comparedAt > 0 && o.comparedAt <= o.damagedAt && o.w.now-o.comparedAt <= blindTime
 }
 
+func (o *oracle) failedToCompare() {
+	if o.failingSince == 0 {
+		o.failingSince = o.w.now
+	}
+}
+
+// unable is true once no comparison has worked for that long, after which a change goes on without one.
+func (o *oracle) unable(d time.Duration) bool {
+	return o.failingSince > 0 && o.w.now-o.failingSince >= d
+}
+
 // copying judges the addition of a learner. Damage that is copied all the same, because it came too late to be known, may outvote good data.
 func (o *oracle) copying(known *objects, e *etcd) {
 	if e.leader == nil || e.leader.damage == 0 || e.voters(func(m *member) bool { return m.works() && m.damage == 0 && known.machineOf(m) != nil }) == 0 {
+		return
+	}
+	served := e.voters(func(m *member) bool { return o.about(m.ID).served == o.pass && known.machineOf(m) != nil })
+	if o.unable(rolloutPatience) || (o.unable(blindTime) && served < known.cluster.spec.Replicas) {
 		return
 	}
 	if !o.blind() && !e.copiedDamage && len(known.record.Endpoints) > 0 && o.seesAGoodCopy(known, e) && o.about(e.leader.ID).served == o.pass && known.machineOf(e.leader) != nil {
@@ -155,7 +180,7 @@ func (o *oracle) seesAGoodCopy(known *objects, e *etcd) bool {
 // losingCopy judges the removal of a voter that works.
 func (o *oracle) losingCopy(owner *machine, m *member) {
 	e := m.cluster
-	if m.damage != 0 || owner == nil || owner.Remediate || o.blind() || e.copiedDamage {
+	if m.damage != 0 || owner == nil || owner.Remediate || o.blind() || e.copiedDamage || o.unable(rolloutPatience) {
 		return
 	}
 	if e.voters(func(p *member) bool { return p != m && p.host != nil && p.damage == 0 }) == 0 && o.about(m.ID).served == o.pass {

@@ -74,6 +74,11 @@ func (w *world) remedyFor(reason plan.Reason) remedy {
 		return when(w.selfHosted && e.size() == 1, func() { cluster.edit().spec.Replicas = 3 })
 	case plan.ReasonDataDiffers:
 		return when(!e.agrees(), w.markTheWrong)
+	case plan.ReasonPermissionDenied:
+		return when(w.denied, func() { w.denied = false })
+	case plan.ReasonMemberIDMismatch:
+		m := find(w.api.machines, w.mislabelled)
+		return when(m != nil, func() { m.edit().MemberID = 0 })
 	case plan.ReasonNextCANeeded:
 		return when(w.api.ca.own, func() { w.api.ca.next = w.api.ca.successor() })
 	case plan.ReasonClientCertificateExpired:
@@ -124,7 +129,7 @@ func (w *world) needsAPerson(alarm plan.Alarm) bool {
 	}
 	// Of two voters, neither can be spared for a defragmentation.
 	return !e.allWork() || e.size() == 2 || e.voters(func(m *member) bool {
-		return m.size >= quota && (!w.api.cluster.spec.Defragment || w.api.machineOf(m) == nil)
+		return m.size >= quota && (!w.api.cluster.spec.Defragment || w.api.machineOf(m) == nil || m.host.version == versions[0])
 	}) > 0
 }
 
@@ -203,7 +208,7 @@ func (w *world) helpRestore(step plan.Step) remedy {
 		return w.recoverFromOutage
 	}
 	switch step.Reason {
-	case missingTemplate.Reason, plan.ReasonFailureDomainMissing:
+	case missingTemplate.Reason, plan.ReasonFailureDomainMissing, plan.ReasonPermissionDenied:
 		return w.remedyFor(step.Reason)
 	case plan.ReasonUnsupportedVersion:
 		return when(cluster.spec.Version == versions[len(versions)-1], func() { w.revise(cluster.template, versions[len(versions)-2]) })

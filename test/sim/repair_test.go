@@ -58,9 +58,10 @@ func TestAReplacementBootsButEtcdNeverStarts(t *testing.T) {
 		flaw  flaw
 		words string
 		want  string
+		idle  plan.Action
 	}{
-		{cannotInstall, "404", "create, give up, delete m2"},
-		{cannotStart, "etcd exited", "create, add m2, give up, remove m2, delete m2"},
+		{cannotInstall, "404", "create, give up, delete m2", plan.Blocked},
+		{cannotStart, "etcd exited", "create, add m2, give up, remove m2, delete m2", plan.Wait},
 	} {
 		t.Run(tt.words, func(t *testing.T) {
 			s := stage(t, replicas(1))
@@ -69,7 +70,7 @@ func TestAReplacementBootsButEtcdNeverStarts(t *testing.T) {
 			s.runThrough(plan.Unhook)
 			s.runFor(2 * time.Second)
 			s.expect(tt.want)
-			s.expectStatus(plan.Wait, plan.ReasonBackingOff, tt.words)
+			s.expectStatus(tt.idle, plan.ReasonBackingOff, tt.words)
 			s.finish()
 			s.expect("create, add m3, promote m3, release m1, publish, lead m3, remove m1, delete m1")
 		})

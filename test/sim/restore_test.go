@@ -62,7 +62,13 @@ func TestTwoMembersThatTheManagerCannotReachStillServe(t *testing.T) {
 	}
 	s.ask(plan.Source{}, fenceTimeout)
 	s.runFor(10 * time.Minute)
-	s.expect("send m3, fence m3, delete m1, delete m2")
+	s.expect("send m3, fence m3")
+	s.expectStatus(plan.Blocked, plan.ReasonFencing, "m3 can still connect to its etcd")
+
+	s.host("m3").cutOff = true
+	s.runFor(time.Minute)
+	s.expect("delete m1, delete m2")
+	s.host("m3").cutOff = false
 	s.expectStatus(plan.Wait, plan.ReasonFencing, "Nothing starts until the host of m1 is gone")
 	s.api.machine("m1").stuck, s.api.machine("m2").stuck = false, false
 	s.finish()

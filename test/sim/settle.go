@@ -41,6 +41,9 @@ func (p *pacer) run(w *world, longest time.Duration) plan.Step {
 	if step.Action == plan.Done && len(w.mends) == 0 && p.pause > 2*time.Second {
 		p.pause = longest
 	}
+	if m := &w.manager; m.comparison.Running {
+		p.pause = min(p.pause, max(m.hashing.endsAt-w.now, time.Millisecond))
+	}
 	w.advance(p.pause)
 	return step
 }
@@ -95,7 +98,7 @@ func (w *world) rest() plan.Step {
 		switch step = p.run(w, quietTime); {
 		case w.manager.writes != writes || (step.Acts() && step.Action != plan.CompareHashes):
 			quietSince = w.now
-		case !step.Acts() && began-quietSince >= quietTime:
+		case !step.Acts() && !w.manager.comparison.Running && began-quietSince >= quietTime:
 			return step
 		}
 	}
@@ -136,7 +139,9 @@ func (w *world) lowestVersion() string {
 func (w *world) requireGone(step plan.Step) {
 	api := w.api
 	w.seen["ends deleted"]++
-	if !api.cluster.gone || (api.cluster.teardown == plan.Destroy && len(api.machines)+len(api.configs) > 0) {
+	// A Machine without its owner looks just as it would after an orphaning delete.
+	doubt := api.cluster.alone && slices.ContainsFunc(api.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned })
+	if !api.cluster.gone || (api.cluster.teardown == plan.Destroy && !doubt && len(api.machines)+len(api.configs) > 0) {
 		w.oracle.fail(converge, "the deletion does not finish: "+step.Message)
 	}
 }

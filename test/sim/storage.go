@@ -146,7 +146,13 @@ func (m *manager) viewRecovery(known *objects) plan.Recovery {
 	if m.transfer.key != "" && m.transfer.key != transferKey(&known.record.Record) {
 		m.transfer = transfer{}
 	}
-	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, Transfer: m.transfer.Transfer}
+	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, Transfer: m.transfer.Transfer, OldData: known.viewOldData(), Heard: m.heard}
+	if r.Transfer.Error != "" {
+		if m.failedKey != m.transfer.key {
+			m.failedKey, m.failedAt = m.transfer.key, m.time()
+		}
+		r.Transfer.FailingSince = m.failedAt
+	}
 	for _, old := range known.record.Restore.Old {
 		if known.record.Restore.Phase == plan.Fencing && !old.Fenced && known.machine(old.Name) == nil && m.api.config(old.Name) != nil {
 			r.Standing = append(r.Standing, old.Name)
@@ -193,13 +199,38 @@ func (o *objects) viewSafeguard() plan.Safeguard {
 
 func (m *manager) takeSafeguard(known *objects) {
 	g, name := &m.api.safeguard, safeguardName(known)
-	*g = plan.Safeguard{Name: name, Exists: true}
+	*g = plan.Safeguard{Name: name, Exists: true, Created: m.time()}
 	m.mendAfter(m.dice.upTo(5*time.Second), "the snapshot "+name, func() {
 		if g.Name != name {
 			return
 		}
 		if g.Done = m.takeSnapshot(intact) != ""; !g.Done {
-			g.Failure, g.FailedAt = "it could not be taken", m.time()
+			g.Failure = "it could not be taken"
+		}
+	})
+}
+
+func (o *objects) viewOldData() plan.Safeguard {
+	name := "before-restore-" + o.record.Restore.Token
+	switch {
+	case !o.cluster.backup || o.record.Restore.Name == "":
+		return plan.Safeguard{}
+	case name != o.oldData.Name:
+		return plan.Safeguard{Name: name}
+	}
+	return o.oldData
+}
+
+// saveOldData stores nothing that a later restore could take for the latest.
+func (m *manager) saveOldData(known *objects) {
+	g, name := &m.api.oldData, known.viewOldData().Name
+	*g = plan.Safeguard{Name: name, Exists: true, Created: m.time()}
+	m.mendAfter(m.dice.upTo(oneOf(&m.dice, 5*time.Second, 5*time.Second, 5*time.Minute)), "the snapshot "+name, func() {
+		if g.Name != name {
+			return
+		}
+		if g.Done = !m.storage.down && slices.ContainsFunc(m.hosts, func(h *host) bool { return h.reachable() && h.up() }); !g.Done {
+			g.Failure = "it could not be taken"
 		}
 	})
 }

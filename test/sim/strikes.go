@@ -119,10 +119,14 @@ func (w *world) deleteCluster() string {
 	}
 	switch cluster.edit(); w.dice.below(4) {
 	case 0:
-		cluster.teardown, cluster.finalizing = plan.Orphan, true
+		cluster.teardown, cluster.finalizing, cluster.alone, cluster.collecting = plan.Orphan, true, true, w.dice.oneIn(2)
+		if !cluster.collecting {
+			w.api.record.disowned = true
+			w.disown()
+		}
 		return "orphaning its Machines"
 	case 1:
-		cluster.teardown, cluster.finalizing = plan.Destroy, true
+		cluster.teardown, cluster.finalizing, cluster.alone = plan.Destroy, true, true
 		return "alone"
 	}
 	cluster.teardown = plan.AwaitWorkers
@@ -246,4 +250,30 @@ func (w *world) acknowledgeUnasked() string {
 		return "early"
 	}
 	return "late"
+}
+
+func (w *world) enableAuth() string {
+	w.denied = true
+	if w.dice.oneIn(2) {
+		return "for good"
+	}
+	return w.until("the denial", func() { w.denied = false })
+}
+
+// mislabel leaves a Machine with the ID of a member from before a restore by hand.
+func (w *world) mislabel() string {
+	m := pick(&w.dice, w.api.machines, func(m *machine) bool {
+		return m.Ready && !m.Deleting && w.oracle.votes(m.config.host) && w.api.record.Restore.Name == ""
+	})
+	if m == nil {
+		return ""
+	}
+	m.edit().MemberID = w.newID()
+	return m.Name
+}
+
+func (w *world) mislabelled(m *machine) bool {
+	return m.MemberID != 0 && slices.ContainsFunc(w.clusters, func(e *etcd) bool {
+		return slices.ContainsFunc(e.members, func(member *member) bool { return !e.superseded && member.Name == m.Name && member.ID != m.MemberID })
+	})
 }

@@ -53,6 +53,8 @@ type world struct {
 	smallPool       bool
 	selfHosted      bool
 	handoverStalled bool
+	// slowHashes take many passes, and hashesFail never end in time. denied is etcd's authentication.
+	slowHashes, hashesFail, denied bool
 	// brokenDomain makes no host. defaultDomain is where the provider puts a Machine that asks for none.
 	brokenDomain, defaultDomain string
 	// tampered is true for the rest of a pass in which a person has changed etcd itself, which no probe can rule out.
@@ -85,7 +87,7 @@ func newWorld(s setup, seen coverage) *world {
 	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, selfHosted: s.selfHosted, seen: seen}
 	w.manager, w.oracle = newManager(w), newOracle(w)
 	w.api.cluster.spec = plan.Spec{
-		Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover,
+		Cluster: "prod", Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover,
 		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Defragment: !s.neverDefragment,
 	}
 	w.api.cluster.domains.reported = s.domains
@@ -125,7 +127,7 @@ func (w *world) establish() {
 		m.ClientURL, m.PeerURL, m.pin, m.MemberID, m.Ready = h.address.client, h.address.peer, h.key, h.member.ID, true
 		urls = append(urls, m.ClientURL)
 	}
-	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls})
+	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls, Compared: plan.Compared{At: epoch}})
 	w.api.secret, w.api.cluster.announced, w.oracle.kept = true, urls, e
 	w.api.client = clientSecrets{credential: w.signMember(), issuedFor: w.api.ca.bundle()}
 	w.api.controlPlane = controlPlaneObject{asked: urls, seen: urls, woken: true, machines: []apiServer{{list: urls, credential: w.api.client.credential}}}

@@ -1,0 +1,117 @@
+package controllers
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	. "github.com/onsi/gomega"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// scanningCluster models what hashing does to etcd: the member serves nothing until the scan, which cannot be
+// cancelled, has ended and it has caught up. The hash of the last compaction costs nothing.
+type scanningCluster struct {
+	size, compacted int64
+	scan            time.Duration
+
+	mu                 sync.Mutex
+	busyUntil          map[plan.ID]time.Time
+	scans, mostStalled int
+}
+
+type scanningMember struct {
+	Member
+	*scanningCluster
+	id     plan.ID
+	damage uint32
+}
+
+func (c *scanningCluster) hashing(damage ...uint32) hashing {
+	h := hashing{members: map[plan.ID]Member{}}
+	c.busyUntil = map[plan.ID]time.Time{}
+	for i, d := range damage {
+		id := plan.ID(i + 1)
+		h.voters, h.members[id] = append(h.voters, plan.Member{ID: id, Name: id.String()}), scanningMember{scanningCluster: c, id: id, damage: d}
+	}
+	return h
+}
+
+func (scanningMember) Close() {}
+
+func (m scanningMember) Compacted(context.Context, int64) (int64, error) { return m.compacted, nil }
+
+func (m scanningMember) Probe(context.Context) etcd.Probe {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Now().Before(m.busyUntil[m.id]) {
+		return etcd.Probe{}
+	}
+	return etcd.Probe{Probe: plan.Probe{Answer: plan.Serving, MemberID: m.id, Revision: 100, Size: m.size}}
+}
+
+func (m scanningMember) Hash(ctx context.Context, revision int64) (etcd.Hash, error) {
+	hash := etcd.Hash{Value: m.damage, Span: etcd.Span{Revision: revision}}
+	if revision == m.compacted {
+		return hash, nil
+	}
+	m.mu.Lock()
+	m.scans++
+	m.busyUntil[m.id] = time.Now().Add(m.scan + time.Second)
+	stalled := 0
+	for _, until := range m.busyUntil {
+		if time.Now().Before(until) {
+			stalled++
+		}
+	}
+	m.mostStalled = max(m.mostStalled, stalled)
+	m.mu.Unlock()
+	select {
+	case <-time.After(m.scan):
+		return hash, nil
+	case <-ctx.Done():
+		return etcd.Hash{}, ctx.Err()
+	}
+}
+
+func TestComparingStallsOneMemberAtMost(t *testing.T) {
+	for name, test := range map[string]struct {
+		cluster       *scanningCluster
+		damage        []uint32
+		lastCompacted *int64
+		scans         int
+		failure       string
+	}{
+		"8 GB on a slow disk":              {cluster: &scanningCluster{size: 8 << 30, scan: 4 * time.Minute}, damage: []uint32{0, 0, 0}, scans: 3},
+		"a difference is looked at twice":  {cluster: &scanningCluster{scan: time.Second}, damage: []uint32{0, 7, 0}, scans: 6},
+		"a timeout spares the others":      {cluster: &scanningCluster{scan: time.Hour}, damage: []uint32{0, 0, 0}, scans: 1, failure: "did not hash its data within 25s"},
+		"at rest the compaction's will do": {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(40))},
+		"but only once":                    {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(50)), scans: 3},
+		"and only if they agree":           {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 7, 0}, lastCompacted: new(int64(40)), scans: 6},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, c, began := NewWithT(t), comparer{}, time.Now()
+				h := test.cluster.hashing(test.damage...)
+				h.lastCompacted = test.lastCompacted
+				c.begin(t.Context(), h)
+				g.Expect(time.Since(began)).To(BeNumerically("<=", quickComparison), "the passes go on")
+				for ; c.Running; c.collect() {
+					time.Sleep(time.Second)
+				}
+				g.Expect(test.cluster.scans).To(Equal(test.scans))
+				g.Expect(test.cluster.mostStalled).To(BeNumerically("<=", 1))
+				if test.failure != "" {
+					g.Expect(c.Error).To(ContainSubstring(test.failure))
+					g.Expect(time.Until(c.RetryAt)).To(BeNumerically(">", scanTimeout))
+					return
+				}
+				g.Expect(c.Hashes).To(Equal(map[plan.ID]uint32{1: test.damage[0], 2: test.damage[1], 3: test.damage[2]}), c.Error)
+			})
+		})
+	}
+}

@@ -1,0 +1,40 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+)
+
+// findMislabelled marks the Machines that name one member while their host runs another, as after a restore by hand.
+// That etcd does not list the named one then proves nothing about the host.
+func (c *cluster) findMislabelled() {
+	for _, s := range c.all(func(s *seat) bool { return !s.stray && s.MemberID != 0 }) {
+		if other := c.first(func(o *seat) bool { return o != s && o.member != nil && s.seemsToRun(o) }); other != nil {
+			s.actual = other.member
+		}
+		// Without a record, no member's list counts until a Machine names that member.
+		if p := c.Probes[s.ClientURL]; c.Record.ClusterID == 0 && !c.quorum && p.MemberID != s.MemberID {
+			if i := slices.IndexFunc(p.Members, func(m Member) bool { return m.Name == s.Name && m.ID == p.MemberID }); i >= 0 {
+				s.actual = &p.Members[i]
+			}
+		}
+	}
+}
+
+// seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.
+func (s *seat) seemsToRun(other *seat) bool {
+	url := other.member.PeerURL
+	atItsAddress := slices.Contains(s.OtherPeerURLs, url) || (url == s.PeerURL && s.Host.Agent && s.Host.Stage == HostRunning)
+	return other.member.Name == s.Name || (s.member == nil && other.stray && other.member.Name != "" && atItsAddress)
+}
+
+func (s *seat) mislabelled() bool { return s.actual != nil }
+
+func (s *seat) mislabelling() Notice {
+	return because(ReasonMemberIDMismatch, fmt.Sprintf("The Machine %s names the member %s, but its host runs the member %s, so no member or Machine is changed. "+
+		"Run: kubectl annotate machine %s etcdcluster.cluster.x-k8s.io/member-id-", s.Name, s.MemberID, s.actual.ID, s.Name))
+}
+
+func reportMislabelled(c *cluster) []Step {
+	return []Step{{Action: Blocked, Notice: c.first((*seat).mislabelled).mislabelling()}}
+}

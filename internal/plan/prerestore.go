@@ -1,0 +1,38 @@
+package plan
+
+import (
+	"fmt"
+	"time"
+)
+
+// savePatience is how long the snapshot of a small database may hold up a restore.
+const savePatience = 2 * time.Minute
+
+// saveOldData returns what must come before etcd is stopped, or else a sentence on what became of the data.
+// A snapshot that cannot be had does not stop the restore: that would leave a disaster without a cure.
+func (c *cluster) saveOldData() (steps []Step, result string) {
+	r, g := c.Record.Restore, c.Recovery.OldData
+	failed := func(why string) ([]Step, string) {
+		return nil, "The data that it replaced could not be saved first: " + sentence(why)
+	}
+	setback := c.Setbacks[Attempt{Action: SaveOldData}]
+	switch {
+	case len(r.Old) > 0:
+		return nil, r.Saved
+	case g.Name == "":
+		return nil, ""
+	case g.Done:
+		return nil, fmt.Sprintf("The data that it replaced is in the snapshot %s.", g.Name)
+	case g.Failure != "":
+		return failed(g.Failure)
+	case g.Exists && c.Now.Sub(g.Created) >= savePatience+2*ReadTime(c.size()):
+		return failed(fmt.Sprintf("the EtcdSnapshot %s did not end in time", g.Name))
+	case g.Exists:
+		return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s, which saves the data that the restore replaces.", g.Name))}, ""
+	case c.first(func(s *seat) bool { return s.Ready && s.probe.Answer >= Answered }) == nil:
+		return nil, ""
+	case setback.Detail != "" && !setback.Routine && c.Now.Sub(r.Since) >= sourcePatience:
+		return failed(setback.Detail)
+	}
+	return []Step{{Action: SaveOldData, Notice: because(ReasonTakingSnapshot, fmt.Sprintf("Saving the data that the restore replaces, as the EtcdSnapshot %s.", g.Name))}}, ""
+}

@@ -1,0 +1,57 @@
+package e2e
+
+import (
+	"regexp"
+	"testing"
+
+	. "github.com/onsi/gomega"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+)
+
+func TestOneEtcdRestoreEndsADisaster(t *testing.T) {
+	t.Parallel()
+	c := draft(t, "disaster", lab.ClusterOptions{Etcd: release.V36})
+	c.manifest.Etcd.Spec.Backup = &etcdv1.Backup{Storage: c.newBucket()}
+	c.manifest.Etcd.Spec.Rollout.Strategy = etcdv1.InPlaceStrategy
+	manager := c.startManager()
+	c.create(c.manifest.Objects()...)
+	c.awaitWhole()
+	c.mark("before")
+	var saved string
+
+	c.step("the snapshot from before an upgrade brings its version back", func(c cluster) {
+		c.upgradeInPlace(release.V37)
+		c.mark("upgraded")
+		c.must(c.SetVersion(c.ctx, release.V36))
+		guards := c.names(&etcdv1.EtcdSnapshotList{}, client.MatchingLabels{etcdv1.SnapshotPurposeLabel: etcdv1.PreUpgradePurpose})
+		c.Expect(guards).To(HaveLen(1))
+		done := c.awaitRestore(c.askForRestore(fromSnapshot(guards[0])).Name)
+		c.awaitWhole()
+		c.Expect(c.status().Version).To(Equal(c.release(release.V36).Version))
+		c.Expect(c.marks()).To(ConsistOf("before"))
+
+		told := regexp.MustCompile(`replaced is in the snapshot (\S+)\.`).FindStringSubmatch(done.Status.Conditions[0].Message)
+		c.Expect(told).To(HaveLen(2), done.Status.Conditions[0].Message)
+		saved = told[1]
+	})
+	c.step("with the hosts, the Machines and the record gone, the data that it replaced comes back", func(c cluster) {
+		c.must(c.SetVersion(c.ctx, release.V37))
+		lost := c.awaitWhole()
+		manager.Kill()
+		c.destroy(lost...)
+		for _, name := range lost {
+			c.forceAway(name)
+		}
+		c.loseRecord()
+		c.startManager()
+		c.await(etcdv1.BlockedCondition, isTrue("create an EtcdRestore"))
+
+		c.awaitRestore(c.askForRestoreWithin(1, fromSnapshot(saved)).Name)
+		c.awaitReplaced(lost...)
+		c.Expect(c.marks()).To(ConsistOf("before", "upgraded"))
+	})
+}
