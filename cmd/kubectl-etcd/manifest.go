@@ -1,13 +1,13 @@
 package main
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/pkg/errors"
 	"golang.org/x/text/encoding/unicode"
@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
-	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/cli-runtime/pkg/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -52,38 +52,51 @@ func (f manifest) read() ([]byte, error) {
 	return text, err
 }
 
-// objects reads YAML documents or JSON, with any Lists unpacked.
+// objects reads the file with kubectl's own reader, which has no limit of size, and so gets it from memory.
 func (f manifest) objects() ([]*unstructured.Unstructured, error) {
 	text, err := f.read()
 	if err != nil {
 		return nil, err
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder())), bufio.MaxScanTokenSize)
-	var objects []*unstructured.Unstructured
-	for number := 1; ; number++ {
-		var document runtime.RawExtension
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return objects, nil
-		} else if err != nil {
-			return nil, errors.WithMessagef(err, "document %d", number)
-		}
-		if len(document.Raw) == 0 {
-			continue
-		}
-		// The decoder's own error would quote the whole document, and that may be a Secret.
-		decoded, _, err := unstructured.UnstructuredJSONScheme.Decode(document.Raw, nil, nil)
-		if err != nil {
-			return nil, errors.Errorf("document %d is not a Kubernetes object: give it apiVersion and kind", number)
-		}
-		switch decoded := decoded.(type) {
-		case *unstructured.Unstructured:
-			objects = append(objects, decoded)
-		case *unstructured.UnstructuredList:
-			for i := range decoded.Items {
-				objects = append(objects, &decoded.Items[i])
-			}
-		}
+	var seen documents
+	decoded := transform.NewReader(bytes.NewReader(text), unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	infos, err := resource.NewLocalBuilder().Unstructured().Schema(&seen).Stream(decoded, "it").Flatten().Do().Infos()
+	if err != nil {
+		return nil, seen.explain(err)
 	}
+	var objects []*unstructured.Unstructured
+	for _, info := range infos {
+		objects = append(objects, info.Object.(*unstructured.Unstructured))
+	}
+	return objects, nil
+}
+
+// documents follows the reader, whose errors do not say where it was. Empty documents do not count.
+type documents struct {
+	count   int
+	refusal error
+}
+
+// ValidateBytes refuses a document before the reader does, whose error would quote all of it. It may be a Secret.
+func (d *documents) ValidateBytes(document []byte) error {
+	d.count++
+	if _, _, err := unstructured.UnstructuredJSONScheme.Decode(document, nil, nil); err != nil {
+		d.refusal = errors.Errorf("document %d is not a Kubernetes object: give it apiVersion and kind", d.count)
+	}
+	return d.refusal
+}
+
+func (d *documents) explain(err error) error {
+	switch syntax, unparsed := strings.CutPrefix(err.Error(), "error parsing it: "); {
+	case unparsed && strings.HasPrefix(syntax, "invalid Yaml document separator"):
+		// That goes on with the rest of the line, which in a file with only carriage returns is all of it.
+		return errors.Errorf("document %d: text follows a ---: give that a line of its own, and end lines with LF or CRLF", d.count+1)
+	case unparsed:
+		return errors.Errorf("document %d: %s", d.count+1, syntax)
+	case strings.Contains(syntax, "Unstructured is not a list"):
+		return errors.Errorf("document %d has a List in a List: move its items to the outer one", d.count)
+	}
+	return cmp.Or(d.refusal, errors.WithMessagef(err, "document %d", d.count))
 }
 
 // propose has the API server default and validate the named EtcdadmCluster of a manifest, in a dry run.
