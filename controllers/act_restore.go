@@ -8,13 +8,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
-const reasonUnauthenticated = "SnapshotUnauthenticated"
+const (
+	reasonAuthenticated   plan.Reason = "SnapshotAuthenticated"
+	reasonUnauthenticated plan.Reason = "SnapshotUnauthenticated"
+)
 
 // findSnapshot pins the source, so that a restore which resumes does not come upon a later one.
 func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
@@ -24,6 +29,12 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 		return nil
 	}
 	archive.Close()
+	if request := p.runningRequest(); request != nil {
+		setCondition(request, etcdv1.AuthenticatedCondition, conditions.BoolToStatus(found.Trust == snapshot.Authentic), describeTrust(found.Description))
+		if err := p.wrote(request, p.Client.Status().Update(ctx, request)); err != nil {
+			return err
+		}
+	}
 	record.Restore.Source = plan.Source{
 		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision,
 	}
@@ -31,18 +42,22 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 	return p.writeRecord(ctx, record)
 }
 
+func describeTrust(d snapshot.Description) plan.Notice {
+	if d.Trust == snapshot.Authentic {
+		return notice(reasonAuthenticated, "A known key has signed the snapshot "+d.Name+".")
+	}
+	return notice(reasonUnauthenticated, "The snapshot "+d.Name+" is not authenticated: whoever can write to the storage could have made it.")
+}
+
 // warning returns what tells of a snapshot that is not authentic. It may be called after the pass has ended.
 func (p *pass) warning() func(snapshot.Description) {
 	recorder, subjects := p.Recorder, []runtime.Object{p.etcd.DeepCopy()}
-	for _, request := range p.restores {
-		if request.Name == p.record.Restore.Name {
-			subjects = append(subjects, request.DeepCopy())
-		}
+	if request := p.runningRequest(); request != nil {
+		subjects = append(subjects, request.DeepCopy())
 	}
 	return func(d snapshot.Description) {
 		for _, subject := range subjects {
-			recorder.Eventf(subject, nil, corev1.EventTypeWarning, reasonUnauthenticated, "Restore",
-				"Restoring the snapshot %s, which is not authenticated: whoever can write to the storage could have made it.", d.Name)
+			recorder.Eventf(subject, nil, corev1.EventTypeWarning, string(reasonUnauthenticated), "Restore", "%s", describeTrust(d).Message)
 		}
 	}
 }

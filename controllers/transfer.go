@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -131,16 +132,27 @@ func (p *pass) shelf() shelf {
 	return s
 }
 
+// caution holds a restore to what its status says, so that the snapshot cannot be exchanged once that is written.
 func (p *pass) caution() snapshot.Caution {
-	restore, initial := p.record.Restore, p.etcd.Spec.InitialSnapshot
-	allowed := restore.Name == "" && initial != nil && initial.AllowUnauthenticated
-	for _, request := range p.restores {
-		allowed = allowed || request.Name == restore.Name && request.Spec.Source.AllowUnauthenticated
-	}
-	if allowed {
+	request, initial := p.runningRequest(), p.etcd.Spec.InitialSnapshot
+	switch {
+	case request != nil && p.record.Restore.Source.ID != "" && conditions.IsTrue(request, etcdv1.AuthenticatedCondition):
+		return snapshot.OnlyAuthentic
+	case request != nil && request.Spec.Source.AllowUnauthenticated,
+		p.record.Restore.Name == "" && initial != nil && initial.AllowUnauthenticated:
 		return snapshot.AllowUnauthenticated
 	}
 	return snapshot.AuthenticOrOlder
+}
+
+// runningRequest is nil without a restore, and for one that runs on after its EtcdRestore was deleted.
+func (p *pass) runningRequest() *etcdv1.EtcdRestore {
+	for _, request := range p.restores {
+		if request.Name == p.record.Restore.Name {
+			return request
+		}
+	}
+	return nil
 }
 
 func (s shelf) open(ctx context.Context) (*snapshot.Archive, snapshot.Choice, error) {

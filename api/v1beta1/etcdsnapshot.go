@@ -17,6 +17,9 @@ const (
 // StoredCondition is true on a completed EtcdSnapshot until its data is found to be gone from the storage.
 const StoredCondition = "Stored"
 
+// AuthenticatedCondition tells on an EtcdRestore whether a known key has signed its snapshot.
+const AuthenticatedCondition = "Authenticated"
+
 // EtcdSnapshot takes one snapshot of a cluster into its backup storage. Deleting it leaves the stored snapshot.
 //
 // +kubebuilder:object:root=true

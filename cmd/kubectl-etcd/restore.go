@@ -27,6 +27,7 @@ type restoration struct {
 	*progress
 	snapshot         string
 	latest, survivor bool
+	unauthenticated  bool
 	fencingSeconds   int32
 	poweredOff       []string
 	yes              bool
@@ -53,6 +54,7 @@ func restoreCommand(m *management) *cobra.Command {
 	flags.BoolVar(&r.survivor, "survivor", false, "Go on from the most advanced member that is left")
 	flags.Int32Var(&r.fencingSeconds, "fencing-seconds", 30, "Delete Machines whose agents are silent for this long; 0 deletes none")
 	flags.StringSliceVar(&r.poweredOff, "powered-off", nil, "Machines whose hosts are off for good; they are deleted, and not waited for")
+	flags.BoolVar(&r.unauthenticated, "allow-unauthenticated", false, "Accept a snapshot that no known key has signed, as when the key is lost")
 	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask")
 	command.MarkFlagsOneRequired("snapshot", "latest", "survivor")
 	command.MarkFlagsMutuallyExclusive("snapshot", "latest", "survivor")
@@ -94,6 +96,7 @@ func (r *restoration) propose(ctx context.Context, name string) (*etcdv1.EtcdRes
 	if err != nil {
 		return nil, err
 	}
+	source.AllowUnauthenticated = r.unauthenticated
 	restore := &etcdv1.EtcdRestore{ObjectMeta: r.requestFor(etcd, ""), Spec: etcdv1.EtcdRestoreSpec{
 		EtcdClusterName: name, Source: source, Fencing: etcdv1.Fencing{TimeoutSeconds: &r.fencingSeconds, PoweredOff: r.poweredOff},
 	}}
@@ -126,7 +129,7 @@ func (r *restoration) chooseSource(ctx context.Context, etcd *etcdv1.EtcdadmClus
 		case s.Name == r.snapshot && !stored:
 			return source, "", fail(exitError, "the EtcdSnapshot %s has not completed: kubectl etcd snapshot list %s shows those that have", s.Name, etcd.Name)
 		// The newest is named, so that one which is taken while the question stands, and holds the damage, is not used instead.
-		case s.Name == r.snapshot, r.latest && stored && !timeOf(&s).Before(etcd.Status.LastBackupTime):
+		case s.Name == r.snapshot, r.latest && s.Status.IsBackup() && !timeOf(&s).Before(etcd.Status.LastBackupTime):
 			return etcdv1.RestoreSource{Type: etcdv1.SnapshotSource, Name: s.Name},
 				fmt.Sprintf("Every write since %s is lost. That is when the snapshot %s was taken, at revision %d.", moment(timeOf(&s), r.now()), s.Name, s.Status.Revision), nil
 		}

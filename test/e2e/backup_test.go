@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -26,6 +27,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/s3"
@@ -162,7 +164,13 @@ func TestScheduledSnapshotsOutliveTheirCluster(t *testing.T) {
 	c.await(etcdv1.BackupHealthyCondition, isFalse("spec.backup.schedule", "61"))
 	c.takeSnapshot("wanted")
 	c.delete(c.etcd())
-	c.awaitNothingLeft(c.EtcdName + "-snapshot-key")
+	c.Eventually(func(g Gomega) {
+		g.Expect(c.names(&etcdv1.EtcdadmClusterList{})).To(BeEmpty())
+		g.Expect(c.names(&corev1.SecretList{})).To(ConsistOf(c.EtcdName + "-snapshot-key"))
+		parts := c.machineParts()
+		delete(parts, "user data") // It would list that Secret.
+		g.Expect(parts).To(HaveEach(BeEmpty()))
+	}).Should(Succeed())
 	c.Eventually(snapshots).Should(BeEmpty())
 
 	again, err := shared.Manifest(lab.ClusterOptions{Namespace: c.Namespace})
@@ -171,11 +179,31 @@ func TestScheduledSnapshotsOutliveTheirCluster(t *testing.T) {
 	again.Etcd.Labels, again.Etcd.Spec.Backup = c.manifest.Etcd.Labels, &spec
 	c.create(again.Etcd)
 	c.takeSnapshot("wanted-not")
-	c.takeSnapshot("z-empty")
-	archive, err := backup.Stores{SnapshotDir: shared.SnapshotDir()}.Open(c.ctx, c.Namespace, spec.Storage, nil, c.Key(c.EtcdName))
+	newest := c.takeSnapshot("z-empty")
+	archive, err := backup.Stores{Reader: shared.Client, SnapshotDir: shared.SnapshotDir()}.Open(c.ctx, c.Namespace, spec.Storage, nil, c.Key(c.EtcdName))
 	c.must(err)
 	defer archive.Close()
-	c.Expect(archive.List(c.ctx)).To(HaveExactElements(HaveField("Name", "z-empty"), HaveField("Name", "wanted")), "each life keeps its own newest")
+	c.Expect(archive.List(c.ctx)).To(And(
+		HaveExactElements(HaveField("Name", "z-empty"), HaveField("Name", "wanted"), HaveField("Purpose", snapshot.Scheduled)),
+		HaveEach(HaveField("Trust", snapshot.Authentic)),
+	), "each life keeps its own newest of each purpose, and the key has outlived the first")
+
+	c.step("a snapshot that is not signed is restored only on a person's word", func(c cluster) {
+		description := strings.TrimSuffix(strings.TrimPrefix(newest.Status.Location, "file://"), ".db.zst") + ".json"
+		c.whileEdited(description, c.redescribe(func(*snapshot.Description) {}), func() {
+			c.expectRefusal(fromLatest, "z-empty cannot be used", "may have been planted", "_wanted")
+			restore := c.awaitRestore(c.askForRestore(etcdv1.RestoreSource{Type: etcdv1.LatestSource, AllowUnauthenticated: true}).Name)
+			c.Expect(restore.Status.Source).To(Equal("z-empty"))
+			c.Expect(findCondition(restore.Status.Conditions, etcdv1.AuthenticatedCondition, restore.Generation)).To(isFalse("z-empty is not authenticated"))
+			c.Eventually(func() []corev1.Event {
+				var events corev1.EventList
+				c.must(shared.Client.List(c.ctx, &events, client.InNamespace(c.Namespace)))
+				return events.Items
+			}).Should(ContainElement(And(HaveField("Reason", "SnapshotUnauthenticated"), HaveField("InvolvedObject.Name", restore.Name))))
+		})
+		restore := c.awaitRestore(c.askForRestore(fromSnapshot("wanted")).Name)
+		c.Expect(findCondition(restore.Status.Conditions, etcdv1.AuthenticatedCondition, restore.Generation)).To(isTrue())
+	})
 }
 
 func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
@@ -190,8 +218,11 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 		refusals atomic.Int32
 		doomed   atomic.Pointer[lab.Manager]
 		emptyTo  atomic.Pointer[regexp.Regexp]
+		stalled  sync.RWMutex
 	)
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		stalled.RLock()
+		defer stalled.RUnlock()
 		switch {
 		case emptyTo.Load() != nil && emptyTo.Load().MatchString(r.Method):
 			_, _ = io.Copy(io.Discard, r.Body)
@@ -209,6 +240,9 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 	c.manifest.Etcd.Spec.Backup = &etcdv1.Backup{Storage: storage}
 	manager := c.startManager()
 	c.create(c.manifest.Objects()...)
+	neighbour := draft(t, "snapshots", lab.ClusterOptions{})
+	neighbour.manifest.Etcd.Spec.Backup = &etcdv1.Backup{Storage: etcdv1.Storage{Folder: &etcdv1.FolderStorage{}}}
+	neighbour.create(neighbour.manifest.Objects()...)
 
 	refusals.Store(1)
 	c.takeSnapshot("retried")
@@ -219,7 +253,7 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 	c.Eventually(manager.Done()).Should(BeClosed())
 	stored := c.storedKeys(storage)
 	c.Expect(stored).To(HaveLen(4))
-	manager = c.startManager()
+	manager = c.startManager("--snapshot-concurrency=1")
 	c.Expect(c.awaitSnapshot("interrupted").Status.Location).To(Equal(fmt.Sprintf("s3://%s/%s", storage.S3.Bucket, stored[2])))
 
 	refusals.Store(1000)
@@ -251,6 +285,25 @@ func TestASnapshotSurvivesItsStoreAndItsManager(t *testing.T) {
 		}
 		c.Expect(c.storedKeys(storage)).To(Equal(stored))
 		c.Expect(manager.Done()).NotTo(BeClosed())
+	})
+
+	c.step("another namespace gets the worker when it is free, and a pre-restore snapshot at once", func(c cluster) {
+		neighbour.awaitWhole()
+		emptyTo.Store(nil)
+		stalled.Lock()
+		resume := sync.OnceFunc(stalled.Unlock)
+		defer resume()
+		c.create(c.snapshotRequest("slow"))
+		c.Eventually(c.snapshotCondition("slow")).Should(isFalse("Copying"))
+		neighbour.create(neighbour.snapshotRequest("patient"))
+		c.Eventually(neighbour.snapshotCondition("patient")).Should(isFalse("the manager's workers"))
+		urgent := neighbour.snapshotRequest("urgent")
+		urgent.Labels[etcdv1.SnapshotPurposeLabel] = etcdv1.PreRestorePurpose
+		neighbour.create(urgent)
+		c.Eventually(neighbour.snapshotCondition("urgent")).Should(isTrue())
+		c.Expect(neighbour.snapshotCondition("patient")()).To(isFalse())
+		resume()
+		c.Eventually(neighbour.snapshotCondition("patient")).Should(isTrue())
 	})
 }
 

@@ -1,0 +1,31 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+)
+
+func TestTheLatestIsNeverAPreRestoreDisputedOrDeletedSnapshot(t *testing.T) {
+	g, api, noon := NewWithT(t), fake.NewClientBuilder().WithScheme(controllers.NewScheme()), time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+	for i, status := range []etcdv1.EtcdSnapshotStatus{
+		{}, {Purpose: etcdv1.PreRestorePurpose}, {Disputed: true}, {Conditions: []metav1.Condition{{Type: etcdv1.StoredCondition, Status: metav1.ConditionFalse}}},
+	} {
+		status.Phase, status.TakenAt = etcdv1.CompletedPhase, new(metav1.NewTime(noon.Add(time.Duration(i)*time.Hour)))
+		api.WithObjects(&etcdv1.EtcdSnapshot{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: status.TakenAt.Format("at-15")}, Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: "prod"}, Status: status,
+		})
+	}
+	etcd := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: etcdv1.EtcdadmClusterSpec{Backup: &etcdv1.Backup{}}}
+	etcd.Status.LastBackupTime = new(metav1.NewTime(noon))
+	r := &restoration{management: &management{Client: api.Build(), namespace: "ns"}, latest: true}
+	source, _, err := r.chooseSource(t.Context(), etcd)
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(source.Name).To(Equal("at-12"))
+}
