@@ -18,6 +18,7 @@ generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-co
 	$(TOOLS)/controller-gen rbac:roleName=manager paths='{./controllers/...,./bootstrap/...,./backup/...}' output:rbac:dir=config/rbac
 	$(TOOLS)/controller-gen object crd paths=./test/lab/api/... output:crd:dir=test/lab/api/crd
 	go run ./hack/api-reference config/crd/bases docs/reference.md
+	go run ./hack/crd-bounds config/crd/bases
 
 build: manager $(AGENTS) plugin ## Build the manager, the agents and the kubectl plugin into bin/
 

@@ -230,6 +230,7 @@ spec:
                       renewBeforeDays is how long before its end a certificate is renewed. It defaults to 120,
                       or a third of validityDays if that is less.
                     format: int32
+                    maximum: 2147483647
                     minimum: 1
                     type: integer
                   rotateAgentCAAfter:
@@ -237,11 +238,17 @@ spec:
                       rotateAgentCAAfter replaces, from this time on, an agents' CA that came into use before it. A host keeps the CA
                       that it booted with, so this replaces every Machine.
                     format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                     type: string
                   rotateCAAfter:
                     description: rotateCAAfter replaces, from this time on, a CA that
                       came into use before it.
                     format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                     type: string
                   validityDays:
                     description: validityDays is how long a new certificate lasts.
@@ -1052,6 +1059,7 @@ spec:
                       drainSeconds is how long a member stays, under stableEndpoints, after it has left the Service,
                       for DNS or the load balancer to follow. It defaults to 60.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   stableEndpoints:
@@ -1082,6 +1090,7 @@ spec:
                       joinTimeoutSeconds is how long a new host has to get ready to join, and then again to catch up,
                       before it is replaced. It defaults to 1200. 0 waits for ever.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                   unhealthyTimeoutSeconds:
@@ -1089,6 +1098,7 @@ spec:
                       unhealthyTimeoutSeconds is how long a member must be confirmed unhealthy before it is replaced.
                       It defaults to 150. 0 turns this repair off.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                 type: object
@@ -1096,6 +1106,8 @@ spec:
                 default: 1
                 description: 'replicas is the number of members: 1, 3, 5 or 7.'
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
                 x-kubernetes-validations:
                 - message: 'use 1, 3, 5 or 7 replicas: an even count survives no more
@@ -1108,6 +1120,9 @@ spec:
                     description: after replaces, from this time on, every Machine
                       that was made before it.
                     format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                     type: string
                   maxSurge:
                     description: |-
@@ -1149,11 +1164,17 @@ spec:
               caExpiry:
                 description: caExpiry is when the CA ends.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               certificateExpiry:
                 description: certificateExpiry is when the first of the members' certificates
                   and the API server's client certificate ends.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               conditions:
                 description: conditions are described in docs/conditions.md.
@@ -1166,6 +1187,9 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                       type: string
                     message:
                       description: |-
@@ -1226,6 +1250,8 @@ spec:
                 description: failuresTolerated is how many more voters may fail before
                   quorum is lost. It is absent without quorum.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               initialized:
                 description: initialized means that the cluster has its identity,
@@ -1235,11 +1261,17 @@ spec:
                 description: lastBackupTime is the moment that the newest stored snapshot
                   shows.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               moveWindowEnd:
                 description: moveWindowEnd is when the Machines stop being acceptable
                   to clusterctl move.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               observedGeneration:
                 description: observedGeneration is the generation of the spec that
@@ -1255,11 +1287,15 @@ spec:
                 description: readyReplicas counts those whose member is a healthy
                   voter.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               replicas:
                 description: replicas counts the owned Machines that are not being
                   deleted.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               selector:
                 description: selector is the label selector of the Machines.
@@ -1284,6 +1320,9 @@ spec:
                       description: unhealthySince is when it was first confirmed down,
                         in a cluster with quorum.
                       format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                       type: string
                   required:
                   - memberID
@@ -1297,6 +1336,8 @@ spec:
                 description: upToDateReplicas counts those that were made from the
                   current spec.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
               version:
                 description: version is the lowest etcd version that a member runs.

@@ -94,6 +94,9 @@ spec:
               certificateExpiry:
                 description: certificateExpiry is when the member's certificates end.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               clientURL:
                 description: clientURL is where clients reach the member.
@@ -109,6 +112,9 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                       type: string
                     message:
                       description: |-
@@ -165,7 +171,8 @@ spec:
                 - type: string
                 description: databaseQuota is the size at which the member raises
                   the NOSPACE alarm.
-                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                maxLength: 128
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?0*[0-9]{1,3}))?$
                 x-kubernetes-int-or-string: true
               databaseSize:
                 anyOf:
@@ -173,7 +180,8 @@ spec:
                 - type: string
                 description: databaseSize is the size of the database file, rounded
                   up to 16 MiB or an eighth, whichever is more.
-                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                maxLength: 128
+                pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?0*[0-9]{1,3}))?$
                 x-kubernetes-int-or-string: true
               leader:
                 description: leader is true on the raft leader.
@@ -209,6 +217,9 @@ spec:
                   unhealthySince is when the member was first confirmed unhealthy, in a cluster with quorum.
                   The repair timeout runs from here.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               version:
                 description: version is the etcd version that the member last reported.

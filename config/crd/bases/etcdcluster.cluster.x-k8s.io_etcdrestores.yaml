@@ -93,6 +93,7 @@ spec:
                       timeoutSeconds is how long their agents have to answer, once the source is verified. Then their Machines are
                       deleted, with the data on them, and the restore waits until the hosts are gone. It defaults to 30. 0 deletes none.
                     format: int32
+                    maximum: 2147483647
                     minimum: 0
                     type: integer
                 type: object
@@ -144,6 +145,9 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                       type: string
                     message:
                       description: |-
@@ -206,6 +210,9 @@ spec:
               restoredTo:
                 description: restoredTo is the moment that the cluster went back to.
                 format: date-time
+                not:
+                  maxLength: 0
+                pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
               revision:
                 description: revision is the last revision that was kept.
