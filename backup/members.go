@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +15,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	etcdclient "github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
@@ -120,7 +120,7 @@ func (all members) upToDate(ctx context.Context, config *tls.Config, s types.UID
 func (all members) furthest(ctx context.Context, config *tls.Config) (origin, error) {
 	listening := slices.DeleteFunc(slices.Clone(all), func(m etcdv1.EtcdMember) bool { return m.Status.ClientURL == "" })
 	origins, errs := make([]origin, len(listening)), make([]error, len(listening))
-	var asking sync.WaitGroup
+	var asking panics.WaitGroup
 	for i, m := range listening {
 		asking.Go(func() { origins[i], errs[i] = all.ask(ctx, m, config, (*etcdclient.Client).Locate) })
 	}

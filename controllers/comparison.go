@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -51,7 +52,12 @@ func (c *comparer) begin(ctx context.Context, h hashing) {
 		defer cancel()
 		defer h.close()
 		began := time.Now()
-		result, err := h.compare(ctx)
+		var result plan.Comparison
+		var err error
+		if caught := panics.Catch(func() { result, err = h.compare(ctx) }); caught != nil {
+			ctrl.LoggerFrom(ctx).Error(nil, "A comparison has panicked", "cause", caught)
+			err = errors.New("the comparison met a fault in the manager: see its log")
+		}
 		result.At, result.Took = time.Now(), time.Since(began)
 		pending <- comparisonTry{result, err}
 	}()

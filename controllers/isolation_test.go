@@ -13,6 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 )
 
 // troubledReconciler meets the trouble whenever it reads an object in the namespace "bad".
@@ -68,4 +70,18 @@ func TestAPanicInAGoroutineEndsOnlyItsPass(t *testing.T) {
 	}
 	answer := prober.look(t.Context(), func(context.Context) (hostAnswer, bool) { return hostAnswer{err: context.Canceled}, true })
 	NewWithT(t).Expect(answer.err).To(MatchError(context.Canceled), "the next probe runs")
+}
+
+type panickingMember struct{ Member }
+
+func (panickingMember) Hash(context.Context, int64) (etcd.Hash, error) { panic("a bug") }
+
+func TestAComparisonThatPanicsHasOnlyFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := (&scanningCluster{}).hashing(0, 0, 0)
+		h.members[1] = panickingMember{h.members[1]}
+		var c comparer
+		c.begin(t.Context(), h)
+		NewWithT(t).Expect(c.Comparison).To(And(HaveField("Running", false), HaveField("Error", ContainSubstring("a fault in the manager"))))
+	})
 }
