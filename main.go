@@ -33,6 +33,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/metrics"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 )
 
 const name = "cluster-api-provider-etcd"
@@ -161,6 +162,7 @@ func newManager(o *options) (ctrl.Manager, error) {
 		return nil, errors.WithMessage(err, "no management cluster: set KUBECONFIG")
 	}
 	config.QPS, config.Burst, config.UserAgent = o.qps, o.burst, name+"/"+version
+	config.Wrap(readable.Transport(controllers.NewScheme()))
 	config.WarningHandlerWithContext = log.NewKubeAPIWarningLogger(log.KubeAPIWarningLoggerOptions{Deduplicate: true})
 	_, diagnostics, err := flags.GetManagerOptions(o.ManagerOptions)
 	if err != nil {

@@ -35,7 +35,7 @@ func TestNoOtherSnapshotEvictsAScheduledOne(t *testing.T) {
 		s.Expect(s.run(manual(fmt.Sprint("manual-", i)))).To(completed("Stored"))
 		s.Expect(s.run(labelled(fmt.Sprint("upgrade-", i), etcdv1.PreUpgradePurpose))).To(completed("Stored"))
 		s.Expect(s.run(labelled(fmt.Sprint("label-", i), "scheduled"))).To(completed("Stored"))
-		s.Expect(s.run(forSlot(at(float64(1 + i))))).To(And(completed("Stored"), HaveField("Purpose", "manual")), "its slot has been served")
+		s.Expect(s.run(forSlot(at(float64(1+i))))).To(And(completed("Stored"), HaveField("Purpose", "manual")), "its slot has been served")
 	}
 	s.Expect(s.storedNames()).To(ConsistOf(scheduled.Name, "upgrade-1", forSlot(at(2)).Name))
 }

@@ -53,6 +53,10 @@ type freshReader struct {
 	*freshness
 }
 
+func (r freshReader) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	return getWhole(ctx, r.Reader, key, object, options...)
+}
+
 func (r freshReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	kind, now := reflect.TypeOf(list).Elem().Name(), time.Now()
 	r.mu.Lock()

@@ -59,6 +59,10 @@ type narrowReader struct {
 	etcdClusterName string
 }
 
+func (r narrowReader) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	return getWhole(ctx, r.Reader, key, object, options...)
+}
+
 func (r narrowReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	return r.Reader.List(ctx, list, append(options, client.MatchingFields{clusterIndex: r.etcdClusterName})...)
 }

@@ -58,7 +58,9 @@ func Preview(ctx context.Context, c client.Client, proposal Proposal) (view plan
 		return view, nil, errors.Errorf("nothing can be foreseen for %s now: %s", p.etcd.Name, step.Message)
 	}
 	p.facts = p.recallFacts()
-	view = p.buildView()
+	p.view = p.buildView()
+	p.heedUnreadable()
+	view = p.view
 	view.NoDomainsSince = time.Time{} // that wait ends by itself, and no time passes in a forecast
 	p.recallSecrets(&view, proposal.Current)
 	return view, p.caveats(view), nil

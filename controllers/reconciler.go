@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -45,6 +46,8 @@ type pass struct {
 	facts     facts
 	view      plan.View
 	postponed []error
+	// unreadableRestores are left out of restores.
+	unreadableRestores []*etcdv1.EtcdRestore
 }
 
 // stageTimeout bounds what a pass reads before its step, and what it writes after. The step has a timeout of its own.
@@ -75,6 +78,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		if err := p.reread(reading); err != nil {
 			return retry(err)
 		}
+		p.heedUnreadable()
 		step = plan.Next(p.view)
 	}
 	report := plan.Assess(p.view)
@@ -102,13 +106,14 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 		r.forget(key)
 		return nil, r.refuseOrphans(ctx, key)
 	}
-	if p.pausedBy() == "" && !p.deleting() {
+	if p.pausedBy() == "" && !p.deleting() && !p.unreadableInput().IsSet() {
 		if err := p.settle(ctx); err != nil {
 			return nil, err
 		}
 		p.facts = p.probe(ctx)
 	}
 	p.view = p.buildView()
+	p.heedUnreadable()
 	return p, nil
 }
 

@@ -39,6 +39,7 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 	p.describeStep(next, step)
 
 	p.postpone(p.reportRestores(ctx, step))
+	p.postpone(p.reportUnreadableRestores(ctx))
 	errs := p.postponed
 	if p.view.Paused == "" {
 		errs = append(errs, p.reportMembers(ctx, report), p.reportMove(ctx, next))
@@ -78,7 +79,8 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 
 // reportOnCluster gives the Cluster a condition that its availabilityGates can name.
 func (p *pass) reportOnCluster(ctx context.Context, etcd conditions.Getter) error {
-	if p.cluster == nil || p.rival() != "" || !p.cluster.DeletionTimestamp.IsZero() {
+	// The patch replaces all conditions, and would drop one that is unreadable.
+	if p.cluster == nil || p.rival() != "" || !p.cluster.DeletionTimestamp.IsZero() || unreadable(p.cluster).IsSet() {
 		return nil
 	}
 	available := conditions.NewMirrorCondition(etcd, clusterv1.AvailableCondition, conditions.TargetConditionType(etcdv1.ClusterEtcdAvailableCondition))

@@ -20,6 +20,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 )
 
 const (
@@ -73,6 +74,7 @@ func (m *management) connect() error {
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &m.serverTime} })
 
 	options := client.Options{Scheme: controllers.NewScheme()}
+	config.Wrap(readable.Transport(options.Scheme))
 	if m.Client, err = client.New(config, options); err == nil {
 		config.Timeout, options.Mapper = 0, m.RESTMapper()
 		m.watcher, err = client.NewWithWatch(config, options)
