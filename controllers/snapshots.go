@@ -60,6 +60,9 @@ func (o *objects) viewSnapshot(name string) plan.Safeguard {
 	if complete := conditions.Get(object, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
 		g.Failure = complete.Message
 	}
+	if object.Status.Gone() {
+		g.Done, g.Failure = false, "its data is gone from the storage"
+	}
 	return g
 }
 

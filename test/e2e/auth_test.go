@@ -17,6 +17,7 @@ func TestAuthenticationIsManagedOnceTheCommandsInTheConditionHaveRun(t *testing.
 	t.Parallel()
 	c := backedUpCluster(t, lab.ClusterOptions{})
 	names := c.machineNames()
+	c.takeSnapshot("open")
 	variables := c.succeeds(c.plugin("etcdctl-env", c.EtcdName))
 	etcdctl := func(c cluster, command string) {
 		c.t.Helper()
