@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/pkg/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
@@ -25,6 +27,8 @@ type options struct {
 	scenarios []scenario
 	// sizes are those of the databases that snapshots are taken of, in MB and ascending.
 	sizes []int
+	// size is that of the database in the sized scenarios, in bytes.
+	size  int64
 	trace bool
 }
 
@@ -42,8 +46,9 @@ func parseFlags() (o options, err error) {
 	flag.IntVar(&o.runs, "runs", 3, "How often each figure is measured.")
 	flag.BoolVar(&o.trace, "trace", false, "Print a timeline of each operation, with the manager's log.")
 	hosts := flag.String("hosts", "", "Any of process and container, with commas. The default is all that can run here.")
-	only := flag.String("only", "create,scale,roll,repair,rest,planned,snapshot,restore", "What to measure, with commas.")
+	only := flag.String("only", "create,scale,roll,repair,rest,planned,snapshot,restore", "What to measure, with commas. There are also large and compare, which by default run once, on process hosts.")
 	sizes := flag.String("sizes", "100,1000", "The databases that snapshots are taken of, in MB, with commas.")
+	size := flag.String("size", "1GB", "The database of large and compare, from 10MB to 8GB. large needs 5.5 times as much disk, and 3 GB.")
 	flag.Parse()
 	if o.runs < 1 {
 		return o, errors.New("-runs must be at least 1")
@@ -51,7 +56,7 @@ func parseFlags() (o options, err error) {
 	for name := range strings.SplitSeq(*only, ",") {
 		i := slices.IndexFunc(scenarios, func(s scenario) bool { return s.name == name })
 		if i < 0 {
-			return o, errors.Errorf("-only: %q is not one of %s", name, flag.Lookup("only").DefValue)
+			return o, errors.Errorf("-only: %q is not one of %s,large,compare", name, flag.Lookup("only").DefValue)
 		}
 		o.scenarios = append(o.scenarios, scenarios[i])
 	}
@@ -63,8 +68,28 @@ func parseFlags() (o options, err error) {
 		o.sizes = append(o.sizes, size)
 	}
 	slices.Sort(o.sizes)
+	if o.size, err = parseSize(*size); err != nil {
+		return o, err
+	}
+	if slices.ContainsFunc(o.scenarios, scenario.sized) {
+		runs := 1
+		flag.Visit(func(given *flag.Flag) {
+			if given.Name == "runs" {
+				runs = o.runs
+			}
+		})
+		o.runs, *hosts = runs, cmp.Or(*hosts, "process")
+	}
 	o.kinds, err = parseHosts(*hosts)
 	return o, err
+}
+
+func parseSize(text string) (int64, error) {
+	size, err := resource.ParseQuantity(strings.TrimSuffix(text, "B"))
+	if err != nil || size.CmpInt64(10e6) < 0 || size.CmpInt64(8<<30) > 0 {
+		return 0, errors.Errorf("-size: %q is not a size from 10MB to 8GB", text)
+	}
+	return size.Value(), nil
 }
 
 func parseHosts(list string) ([]labv1.HostKind, error) {

@@ -30,7 +30,12 @@ var scenarios = []scenario{
 	{"planned", 3, (*trial).planned},
 	{"snapshot", 1, (*trial).snapshot},
 	{"restore", 1, (*trial).restore},
+	{"large", 1, (*trial).large},
+	{"compare", 1, (*trial).compare},
 }
+
+// sized is true of the scenarios that take -size. They are long, and run only when named.
+func (s scenario) sized() bool { return s.name == "large" || s.name == "compare" }
 
 const (
 	unhealthyTimeout = 10 * time.Second

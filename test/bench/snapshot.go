@@ -39,6 +39,13 @@ func (t *trial) snapshot(ctx context.Context) error {
 }
 
 func (t *trial) establishWithBackup(ctx context.Context) error {
+	if err := t.addBackup(ctx); err != nil {
+		return err
+	}
+	return t.establish(ctx)
+}
+
+func (t *trial) addBackup(ctx context.Context) error {
 	storage, err := t.lab.S3Storage(ctx, t.cluster.Namespace)
 	if err != nil {
 		return err
@@ -49,10 +56,7 @@ func (t *trial) establishWithBackup(ctx context.Context) error {
 	}
 	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: t.cluster.Namespace, Name: "age"}, StringData: map[string]string{"identity": identity.String()}}
 	t.wanted.Spec.Backup = &etcdv1.Backup{Storage: storage, Encryption: &etcdv1.Encryption{IdentitySecretName: key.Name}, Retention: etcdv1.Retention{Count: 1}}
-	if err := t.lab.Create(ctx, key); err != nil {
-		return err
-	}
-	return t.establish(ctx)
+	return t.lab.Create(ctx, key)
 }
 
 func (t *trial) restartManager(ctx context.Context) (err error) {

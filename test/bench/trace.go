@@ -23,7 +23,10 @@ func (t *trial) printTimeline(out io.Writer, s span) error {
 	if err != nil {
 		return errors.WithStack(err)
 	}
-	moments := []moment{{s.start, "bench", "Start"}, {t.readyAt, "bench", "Status is ready"}, {s.end, "bench", "End"}}
+	moments := []moment{{s.start, "bench", "Start"}, {s.end, "bench", "End"}}
+	if t.readyAt.After(s.start) {
+		moments = slices.Insert(moments, 1, moment{t.readyAt, "bench", "Status is ready"})
+	}
 	for _, h := range s.newHosts {
 		moments = append(moments, moment{h.CreatedAt(), "host", h.Name() + " is being made"}, moment{h.UpAt(), "host", h.Name() + " is up"})
 	}

@@ -21,6 +21,7 @@ import (
 
 const (
 	trialTimeout = 10 * time.Minute
+	timeoutPerMB = 300 * time.Millisecond
 	// age is just over the 5 s for which etcd wants its peers connected before it accepts a change.
 	age = 6 * time.Second
 	// membershipPoll is short because etcd has no watch for its members.
@@ -40,7 +41,11 @@ type trial struct {
 }
 
 func (b *bench) try(ctx context.Context, s scenario, kind labv1.HostKind) error {
-	running, cancel := context.WithTimeout(ctx, trialTimeout)
+	timeout := trialTimeout
+	if s.sized() {
+		timeout += time.Duration(b.size/1e6) * timeoutPerMB
+	}
+	running, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	t := &trial{bench: b, kind: kind}
 	if err := t.provision(running, s); err != nil {

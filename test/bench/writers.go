@@ -33,10 +33,13 @@ type writers struct {
 	mu   sync.Mutex
 	last time.Time
 	gaps gaps
+	// commits are the moments of all acknowledgements, in order, between those of the start and the stop.
+	commits []time.Time
 }
 
 func startWriters(ctx context.Context, cluster *lab.Cluster) *writers {
 	w := &writers{cluster: cluster, last: time.Now()}
+	w.commits = append(w.commits, w.last)
 	ctx, w.cancel = context.WithCancel(ctx)
 	started := map[string]bool{}
 	w.running.Go(func() {
@@ -89,7 +92,7 @@ func (w *writers) acknowledged(last *time.Time) {
 	if w.gaps.any = max(w.gaps.any, now.Sub(w.last)); !last.IsZero() {
 		w.gaps.single = max(w.gaps.single, now.Sub(*last))
 	}
-	w.last, *last = now, now
+	w.last, *last, w.commits = now, now, append(w.commits, now)
 }
 
 // stop counts the time since the last commit too, so that writers which never got through do not pass for fast ones.
@@ -98,5 +101,18 @@ func (w *writers) stop() gaps {
 	w.cancel()
 	w.running.Wait()
 	w.gaps.any = max(w.gaps.any, stopped.Sub(w.last))
+	if stopped.After(w.last) {
+		w.commits = append(w.commits, stopped)
+	}
 	return w.gaps
+}
+
+// longestGapIn needs that the writers have stopped. A gap that only reaches into the span counts whole.
+func (w *writers) longestGapIn(s span) (longest time.Duration) {
+	for i, end := range w.commits[1:] {
+		if start := w.commits[i]; end.After(s.start) && start.Before(s.end) {
+			longest = max(longest, end.Sub(start))
+		}
+	}
+	return longest
 }
