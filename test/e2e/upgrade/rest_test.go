@@ -93,12 +93,14 @@ func leaveAtRest(c cluster) func(cluster, upgrade) {
 			c.Expect(keys(read[corev1.ConfigMap](c, record.Name).Data)).To(ContainElements(keys(record.Data)))
 			expectNoWriteLost(c)
 		})
-		c.step("the release's snapshot restores, also beside one of today's", func(c cluster) {
+		c.step("the release's snapshot restores with a warning, also beside one of today's", func(c cluster) {
 			names, since := c.machineNames(), time.Now()
 			c.Expect(c.marks()).To(ConsistOf("kept", "undone"))
 			c.takeSnapshot("later")
 			c.askForRestore("encrypted")
 			c.awaitRestore("encrypted")
+			c.Expect(read[etcdv1.EtcdRestore](c, "encrypted").Status.Conditions).To(ContainElement(
+				And(HaveField("Type", etcdv1.AuthenticatedCondition), HaveField("Status", metav1.ConditionFalse))))
 			c.Expect(c.awaitWhole()).To(Equal(names))
 			c.Expect(c.marks()).To(ConsistOf("kept"))
 			c.expectNoMachineReplaced(since)
