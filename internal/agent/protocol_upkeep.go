@@ -55,6 +55,8 @@ type RenewRequest struct {
 // It returns once the old process is gone and the new one is launched.
 type TrustRequest struct {
 	CA string `json:"ca"`
+	// PeerCommonNames, as in a StartRequest, take effect with that restart in a member that was started without any.
+	PeerCommonNames []string `json:"peerCommonNames,omitempty"`
 }
 
 // StageRequest gets other settings ready beside the running ones, as an InstallRequest does, in the background.

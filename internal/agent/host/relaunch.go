@@ -99,7 +99,7 @@ func (m *member) checkRestartable() error {
 }
 
 func (m *member) trust(ctx context.Context, request agent.TrustRequest) error {
-	if err := cmp.Or(m.checkRestartable(), validateBundle(request.CA)); err != nil {
+	if err := cmp.Or(m.checkRestartable(), validateBundle(request.CA), validatePeerNames(request.PeerCommonNames)); err != nil {
 		return err
 	}
 	if *m.trusted.Load() == agent.Digest(request.CA) {
@@ -107,6 +107,10 @@ func (m *member) trust(ctx context.Context, request agent.TrustRequest) error {
 	}
 	log.Print("Restarting etcd with another CA bundle")
 	return m.relaunch(ctx, func() error {
+		// The bundle comes last, because it is what tells that the request was carried out.
+		if err := m.restrictPeers(request.PeerCommonNames); err != nil {
+			return errors.Errorf("Cannot change %s: %v. Make room on the host.", envPath, agent.Stable(err))
+		}
 		if err := durable.Write(durable.File{Path: m.options.path(caPath), Mode: 0o644, Content: []byte(request.CA)}); err != nil {
 			return errors.Errorf("Cannot write %s: %v. Make room on the host.", caPath, agent.Stable(err))
 		}
