@@ -133,10 +133,12 @@ func (p *pass) changeObjects(ctx context.Context, m *clusterv1.Machine, step pla
 		return p.recordUpdate(ctx, m, step)
 	case plan.AdvanceRotation:
 		return p.advanceRotation(ctx)
+	case plan.AdvanceAgentCA:
+		return p.advanceAgentCA(ctx)
 	case plan.RollControlPlane:
-		return p.controlPlane.RollOut(ctx, p.Client, p.view.Credentials.Renewed)
+		return p.rollControlPlane(ctx)
 	case plan.ConfirmCredentials:
-		return p.edit(ctx, p.secrets.client, func() { delete(p.secrets.client.Annotations, heldAnnotation) })
+		return p.confirmCredentials(ctx)
 	case plan.ClearCredentialsAck:
 		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.CredentialsLoadedAnnotation) })
 	case plan.WriteRecord:

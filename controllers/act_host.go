@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -121,6 +122,22 @@ func (p *pass) signMember(m *clusterv1.Machine, keys agent.PublicKeys) (agent.Ce
 	return p.memory.links.ca.signMember(m.Name, hosts, keys, p.validity())
 }
 
+// trustRequest also turns on the check of the peers' name, which a member lacks that joined beside peers whose
+// certificates we did not sign. Until their CA is dropped, whoever has its key could sign that name too.
+func (p *pass) trustRequest() agent.TrustRequest {
+	request := agent.TrustRequest{CA: p.memory.links.ca.bundle()}
+	if _, listing := p.serving(p.facts.members); len(listing.Members) > 0 && !slices.ContainsFunc(listing.Members, p.foreignPeer) {
+		request.PeerCommonNames = []string{pki.PeerCommonName}
+	}
+	return request
+}
+
+// foreignPeer is true for a member whose certificate we did not sign, and whose name we do not know.
+func (p *pass) foreignPeer(peer plan.Member) bool {
+	m := p.machineOf(peer.ID)
+	return m == nil || inherited(m)
+}
+
 // start signs the host's keys and has the agent start etcd.
 func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
 	target, status := p.target(m), p.agentStatus(m)
@@ -149,8 +166,8 @@ func (p *pass) start(ctx context.Context, m *clusterv1.Machine, step plan.Step) 
 		name := cmp.Or(peer.Name, peer.ID.String())
 		if peer.ID == step.Member {
 			name = m.Name
-		} else if other := p.machineOf(peer.ID); other == nil || inherited(other) {
-			request.PeerCommonNames = nil // we did not sign this peer's certificate, and do not know its name
+		} else if p.foreignPeer(peer) {
+			request.PeerCommonNames = nil
 		}
 		for url := range strings.SplitSeq(peer.PeerURL, ",") {
 			request.Peers = append(request.Peers, agent.Peer{Name: name, URL: url})

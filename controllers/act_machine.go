@@ -51,7 +51,7 @@ func (p *pass) blueprintOf(ctx context.Context, model *clusterv1.Machine) (bluep
 func (p *pass) aliasesFor(b blueprint) []string {
 	aliases, inUse := slices.Clone(b.stableEndpoints), append(slices.Concat(p.record.Earlier...), p.record.Endpoints...)
 	for _, m := range p.machines {
-		aliases = append(aliases, slices.DeleteFunc(aliasesOf(m), func(alias string) bool { return !slices.Contains(inUse, alias) })...)
+		aliases = append(aliases, slices.DeleteFunc(aliasesOf(m), func(alias string) bool { return p.unsealed(m) || !slices.Contains(inUse, alias) })...)
 	}
 	slices.Sort(aliases)
 	return slices.Compact(aliases)
@@ -119,6 +119,7 @@ func (p *pass) createMachine(ctx context.Context, step plan.Step) (err error) {
 	if aliases := p.aliasesFor(b); len(aliases) > 0 {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}
+	p.sealNew(machine)
 	return p.wrote(machine, p.Client.Create(ctx, machine))
 }
 

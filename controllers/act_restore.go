@@ -66,7 +66,7 @@ func (p *pass) warning() func(snapshot.Description) {
 func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) {
 	shelf, request, version := p.shelf(), p.restoreRequest(m, token), p.agentStatus(m).Install.Version
 	warn := p.warning()
-	host := p.Network.Agent(p.memory.links.credentials, p.target(m))
+	host := p.memory.links.dial(p.target(m))
 	p.memory.transfer.begin(ctx, func(ctx context.Context) error {
 		defer host.Close()
 		archive, found, err := shelf.open(ctx)

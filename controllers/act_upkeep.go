@@ -44,7 +44,7 @@ func (p *pass) interrupt(ctx context.Context, m *clusterv1.Machine, step plan.St
 	case plan.SwitchSettings:
 		return p.agentOf(m).Switch(ctx, agent.SwitchRequest{Settings: step.Settings})
 	case plan.SwitchTrust:
-		return p.agentOf(m).Trust(ctx, agent.TrustRequest{CA: p.memory.links.ca.bundle()})
+		return p.agentOf(m).Trust(ctx, p.trustRequest())
 	}
 	return p.memory.links.member(clientURL(p.recordedAddress(m))).Defragment(ctx)
 }

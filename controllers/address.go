@@ -116,7 +116,7 @@ func (o *objects) recordedAddress(m *clusterv1.Machine) string {
 // targets are where a Machine's agent is expected, best first. A wrong address among them can do no harm:
 // only the host with the one-time key from this Machine's user data is ever pinned.
 func (o *objects) targets(m *clusterv1.Machine) []agent.Target {
-	if inherited(m) {
+	if inherited(m) || o.unsealed(m) {
 		return nil
 	}
 	if pin := pinOf(m); pin != "" {
@@ -144,7 +144,7 @@ func (p *pass) target(m *clusterv1.Machine) agent.Target {
 
 // movedTarget is where the agent would be if the host has lost the address that its member uses.
 func (o *objects) movedTarget(m *clusterv1.Machine) agent.Target {
-	if pinOf(m) == "" {
+	if pinOf(m) == "" || o.unsealed(m) {
 		return agent.Target{}
 	}
 	target, addresses := o.targets(m)[0], o.addressesOf(m)

@@ -6,9 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -69,6 +71,39 @@ func (s secrets) clientHash() string {
 	}
 	sum := sha256.Sum256(s.client.Data[corev1.TLSCertKey])
 	return hex.EncodeToString(sum[:8])
+}
+
+// clientRollout needs the client Secret and the control plane.
+func (o *objects) clientRollout() plan.ClientRollout {
+	secret := o.secrets.client
+	r := o.controlPlane.Rollout(o.secrets.clientTime(renewedAnnotation))
+	r.Listed, r.Names = annotated(secret, holdersAnnotation), splitList(secret.Annotations[holdersAnnotation])
+	r.Recreated = r.Recreated || !secret.CreationTimestamp.Time.Before(r.Renewed)
+	return r
+}
+
+// rollControlPlane names the holders of the earlier certificate before it asks for them to be replaced.
+func (p *pass) rollControlPlane(ctx context.Context) error {
+	r, secret := p.clientRollout(), p.secrets.client
+	if !r.Listed {
+		if err := p.edit(ctx, secret, func() {
+			metav1.SetMetaDataAnnotation(&secret.ObjectMeta, holdersAnnotation, strings.Join(r.Holders(), ","))
+		}); err != nil {
+			return err
+		}
+	}
+	if r.Asked(time.Now()) {
+		return nil
+	}
+	return p.controlPlane.RollOut(ctx, p.Client, r.Moment())
+}
+
+func (p *pass) confirmCredentials(ctx context.Context) error {
+	secret := p.secrets.client
+	return p.edit(ctx, secret, func() {
+		delete(secret.Annotations, heldAnnotation)
+		delete(secret.Annotations, holdersAnnotation)
+	})
 }
 
 func (p *pass) offerEndpoints(ctx context.Context, step plan.Step) error {

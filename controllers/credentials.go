@@ -28,7 +28,7 @@ const (
 	secretSpread = 2 * time.Second
 )
 
-// The client Secret's annotations change in the same write as its certificate.
+// The client Secret's annotations change in the same write as its certificate, and survive a move with it.
 const (
 	// trustAnnotation is the digest of the CAs that it was issued for. It is empty if the next CA could not sign yet.
 	trustAnnotation = "etcdcluster.cluster.x-k8s.io/trust"
@@ -36,6 +36,8 @@ const (
 	heldAnnotation = "etcdcluster.cluster.x-k8s.io/held-until"
 	// renewedAnnotation is from when on a new Machine is sure to get the new one.
 	renewedAnnotation = "etcdcluster.cluster.x-k8s.io/renewed-at"
+	// holdersAnnotation names, comma-separated, the control-plane Machines from before then. It is added once that time has passed.
+	holdersAnnotation = "etcdcluster.cluster.x-k8s.io/held-by"
 )
 
 // lifetimes shrinks both in proportion under MaxCertificateValidity.
@@ -55,7 +57,7 @@ func (p *pass) validity() pki.Validity {
 }
 
 func (p *pass) viewCredentials(now time.Time) plan.Credentials {
-	if p.memory.links == nil || p.secrets.ca == nil {
+	if p.memory.links == nil || p.secrets.ca == nil || p.secrets.agentCA == nil {
 		return plan.Credentials{}
 	}
 	a, s := p.memory.links.ca, p.secrets
@@ -63,7 +65,7 @@ func (p *pass) viewCredentials(now time.Time) plan.Credentials {
 		Issuer: agent.Digest(string(a.Certificate())), Trust: agent.Digest(a.bundle()), CAExpiry: a.end(),
 		Rotation: p.rotation(now), OwnCA: p.ownCA() && p.etcd.Annotations[etcdv1.GenerateCAAnnotation] != "true", NextFault: a.nextFault,
 		ClientExpiry: s.clientExpiry(), HeldExpiry: s.clientTime(heldAnnotation), Renewed: s.clientTime(renewedAnnotation),
-		Acknowledged: annotated(p.etcd, etcdv1.CredentialsLoadedAnnotation),
+		Acknowledged: annotated(p.etcd, etcdv1.CredentialsLoadedAnnotation), AgentCA: p.agentRotation(now),
 	}
 	_, k.RenewBefore = p.lifetimes()
 	if s.client != nil {
@@ -72,7 +74,7 @@ func (p *pass) viewCredentials(now time.Time) plan.Credentials {
 		k.ClientStale = (ours && trust != k.Trust) || (!ours && k.Rotation > plan.RotationDue)
 	}
 	if !k.HeldExpiry.IsZero() && p.controlPlane != nil && p.controlPlaneErr == nil {
-		k.Rolling, k.Rolled = p.controlPlane.RolloutSince(k.Renewed, now)
+		k = k.Following(p.clientRollout(), now)
 	}
 	return k
 }
@@ -129,6 +131,7 @@ func (p *pass) issueClientSecret(ctx context.Context) error {
 	}
 	return p.edit(ctx, secret, func() {
 		secret.Annotations = merged(secret.Annotations, annotations)
+		delete(secret.Annotations, holdersAnnotation)
 		secret.Data = map[string][]byte{corev1.TLSCertKey: pair.Certificate, corev1.TLSPrivateKeyKey: pair.Key}
 	})
 }

@@ -1,10 +1,13 @@
 package controllers
 
 import (
+	"crypto/sha256"
 	"crypto/tls"
 	"maps"
 	"sync"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -22,17 +25,18 @@ const (
 // links are the connections to one cluster's hosts, and the credentials that they use.
 type links struct {
 	network Network
-	// source names the versions of the two CA Secrets that the credentials came from.
-	source  string
+	// source is the data of the two CA Secrets that the credentials came from.
+	source  [sha256.Size]byte
 	renewAt time.Time
 
-	ca, agentCA authority
-	etcdTLS     *tls.Config
-	credentials agent.Credentials
+	ca      authority
+	etcdTLS *tls.Config
+	agentAuthority
 
 	hearing hearing
 
 	mu      sync.Mutex
+	seals   map[string]plan.Seal
 	members map[string]*memberLink
 	agents  map[agent.Target]*agentLink
 }
@@ -64,7 +68,7 @@ func (p *pass) connect() plan.Notice {
 	if fault.IsSet() {
 		return fault
 	}
-	agentCA, fault := loadAuthority(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
+	agentCA, fault := loadAgentAuthority(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
 	if fault.IsSet() {
 		return fault
 	}
@@ -73,15 +77,43 @@ func (p *pass) connect() plan.Notice {
 		renewAt = ca.NotAfter()
 	}
 	p.memory.links = &links{
-		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca, agentCA: agentCA,
-		etcdTLS:     ca.tlsConfig(),
-		credentials: agent.Credentials{Roots: agentCA.Pool(), Certificate: agentCA.client},
-		members:     map[string]*memberLink{}, agents: map[agent.Target]*agentLink{},
+		network: p.Network, source: s.source(), renewAt: renewAt, ca: ca, etcdTLS: ca.tlsConfig(), agentAuthority: agentCA,
+		members: map[string]*memberLink{}, agents: map[agent.Target]*agentLink{},
 	}
 	return plan.Notice{}
 }
 
-func (s secrets) source() string { return s.ca.ResourceVersion + "/" + s.agentCA.ResourceVersion }
+// source leaves out the annotations, so that a change of the ledger costs no connection.
+func (s secrets) source() (sum [sha256.Size]byte) {
+	digest := sha256.New()
+	for _, secret := range []*corev1.Secret{s.ca, s.agentCA} {
+		for _, key := range []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey, nextCertKey, nextKeyKey, previousCertKey, previousKeyKey} {
+			digest.Write(secret.Data[key])
+			digest.Write([]byte{0})
+		}
+	}
+	return [sha256.Size]byte(digest.Sum(sum[:0]))
+}
+
+func (l *links) setSeals(seals map[string]plan.Seal) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.seals = seals
+}
+
+// dial returns a connection of the caller's own, with the CA that the host has.
+func (l *links) dial(target agent.Target) Agent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.dialLocked(target)
+}
+
+func (l *links) dialLocked(target agent.Target) Agent {
+	if l.seals[target.Name] == plan.SealRetiring {
+		return l.network.Agent(l.previous, target)
+	}
+	return l.network.Agent(l.credentials, target)
+}
 
 func (l *links) member(clientURL string) *memberLink {
 	l.mu.Lock()
@@ -97,7 +129,7 @@ func (l *links) agent(target agent.Target) *agentLink {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.agents[target] == nil {
-		l.agents[target] = &agentLink{Agent: l.network.Agent(l.credentials, target), reached: map[string]time.Time{}}
+		l.agents[target] = &agentLink{Agent: l.dialLocked(target), reached: map[string]time.Time{}}
 	}
 	l.agents[target].used = true
 	return l.agents[target]

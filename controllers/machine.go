@@ -88,7 +88,7 @@ func (p *pass) editMachine(ctx context.Context, m *clusterv1.Machine, change fun
 	seen := m.DeepCopy()
 	for attempt := 0; ; attempt++ {
 		edited := seen.DeepCopy()
-		err := p.edit(ctx, edited, func() { change(edited) })
+		err := p.edit(ctx, edited, func() { p.changeSealed(edited, change) })
 		if err == nil {
 			*m = *edited
 		}
@@ -106,10 +106,13 @@ func (p *pass) editMachine(ctx context.Context, m *clusterv1.Machine, change fun
 // applyMetadata brings machineTemplate.metadata onto a Machine, and takes off what has left it.
 func applyMetadata(m *clusterv1.Machine, metadata etcdv1.MachineMetadata) {
 	for key := range strings.SplitSeq(m.Annotations[etcdv1.TemplateKeysAnnotation], ",") {
-		if label, isLabel := strings.CutPrefix(key, "label:"); isLabel {
-			delete(m.Labels, label)
-		} else {
-			delete(m.Annotations, strings.TrimPrefix(key, "annotation:"))
+		switch kind, key, _ := strings.Cut(key, ":"); {
+		case reserved(key):
+			// The list is not sealed, and must not have us remove what is.
+		case kind == "label":
+			delete(m.Labels, key)
+		default:
+			delete(m.Annotations, key)
 		}
 	}
 	delete(m.Annotations, etcdv1.TemplateKeysAnnotation)
@@ -135,13 +138,17 @@ var reservedKeys = []string{
 	clusterv1.RemediateMachineAnnotation, clusterv1.MachineSkipRemediationAnnotation,
 }
 
+func reserved(key string) bool {
+	return slices.Contains(reservedKeys, key) || strings.HasPrefix(key, etcdv1.GroupVersion.Group+"/")
+}
+
 func checkMetadata(metadata etcdv1.MachineMetadata) error {
 	path := field.NewPath("spec", "machineTemplate", "metadata")
 	faults := slices.Concat(
 		metavalidation.ValidateLabels(metadata.Labels, path.Child("labels")),
 		apivalidation.ValidateAnnotations(metadata.Annotations, path.Child("annotations")))
 	for key := range merged(metadata.Labels, metadata.Annotations) {
-		if slices.Contains(reservedKeys, key) || strings.HasPrefix(key, etcdv1.GroupVersion.Group+"/") {
+		if reserved(key) {
 			faults = append(faults, field.Forbidden(path.Key(key), "the provider decides on this key; remove it"))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // clusterctl refuses to move a Machine without a Node. For the length of a window that a person opens,
@@ -49,6 +50,11 @@ func (p *pass) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) erro
 		}
 	}
 	err := kerrors.NewAggregate(errs)
+	if open && !p.secrets.clientTime(heldAnnotation).IsZero() {
+		setCondition(next, etcdv1.ReadyToMoveCondition, metav1.ConditionFalse, notice(plan.ReasonWaitingForClients,
+			"The API servers have not all loaded their new certificate. Move once the condition CertificatesCurrent no longer says so."))
+		return err
+	}
 	movable := !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })
 	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && err == nil && annotated(p.etcd, blockMoveAnnotation),
 		notice(reasonReadyToMove, "Run clusterctl move before status.moveWindowEnd.")))

@@ -36,6 +36,9 @@ type objects struct {
 	controlPlaneErr error
 	record          record
 	secrets         secrets
+	// seals is nil, and the ledger empty, until checkSeals has run.
+	seals  map[string]plan.Seal
+	ledger ledger
 
 	// machines are sorted oldest first, and leave out those of other controllers.
 	machines []*clusterv1.Machine
@@ -130,7 +133,9 @@ func (r *Reconciler) readCluster(ctx context.Context, from client.Reader, o *obj
 	if o.record, err = readRecord(ctx, from, o.etcd); err != nil {
 		return err
 	}
-	o.clusterName = cmp.Or(o.record.clusterName(), o.etcd.ClusterName())
+	if o.clusterName, err = r.boundCluster(ctx, o); err != nil {
+		return err
+	}
 	if o.cluster, err = get[clusterv1.Cluster](ctx, from, o.etcd.Namespace, o.clusterName); err != nil {
 		return err
 	}
@@ -139,7 +144,7 @@ func (r *Reconciler) readCluster(ctx context.Context, from client.Reader, o *obj
 			return err
 		}
 	}
-	if o.secrets, err = r.readSecrets(ctx, o.etcd.Namespace, o.clusterName); err != nil {
+	if o.secrets, err = r.readSecrets(ctx, o); err != nil {
 		return err
 	}
 	o.controlPlaneErr = r.readControlPlane(ctx, from, o)

@@ -136,7 +136,8 @@ func (p *pass) recallSecrets(v *plan.View, current *etcdv1.EtcdadmCluster) {
 	if status.CreationComplete && !after.After(v.Now) && after.After(p.etcd.CreationTimestamp.Time) && after.After(timeOf(current.Spec.Certificates.RotateCAAfter)) {
 		v.Credentials.Rotation = plan.RotationDue
 	}
-	if blocked := p.blockedBy(reasonInvalidCA, reasonClusterTaken); !v.Obstacle.IsSet() {
+	p.recallAgentCA(v, current)
+	if blocked := p.blockedBy(reasonInvalidCA, reasonClusterTaken, plan.ReasonSealBroken); !v.Obstacle.IsSet() {
 		v.Obstacle = blocked
 	}
 }
@@ -165,6 +166,9 @@ func (p *pass) caveats(v plan.View) []string {
 	}
 	if after := timeOf(p.etcd.Spec.Certificates.RotateCAAfter); after.After(v.Now) {
 		caveats = append(caveats, fmt.Sprintf("spec.certificates.rotateCAAfter replaces the CA at %s, which is not part of the forecast.", after.UTC().Format(time.RFC3339)))
+	}
+	if after := timeOf(p.etcd.Spec.Certificates.RotateAgentCAAfter); after.After(v.Now) {
+		caveats = append(caveats, fmt.Sprintf("spec.certificates.rotateAgentCAAfter replaces every Machine at %s, which is not part of the forecast.", after.UTC().Format(time.RFC3339)))
 	}
 	return caveats
 }

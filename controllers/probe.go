@@ -90,6 +90,7 @@ func (p *pass) probe(ctx context.Context) facts {
 	}
 	hosts.Wait()
 	f.heard = p.listenForOldHosts(ctx, f.hosts)
+	p.postpone(p.tidyLedger(ctx, f.members))
 	return f
 }
 
@@ -117,7 +118,7 @@ func (p *pass) serving(probes map[string]etcd.Probe) (url string, found etcd.Pro
 func (p *pass) strayURLs(listing etcd.Probe) []string {
 	var urls []string
 	for _, member := range listing.Members {
-		if member.ClientURL != "" && p.machineOf(member.ID) == nil {
+		if m := p.machineOf(member.ID); member.ClientURL != "" && (m == nil || p.unsealed(m)) {
 			urls = append(urls, member.ClientURL)
 		}
 	}

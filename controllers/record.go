@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -21,6 +22,8 @@ const (
 	// caKey and agentCAKey are the fingerprints of the CAs that the hosts trust.
 	caKey      = "ca"
 	agentCAKey = "agentCA"
+	// sealKey seals the other four.
+	sealKey = "seal"
 
 	recordFormat = "1"
 )
@@ -29,7 +32,9 @@ const (
 type record struct {
 	plan.Record
 	object *corev1.ConfigMap
-	// fault is set if the object cannot be read. It is then never overwritten.
+	// serial is its seal's.
+	serial uint64
+	// fault is set if the object cannot be read or believed. It is then never overwritten.
 	fault plan.Notice
 }
 
@@ -62,11 +67,43 @@ func (r record) clusterName() string {
 	return r.object.Labels[clusterv1.ClusterNameLabel]
 }
 
+// boundCluster is the Cluster that the record's label names, since the spec may have changed. The label is not sealed,
+// so it cannot take the cluster away from a Cluster whose Secrets it has.
+func (r *Reconciler) boundCluster(ctx context.Context, o *objects) (string, error) {
+	named, labelled := o.etcd.ClusterName(), o.record.clusterName()
+	if labelled == "" || labelled == named {
+		return named, nil
+	}
+	secret, err := getLabelled[corev1.Secret](ctx, r, o.etcd.Namespace, bootstrap.AgentCASecretName(named))
+	if secret != nil && secret.Labels[etcdv1.EtcdClusterLabel] == o.etcd.Name {
+		return named, nil
+	}
+	return labelled, err
+}
+
 func (r record) fingerprint(key string) string {
 	if r.object == nil || r.ClusterID == 0 {
 		return ""
 	}
 	return r.object.Data[key]
+}
+
+// nextSerial rises with each stage of a restore, so that the ledger voids every copy from which one could run again.
+// Other writes cost the ledger none.
+func (p *pass) nextSerial(next plan.Record) uint64 {
+	serial := max(p.record.serial, p.ledger.Record)
+	if restoreStage(next) != restoreStage(p.record.Record) || (p.record.object == nil && serial > 0) {
+		serial++
+	}
+	return serial
+}
+
+func restoreStage(r plan.Record) [3]string {
+	var ended string
+	if n := len(r.Outcomes); n > 0 {
+		ended = r.Outcomes[n-1].Name
+	}
+	return [3]string{r.Restore.Token, string(r.Restore.Phase), ended}
 }
 
 // writeRecord succeeds only if the record is still as it was read.
@@ -75,7 +112,9 @@ func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
 	if err != nil {
 		return err
 	}
-	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint(), agentCAKey: p.memory.links.agentCA.Fingerprint()}
+	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint(), agentCAKey: p.memory.links.agentAuthority.Fingerprint()}
+	serial := p.nextSerial(next)
+	data[sealKey] = newSeal(p.memory.links.keys.current, serial, recordFields(RecordName(p.etcd.Name), data))
 
 	object := p.record.object.DeepCopy()
 	if object == nil {
@@ -85,7 +124,7 @@ func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
 		err = p.edit(ctx, object, func() { object.Data = data })
 	}
 	if err == nil {
-		p.record = record{Record: next, object: object}
+		p.record = record{Record: next, object: object, serial: serial}
 		p.memory.recordVersion = object.ResourceVersion
 	}
 	return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -42,15 +43,24 @@ func (s secrets) all() []*corev1.Secret {
 	return slices.DeleteFunc([]*corev1.Secret{s.client, s.trust, s.ca, s.agentCA}, func(s *corev1.Secret) bool { return s == nil })
 }
 
-func (r *Reconciler) readSecrets(ctx context.Context, namespace, cluster string) (s secrets, err error) {
+// readSecrets asks the API server itself whenever the other objects come from there.
+func (r *Reconciler) readSecrets(ctx context.Context, o *objects) (s secrets, err error) {
+	namespace, cluster := o.etcd.Namespace, o.clusterName
+	var live errgroup.Group
 	for name, secret := range map[string]**corev1.Secret{
 		caName(cluster): &s.ca, bootstrap.AgentCASecretName(cluster): &s.agentCA, trustName(cluster): &s.trust, clientName(cluster): &s.client,
 	} {
-		if *secret, err = getLabelled[corev1.Secret](ctx, r, namespace, name); err != nil {
+		if !o.readAt.IsZero() {
+			live.Go(func() (err error) {
+				*secret, err = get[corev1.Secret](ctx, r.APIReader, namespace, name)
+				return err
+			})
+		} else if *secret, err = getLabelled[corev1.Secret](ctx, r, namespace, name); err != nil {
 			return s, err
 		}
 	}
-	return s, nil
+	err = live.Wait()
+	return s, err
 }
 
 // rival is another EtcdadmCluster of the same Cluster. Whichever made the agent CA has the Cluster.
@@ -73,12 +83,13 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 		return nil
 	}
 	if s.agentCA == nil && !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return pinOf(m) != "" }) {
-		if s.agentCA, err = p.createCA(ctx, bootstrap.AgentCASecretName(p.clusterName), pki.NewAgentCA); err != nil {
+		begun := map[string]string{etcdv1.LedgerAnnotation: p.firstLedger().String()}
+		if s.agentCA, err = p.createCA(ctx, bootstrap.AgentCASecretName(p.clusterName), pki.NewAgentCA, begun); err != nil {
 			return err
 		}
 	}
 	if s.ca == nil && s.client == nil && !p.hasHistory() {
-		if s.ca, err = p.createCA(ctx, caName(p.clusterName), pki.NewEtcdCA); err != nil {
+		if s.ca, err = p.createCA(ctx, caName(p.clusterName), pki.NewEtcdCA, nil); err != nil {
 			return err
 		}
 	}
@@ -92,6 +103,9 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 	}
 	if s.fault = p.connect(); s.fault.IsSet() {
 		return nil
+	}
+	if err := p.checkSeals(ctx); err != nil || s.fault.IsSet() {
+		return err
 	}
 	if s.fault = p.missingIssuer(); !s.fault.IsSet() && s.client != nil && (s.trust == nil || annotated(s.trust, generatedAnnotation)) {
 		p.postpone(p.publishTrust(ctx))
@@ -109,12 +123,12 @@ func (p *pass) foreignTrust() plan.Notice {
 	return plan.Notice{}
 }
 
-func (p *pass) createCA(ctx context.Context, name string, generate func(string, time.Time) (pki.KeyPair, error)) (*corev1.Secret, error) {
+func (p *pass) createCA(ctx context.Context, name string, generate func(string, time.Time) (pki.KeyPair, error), annotations map[string]string) (*corev1.Secret, error) {
 	pair, err := generate(p.clusterName, time.Now())
 	if err != nil {
 		return nil, err
 	}
-	return p.createSecret(ctx, name, pair, nil)
+	return p.createSecret(ctx, name, pair, annotations)
 }
 
 // createSecret avoids Cluster API's own Secret type, because KubeadmControlPlane takes such Secrets over.

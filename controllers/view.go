@@ -84,6 +84,7 @@ func (p *pass) viewMachine(m *clusterv1.Machine, v *plan.View) plan.Machine {
 		machine.InPlace = !machine.UpToDate && p.inPlace(m, machine.Host, v) &&
 			m.Annotations[etcdv1.HostRevisionAnnotation] == hostRevision(p.blueprint())
 	}
+	p.viewSeal(&machine)
 	if member := p.members[m.Name]; member != nil {
 		machine.Suspended, machine.Version, machine.UnhealthySince = member.Spec.Suspend, member.Status.Version, timeOf(member.Status.UnhealthySince)
 	}

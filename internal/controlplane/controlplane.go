@@ -52,7 +52,8 @@ type machines struct {
 	// lists has one entry for each Machine. It is nil where the Machine's config cannot be read.
 	lists   [][]string
 	serving int
-	oldest  time.Time
+	all     []plan.ClientMachine
+	readAt  time.Time
 }
 
 // Read finds the control plane. It is no error if there is none yet.
@@ -82,6 +83,7 @@ func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) err
 		client.InNamespace(c.cluster.Namespace),
 		client.MatchingLabels{clusterv1.ClusterNameLabel: c.cluster.Name, clusterv1.MachineControlPlaneLabel: ""},
 	}
+	readAt := time.Now()
 	var all clusterv1.MachineList
 	if err := from.List(ctx, &all, selector...); err != nil {
 		return errors.WithMessage(err, "listing the control plane's Machines")
@@ -91,7 +93,7 @@ func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) err
 		return errors.WithMessage(err, "listing the control plane's KubeadmConfigs")
 	}
 
-	c.machines = &machines{}
+	c.machines = &machines{readAt: readAt}
 	for _, m := range all.Items {
 		var list []string
 		i := slices.IndexFunc(configs.Items, func(config kubeadmv1.KubeadmConfig) bool { return config.Name == m.Spec.Bootstrap.ConfigRef.Name })
@@ -99,9 +101,7 @@ func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) err
 			list = endpointsOf(&configs.Items[i].Spec)
 		}
 		c.machines.lists = append(c.machines.lists, list)
-		if c.machines.oldest.IsZero() || m.CreationTimestamp.Time.Before(c.machines.oldest) {
-			c.machines.oldest = m.CreationTimestamp.Time
-		}
+		c.machines.all = append(c.machines.all, plan.ClientMachine{Name: m.Name, Created: m.CreationTimestamp.Time})
 		// In an in-place update the config changes before the host does.
 		if m.Status.NodeRef.IsDefined() && !conditions.IsTrue(&m, clusterv1.MachineUpdatingCondition) &&
 			conditions.IsTrue(&m, controlplanev1.KubeadmControlPlaneMachineAPIServerPodHealthyCondition) {

@@ -6,20 +6,26 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// RolloutSince tells whether the Machines from before a moment have been asked to go, and whether all have.
-func (c *ControlPlane) RolloutSince(moment, now time.Time) (asked, done bool) {
+// Rollout is the control plane's part of the evidence for a certificate that was renewed at a moment.
+func (c *ControlPlane) Rollout(renewed time.Time) plan.ClientRollout {
+	r := plan.ClientRollout{Renewed: renewed}
 	if c.object == nil {
-		return false, false
+		return r
 	}
-	after := c.cluster.Spec.Topology.ControlPlane.Rollout.After
-	if after.IsZero() {
-		after = c.object.Spec.Rollout.After
+	r.Replicas, r.Recreated = int(ptr.Deref(c.object.Spec.Replicas, 1)), !c.object.CreationTimestamp.Time.Before(renewed)
+	if r.After = c.cluster.Spec.Topology.ControlPlane.Rollout.After.Time; r.After.IsZero() {
+		r.After = c.object.Spec.Rollout.After.Time
 	}
-	done = c.machines != nil && (len(c.machines.lists) == 0 || !c.machines.oldest.Before(moment))
-	return !after.Time.Before(moment) && !after.After(now), done
+	if c.machines != nil {
+		r.Machines, r.ReadAt = c.machines.all, c.machines.readAt
+	}
+	return r
 }
 
 // RollOut makes Cluster API replace every control-plane Machine from before a moment that has passed.

@@ -28,6 +28,17 @@ func (w *world) advanceRotation(*plan.Machine, plan.Step) {
 	}
 }
 
+func (w *world) advanceAgentCA(*plan.Machine, plan.Step) {
+	if w.Credentials.AgentCA == plan.Reissuing {
+		w.Credentials.AgentCA = plan.NoRotation
+		return
+	}
+	w.Credentials.AgentCA = plan.Reissuing
+	for i := range w.Machines {
+		w.Machines[i].Seal = plan.SealRetiring
+	}
+}
+
 func (w *world) renewClientSecret(*plan.Machine, plan.Step) {
 	k := &w.Credentials
 	k.HeldExpiry, k.ClientExpiry, k.ClientStale = cmp.Or(k.HeldExpiry, k.ClientExpiry), k.CAExpiry, false

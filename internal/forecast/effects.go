@@ -58,6 +58,7 @@ var effects = map[plan.Action]func(w *world, m *plan.Machine, step plan.Step){
 	plan.RenewCertificates:   func(w *world, m *plan.Machine, _ plan.Step) { w.certify(m) },
 	plan.SwitchTrust:         (*world).switchTrust,
 	plan.AdvanceRotation:     (*world).advanceRotation,
+	plan.AdvanceAgentCA:      (*world).advanceAgentCA,
 	plan.RenewClientSecret:   (*world).renewClientSecret,
 	plan.RollControlPlane:    (*world).rollControlPlane,
 	plan.ConfirmCredentials:  (*world).confirmCredentials,

@@ -23,7 +23,7 @@ import (
 
 const (
 	caYears = 10
-	// agentCAYears outlasts any cluster: that CA is in the hosts' user data, and is not rotated.
+	// agentCAYears outlasts any cluster: that CA is in the hosts' user data, and changes only with the hosts.
 	agentCAYears = 100
 	// backdating lets a host whose clock is behind accept a new certificate.
 	backdating = time.Hour

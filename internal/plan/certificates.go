@@ -21,6 +21,8 @@ type Credentials struct {
 	OwnCA bool
 	// NextFault says why the next CA that a person brought cannot be used.
 	NextFault string
+	// AgentCA is the stage of the agents' CA. It has no Introducing: the next CA is for new hosts only.
+	AgentCA Rotation
 
 	// ClientExpiry is when the certificate in the client Secret ends. ClientStale is true if that was issued for other CAs.
 	ClientExpiry time.Time
@@ -31,6 +33,8 @@ type Credentials struct {
 	Renewed time.Time
 	// Rolling is true once the control plane has been asked to replace the Machines that hold one, and Rolled once it has.
 	Rolling, Rolled bool
+	// TooEarly is true while no rollout could be asked for that is sure to replace them all.
+	TooEarly bool
 	// Acknowledged is a person's word that every client has the new one.
 	Acknowledged bool
 }
@@ -55,6 +59,9 @@ func (c Credentials) Due(expiry, now time.Time) bool {
 
 func (c *cluster) needsRenewal(s *seat) bool {
 	h := s.Host
+	if s.Deleting && c.quorum && s.member == nil {
+		return false // whatever its annotations say, it has left or never joins
+	}
 	return h.Agent && !h.Expiry.IsZero() && (h.Stage == HostRunning || h.Stage == HostStopped) && !c.departed(s) &&
 		(c.Credentials.Due(h.Expiry, c.Now) || h.Issuer != c.Credentials.Issuer)
 }
@@ -104,7 +111,7 @@ func renewClientCertificate(c *cluster) []Step {
 		return act(RenewClientSecret, ReasonRenewingCertificates, "Renewing the API server's client certificate.")
 	case !held:
 		return nil
-	case c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet() && !k.Rolling && !c.Now.Before(k.Renewed):
+	case c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet() && !k.Rolling && !k.TooEarly:
 		return act(RollControlPlane, ReasonHandingOver, "Rolling the control plane, so that its API servers get the new certificate.")
 	case c.Now.After(k.HeldExpiry):
 		return []Step{{Action: Blocked, Notice: c.clientTrouble()}}
@@ -117,15 +124,15 @@ func renewClientCertificate(c *cluster) []Step {
 func (c *cluster) clientTrouble() Notice {
 	const acknowledge = "then set the annotation etcdcluster.cluster.x-k8s.io/credentials-loaded on the EtcdadmCluster."
 	end := timestamp(c.Credentials.HeldExpiry)
+	secrets := fmt.Sprintf("the Secrets %[1]s-apiserver-etcd-client and %[1]s-etcd", c.Spec.Cluster)
 	switch {
 	case c.Now.After(c.Credentials.HeldExpiry):
 		return because(ReasonClientCertificateExpired, fmt.Sprintf("An API server may hold a certificate that ended at %s, and without etcd it cannot be rolled. "+
-			"Copy the Secrets <cluster>-apiserver-etcd-client and <cluster>-etcd to every control-plane host as docs/certificates.md shows, and %s", end, acknowledge))
+			"Copy %s to every control-plane host as docs/certificates.md shows, and %s", end, secrets, acknowledge))
 	case c.Spec.Handover == Automatic:
 		return because(ReasonWaitingForClients, fmt.Sprintf("The control plane is being rolled for its new certificate, and must be done by %s. If that stalls, read its conditions.", end))
 	}
-	return because(ReasonWaitingForClients, fmt.Sprintf("The API server's certificate was renewed. Before %s, have every client load the Secrets "+
-		"<cluster>-apiserver-etcd-client and <cluster>-etcd, and %s", end, acknowledge))
+	return because(ReasonWaitingForClients, fmt.Sprintf("The API server's certificate was renewed. Before %s, have every client load %s, and %s", end, secrets, acknowledge))
 }
 
 // rotateCA never lets a certificate be used before all trust its CA, nor a CA be dropped while one is in use.
@@ -140,8 +147,10 @@ func rotateCA(c *cluster) []Step {
 	switch {
 	case k.Rotation == NoRotation:
 		return nil
-	case k.nextCANeeded().IsSet():
-		return []Step{{Action: Blocked, Notice: k.nextCANeeded()}}
+	case c.nextCANeeded().IsSet():
+		return []Step{{Action: Blocked, Notice: c.nextCANeeded()}}
+	case k.Rotation == RotationDue && k.AgentCA != NoRotation:
+		return nil // whoever has the agents' old CA could take the new certificates from the old hosts
 	case k.Rotation == RotationDue:
 		return advance("Making the next CA.")
 	}
@@ -159,14 +168,14 @@ func rotateCA(c *cluster) []Step {
 	return advance("Dropping the old CA: no certificate of it is in use.")
 }
 
-func (c Credentials) nextCANeeded() Notice {
-	const remedy = "Put the next CA in the Secret <cluster>-managed-etcd as next.crt and next.key"
-	switch {
-	case c.NextFault != "":
-		return because(ReasonNextCANeeded, remedy+". "+c.NextFault)
-	case c.Rotation == RotationDue && c.OwnCA:
-		return because(ReasonNextCANeeded, "spec.certificates.rotateCAAfter: the provider did not make this CA, so it does not choose the next. "+
-			remedy+", or set the annotation etcdcluster.cluster.x-k8s.io/generate-ca=true on the EtcdadmCluster.")
+func (c *cluster) nextCANeeded() Notice {
+	const remedy = "Put the next CA in the Secret %s-managed-etcd as next.crt and next.key"
+	switch k := c.Credentials; {
+	case k.NextFault != "":
+		return because(ReasonNextCANeeded, fmt.Sprintf(remedy+". %s", c.Spec.Cluster, k.NextFault))
+	case k.Rotation == RotationDue && k.OwnCA:
+		return because(ReasonNextCANeeded, fmt.Sprintf("spec.certificates.rotateCAAfter: the provider did not make this CA, so it does not choose the next. "+
+			remedy+", or set the annotation etcdcluster.cluster.x-k8s.io/generate-ca=true on the EtcdadmCluster.", c.Spec.Cluster))
 	}
 	return Notice{}
 }
@@ -178,8 +187,10 @@ func (c *cluster) certificateTrouble() Notice {
 	switch s := c.first(c.needsRenewal); {
 	case !k.HeldExpiry.IsZero():
 		return c.clientTrouble()
-	case k.nextCANeeded().IsSet():
-		return k.nextCANeeded()
+	case c.nextCANeeded().IsSet():
+		return c.nextCANeeded()
+	case k.AgentCA != NoRotation:
+		return c.agentCATrouble()
 	case k.Rotation != NoRotation || untrusting != nil || k.ClientStale:
 		return because(ReasonRotatingCA, "The CA is being replaced.")
 	case s != nil:

@@ -85,11 +85,12 @@ func survey(v *View) *cluster {
 	seats := make([]seat, len(v.Machines))
 	c.seats = make([]*seat, len(v.Machines))
 	for i := range v.Machines {
-		seats[i].Machine = v.Machines[i]
+		seats[i].Machine = v.Machines[i].Believed()
 		c.seats[i] = &seats[i]
 	}
 	c.findAuthority()
 	c.matchMembers()
+	c.applySeals()
 	c.findMislabelled()
 	c.last = c.lastComparison()
 	for _, s := range c.seats {

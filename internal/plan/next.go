@@ -66,6 +66,7 @@ var rules = []rule{
 	awaitHealth,
 	updateInPlace,
 	renewClientCertificate,
+	replaceAgentCA,
 	rotateCA,
 	awaitHandover,
 	reportSuspended,
@@ -82,9 +83,9 @@ func Next(v View) Step {
 	}
 	c := survey(&v)
 	var idle Step
-	for _, rule := range c.rules() {
+	for _, rule := range append(c.rules(), reportBrokenSeals) {
 		for _, step := range rule(c) {
-			step = c.heldBack(step)
+			step = c.heldBack(c.respectSeals(step))
 			if step.Acts() {
 				return step
 			}

@@ -24,6 +24,7 @@ const (
 	ReasonUpdatingAgent        Reason = "UpdatingAgent"
 	ReasonRenewingCertificates Reason = "RenewingCertificates"
 	ReasonRotatingCA           Reason = "RotatingCA"
+	ReasonRotatingAgentCA      Reason = "RotatingAgentCA"
 	ReasonDefragmenting        Reason = "Defragmenting"
 	ReasonComparingData        Reason = "ComparingData"
 	ReasonClearingAlarm        Reason = "ClearingAlarm"
@@ -77,6 +78,7 @@ const (
 	ReasonMemberIDMismatch         Reason = "MemberIDMismatch"
 	ReasonPermissionDenied         Reason = "PermissionDenied"
 	ReasonDeletionRefused          Reason = "DeletionRefused"
+	ReasonSealBroken               Reason = "SealBroken"
 	ReasonStrayMember              Reason = "StrayMember"
 )
 

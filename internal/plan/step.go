@@ -44,13 +44,15 @@ const (
 	SaveOldData Action = "SaveOldData"
 	// RenewClientSecret gives the API servers' Secrets a new certificate and the CAs to trust.
 	RenewClientSecret Action = "RenewClientSecret"
-	// RollControlPlane has every control-plane Machine replaced that is older than that certificate.
+	// RollControlPlane names the control-plane Machines that hold an earlier certificate, and has them replaced.
 	RollControlPlane Action = "RollControlPlane"
 	// ConfirmCredentials notes that no client has an earlier certificate.
 	ConfirmCredentials  Action = "ConfirmCredentials"
 	ClearCredentialsAck Action = "ClearCredentialsAck"
 	// AdvanceRotation takes the CA to its next Rotation.
 	AdvanceRotation Action = "AdvanceRotation"
+	// AdvanceAgentCA makes the agents' next CA the one that new hosts get, or else drops the one before it.
+	AdvanceAgentCA Action = "AdvanceAgentCA"
 	// FindSnapshot looks up the source of Step.Record's restore, and writes the Record with it.
 	FindSnapshot Action = "FindSnapshot"
 	// ForgetMember makes the Machine an owned one that has never been a member.

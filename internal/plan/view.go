@@ -261,6 +261,7 @@ type Machine struct {
 	// Ready is the etcd-ready label.
 	Ready bool
 
+	Seal Seal
 	// ClientURL and PeerURL are empty until the host's address is recorded, with its agent's pin.
 	ClientURL string
 	PeerURL   string

@@ -100,8 +100,9 @@ func rollOut(t *testing.T, c client.Client, topology clusterv1.ControlPlaneTopol
 		must(t, c.Get(ctx, client.ObjectKeyFromObject(kubeadm), kubeadm))
 		controlPlane, err := controlplane.Read(ctx, c, cluster, "etcdEndpoints")
 		must(t, err)
-		asked, _ = controlPlane.RolloutSince(moment, moment)
-		return controlPlane, asked
+		rollout := controlPlane.Rollout(moment)
+		rollout.Listed = true
+		return controlPlane, rollout.Asked(moment)
 	}
 	controlPlane, asked := observe()
 	g.Expect(asked).To(BeFalse())

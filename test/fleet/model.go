@@ -101,6 +101,8 @@ func (m *model) readObjects(ctx context.Context, c *lab.Cluster) error {
 				continue
 			}
 			object.SetResourceVersion("")
+			// The seals do not fit a copy, so the manager makes its own, as after an upgrade.
+			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", etcdv1.LedgerAnnotation)
 			text, err := json.Marshal(object.Object)
 			if err != nil {
 				return errors.WithStack(err)

@@ -22,6 +22,7 @@ var (
 // act carries a step out. known is what the step was planned on, and may be out of date by now.
 func (m *manager) act(known *objects, step plan.Step) error {
 	m.oracle.attempting(known, step)
+	m.oracle.respectingSeals(known, step)
 	err := m.carryOut(known, step)
 	m.oracle.checkTrust()
 	if err != nil {
@@ -63,6 +64,8 @@ func (m *manager) carryOut(known *objects, step plan.Step) error {
 		return m.recordUpdate(known, step)
 	case plan.IssueClientSecret, plan.RenewClientSecret:
 		return m.issueClientSecret(known)
+	case plan.RollControlPlane:
+		return m.rollControlPlane(known)
 	case plan.FindSnapshot:
 		return m.findSnapshot(known, step.Record)
 	case plan.SendSnapshot:
@@ -126,8 +129,8 @@ func (m *manager) store(known *objects, step plan.Step) error {
 		}
 	case plan.ConfirmCredentials:
 		api.client.held = 0
-	case plan.RollControlPlane:
-		api.controlPlane.rolloutAfter = known.client.renewed
+	case plan.AdvanceAgentCA:
+		return m.advanceAgentCA(known)
 	case plan.AdvanceRotation:
 		api.ca.advance()
 	case plan.TakeSnapshot:

@@ -46,6 +46,7 @@ type authority struct {
 	previous, current, next cas
 	// due is true if the spec asks for a newer CA than current. own is true while a person must bring that.
 	due, own bool
+	agents   agentCAs
 }
 
 func (a authority) bundle() cas { return a.previous | a.current | a.next }
@@ -70,6 +71,10 @@ type clientSecrets struct {
 	// issuedFor is the bundle at the time of issue. held and renewed are zero unless a client may have an earlier certificate.
 	issuedFor     cas
 	held, renewed time.Duration
+	// holders are the control-plane Machines that it names, once listed. created is its creation time.
+	holders []string
+	listed  bool
+	created time.Duration
 }
 
 func (w *world) signMember() credential {
@@ -87,15 +92,53 @@ func (m *manager) viewCredentials(known *objects) plan.Credentials {
 	ca, client := known.ca, known.client
 	k := plan.Credentials{
 		Issuer: ca.current.String(), Trust: ca.bundle().String(), CAExpiry: epoch.Add(100 * 365 * day), RenewBefore: renewBefore,
-		Rotation: ca.rotation(), OwnCA: ca.own, Acknowledged: known.cluster.loaded,
+		Rotation: ca.rotation(), OwnCA: ca.own, Acknowledged: known.cluster.loaded, AgentCA: ca.agents.rotation(),
 		ClientExpiry: instant(client.expiry), ClientStale: known.secret && client.issuedFor != ca.bundle(),
 		HeldExpiry: instant(client.held), Renewed: instant(client.renewed),
 	}
-	if cp := &known.controlPlane; client.held != 0 && known.cluster.spec.Handover == plan.Automatic {
-		k.Rolling = cp.rolloutAfter >= client.renewed && cp.rolloutAfter <= m.now
-		k.Rolled = !slices.ContainsFunc(cp.machines, func(s apiServer) bool { return s.created < client.renewed })
+	if client.held != 0 && known.cluster.spec.Handover == plan.Automatic {
+		k = k.Following(m.clientRollout(known), m.time())
 	}
 	return k
+}
+
+// clientRollout has the control plane's Machines as they are now, because the controller does not cache them.
+func (m *manager) clientRollout(known *objects) plan.ClientRollout {
+	client := known.client
+	r := plan.ClientRollout{
+		Renewed: instant(client.renewed), Listed: client.listed, Names: client.holders, Recreated: client.created >= client.renewed,
+		ReadAt: m.time(), Replicas: controlPlaneReplicas, After: instant(known.controlPlane.rolloutAfter),
+	}
+	for _, s := range m.api.controlPlane.machines {
+		r.Machines = append(r.Machines, plan.ClientMachine{Name: s.name, Created: epoch.Add(s.created)})
+	}
+	return r
+}
+
+func (m *manager) rollControlPlane(known *objects) error {
+	r := m.clientRollout(known)
+	return m.writeAll(
+		func() error {
+			if !r.Listed {
+				m.api.client.listed, m.api.client.holders = true, r.Holders()
+			}
+			return nil
+		},
+		func() error {
+			if !r.Asked(m.time()) {
+				m.api.controlPlane.rolloutAfter = r.Moment().Sub(epoch)
+			}
+			return nil
+		})
+}
+
+// recreateObjects gives them new creation times, as a move or a restore of the management cluster does.
+func (w *world) recreateObjects() {
+	cp := &w.api.controlPlane
+	w.api.client.created, cp.machines = w.now, slices.Clone(cp.machines)
+	for i := range cp.machines {
+		cp.machines[i].created = w.now
+	}
 }
 
 func (m *manager) issueClientSecret(known *objects) error {
@@ -112,7 +155,7 @@ func (m *manager) issueClientSecret(known *objects) error {
 		func() error {
 			c := &api.client
 			if c.issuer, c.issuedFor = signer, issuedFor; api.secret {
-				c.held, c.renewed = cmp.Or(c.held, c.expiry), m.now+secretSpread
+				c.held, c.renewed, c.listed, c.holders = cmp.Or(c.held, c.expiry), m.now+secretSpread, false, nil
 			}
 			api.secret, c.expiry = true, m.now+validity
 			return nil

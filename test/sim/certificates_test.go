@@ -1,7 +1,9 @@
 package sim
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -23,4 +25,94 @@ func TestTheCAIsRotatedWhicheverWriteIsCut(t *testing.T) {
 			s.t.Errorf("%s are trusted", s.api.ca.bundle())
 		}
 	})
+}
+
+func TestAMoveConfirmsNoHandOver(t *testing.T) {
+	for name, reach := range map[string]func(*scene){
+		"before the holders are named": func(s *scene) { s.runThrough(plan.RenewClientSecret) },
+		"in a stalled rollout":         func(s *scene) { s.runThrough(plan.RollControlPlane) },
+		"in a rollout that the release asked for": func(s *scene) {
+			s.runThrough(plan.RollControlPlane)
+			s.api.client.listed, s.api.client.holders = false, nil
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start := replicas(3)
+			start.handover = plan.Automatic
+			s := stage(t, start)
+			s.finish()
+			s.api.ca.due, s.handoverStalled = true, true
+			reach(s)
+			s.advance(time.Minute)
+			s.loseStatus()
+			s.runFor(time.Minute)
+			s.expectStatus(plan.Wait, plan.ReasonWaitingForClients, "is being rolled")
+			s.handoverStalled = false
+			s.finish()
+		})
+	}
+}
+
+func TestTheAgentsCAIsReplacedWhicheverWriteIsCut(t *testing.T) {
+	start := replicas(1)
+	start.inPlace = true
+	cutEveryWrite(t, start, func(s *scene) { s.askForAgentCA() }, func(s *scene) {
+		if a := s.api.ca.agents; a != (agentCAs{current: 1}) || s.api.machine("m1") != nil {
+			s.t.Errorf("the agents' CAs are %+v, or m1 is left", a)
+		}
+	})
+}
+
+func TestEtcdsCAIsRotatedOnlyOnceTheOldHostsAreGone(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.askForAgentCA()
+	s.api.ca.due = true
+	s.runThrough(plan.AdvanceRotation)
+	s.expectMachines("m4 m5 m6")
+	s.finish()
+}
+
+func TestAForgedMachineGetsNothingAndKeepsItsHost(t *testing.T) {
+	for _, n := range []int{1, 3} {
+		for _, stage := range []plan.Stage{plan.HostRunning, plan.HostLost} {
+			forgeFirstMachine(t, n, plan.Host{Agent: true, Stage: stage, Issuer: "the forger's", Expiry: epoch})
+		}
+	}
+}
+
+func forgeFirstMachine(t *testing.T, n int, answer plan.Host) {
+	s := stage(t, replicas(n))
+	s.api.machine("m1").edit().forged = &forgery{url: "forger", host: answer}
+	s.runFor(10 * unhealthyTimeout)
+	s.expect("")
+	s.expectStatus(plan.Blocked, plan.ReasonSealBroken, "seal of m1 is broken")
+	s.deleteMachine("m1")
+	s.finish()
+}
+
+// These faults are put into drawn histories. Among the others, they would change what every seed stands for.
+var trustFaults = []fault{
+	{name: "the agents' CA is to be replaced", strike: (*world).askForAgentCA},
+	{name: "a Machine is forged", strike: onMachine((*world).forge)},
+}
+
+func TestHistoriesWithForgeriesAndNewAgentCAs(t *testing.T) {
+	seen := coverage{}
+	for n := range max(*histories/5, 1) {
+		h := draw(*firstSeed + n)
+		var d dice
+		d.Seed(h.seed, 1)
+		for range 1 + d.below(3) {
+			e := event{passes: d.below(16), fault: &trustFaults[d.below(len(trustFaults))], at: oneOf(&d, betweenPasses, beforeLiveRead, beforeAction), seed: d.Uint64()}
+			h.events = slices.Insert(h.events, d.below(len(h.events)+1), e)
+		}
+		if broken := h.run(seen, nil).oracle.broken; broken != "" {
+			t.Fatalf("it breaks %s. Run it again with -histories 1 -seed %d.\n%s", broken, h.seed, h.shrink(broken).tell())
+		}
+	}
+	for _, name := range []string{trustFaults[0].name, trustFaults[1].name, string(plan.AdvanceAgentCA), "Blocked: SealBroken", "Wait: RotatingAgentCA"} {
+		if seen[name] == 0 && *histories >= defaultHistories {
+			t.Errorf("never occurred: %s", name)
+		}
+	}
 }

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -15,12 +16,14 @@ type controlPlaneObject struct {
 	asked, seen  []string
 	woken        bool
 	rolloutAfter time.Duration
+	made         int
 	// machines are sorted oldest first.
 	machines []apiServer
 }
 
 // apiServer keeps what it started with.
 type apiServer struct {
+	name string
 	list []string
 	credential
 	created time.Duration
@@ -35,7 +38,8 @@ func (c *controlPlaneObject) lists() [][]string {
 }
 
 func (w *world) newAPIServer() apiServer {
-	return apiServer{list: w.api.controlPlane.seen, credential: w.api.client.credential, created: w.now}
+	w.api.controlPlane.made++
+	return apiServer{name: "cp" + strconv.Itoa(w.api.controlPlane.made), list: w.api.controlPlane.seen, credential: w.api.client.credential, created: w.now}
 }
 
 const controlPlaneReplicas = 2

@@ -240,6 +240,7 @@ func (m *manager) view(known *objects) plan.View {
 		seen := machine.Machine
 		seen.UpToDate, seen.UnhealthySince, seen.Host = known.upToDate(machine), known.timers.machines[seen.Name], m.agents[seen.Name]
 		seen.InPlace, seen.Altered = known.updatable(machine), machine.config.revision == superseded
+		m.viewSeal(known, machine, &seen)
 		// Status keeps what the agent last said.
 		h := machine.config.host
 		if seen.Host.Settings != "" || seen.MemberID != 0 {

@@ -64,6 +64,8 @@ type timers struct {
 type config struct {
 	name, revision, settings string
 	template                 int
+	// agentCA is the one in its user data.
+	agentCA int
 	// host is nil until the config has had a Machine.
 	host *host
 }
@@ -74,6 +76,9 @@ type machine struct {
 	plan.Machine
 	config config
 	pin    plan.ID
+	// sealedBy is the agents' CA that its seal is from. forged is nil unless that is broken.
+	sealedBy int
+	forged   *forgery
 	// stuck Machines never finish their deletion. exposed ones lost their hook to a person.
 	stuck, exposed bool
 }
@@ -91,11 +96,13 @@ func (o *objects) machineOf(m *member) *machine {
 	return find(o.machines, func(c *machine) bool { return c.config.host.member == m || c.MemberID == m.ID })
 }
 
-func (o *objects) upToDate(m *machine) bool { return m.config.revision == o.cluster.spec.Revision }
+func (o *objects) upToDate(m *machine) bool {
+	return m.config.revision == o.cluster.spec.Revision && m.config.agentCA == o.ca.agents.current
+}
 
 // updatable is true if the Machine is out of date in nothing but what its host is to change in place.
 func (o *objects) updatable(m *machine) bool {
-	return o.cluster.inPlace && m.config.template == o.cluster.template && !o.upToDate(m)
+	return o.cluster.inPlace && m.config.template == o.cluster.template && m.config.agentCA == o.ca.agents.current && !o.upToDate(m)
 }
 
 func (o *objects) dropMachine(name string) {

@@ -15,6 +15,8 @@ type remedy func()
 func (w *world) unblock(step plan.Step) bool {
 	var do remedy
 	switch {
+	case w.mendSeals(step) != nil:
+		do = w.mendSeals(step)
 	case underRestore(w.api):
 		do = w.helpRestore(step)
 	case step.Action == plan.Wait:
@@ -95,6 +97,8 @@ func (w *world) remedyFor(reason plan.Reason) remedy {
 // endWait knows the waits that name something which only a person can put right.
 func (w *world) endWait(step plan.Step) remedy {
 	switch step.Reason {
+	case plan.ReasonRotatingAgentCA:
+		return w.finishHungDeletion()
 	case plan.ReasonRotatingCA:
 		return w.removeStray(func(*member) bool { return true })
 	case plan.ReasonProtectingQuorum, plan.ReasonWaitingForHandover:

@@ -196,7 +196,7 @@ func (w *world) gap() string {
 		return api.machine(c.name) == nil && (c.host == nil || c.host.member == nil || c.host.member.removed)
 	}):
 		return "a config without a Machine or a member is left"
-	case api.ca.rotation() != plan.NoRotation || slices.ContainsFunc(w.clients.credentials(w), func(c credential) bool {
+	case api.ca.rotation() != plan.NoRotation || api.ca.agents.rotation() != plan.NoRotation || slices.ContainsFunc(w.clients.credentials(w), func(c credential) bool {
 		return c.issuer != api.ca.current || c.trust != api.ca.current || c.endedBy(w.now+renewBefore-day)
 	}):
 		return "the CA is not rotated, or a client has a certificate that is old or near its end"

@@ -160,6 +160,7 @@ func (w *world) disown() string {
 func (w *world) loseStatus() string {
 	cluster := w.api.cluster.edit()
 	cluster.announced, cluster.handoverPending, w.api.timers = nil, false, timers{}
+	w.recreateObjects()
 	w.manager.crash()
 	return "in a move"
 }

@@ -147,7 +147,7 @@ func revisionOf(template int, settings string) string {
 
 func (w *world) addConfig(template int, settings string) *config {
 	w.machinesMade++
-	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revisionOf(template, settings), template: template, settings: settings}
+	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revisionOf(template, settings), template: template, settings: settings, agentCA: w.api.ca.agents.current}
 	w.api.configs = append(w.api.configs, c)
 	return c
 }
@@ -158,7 +158,7 @@ func (w *world) addMachine(c *config, domain string) *machine {
 		w.births[0](c.host)
 		w.births = w.births[1:]
 	}
-	m := &machine{config: *c, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
+	m := &machine{config: *c, sealedBy: w.api.ca.agents.current, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
 	w.provision(m)
 	w.api.machines = append(w.api.machines, m)
 	return m

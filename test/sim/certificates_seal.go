@@ -1,0 +1,116 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const (
+	onlySealed  rule = "nothing is signed for or told to a host that a forged Machine names"
+	keepCommand rule = "the manager has the CA of every Machine's agent, and knows which it is"
+)
+
+// agentCAs is the Secret of the agents' CA. They are numbered from 0.
+type agentCAs struct {
+	current int
+	// previous is true while the one before is kept, and due while the spec asks for a newer one.
+	previous, due bool
+}
+
+func (a agentCAs) rotation() plan.Rotation {
+	switch {
+	case a.previous:
+		return plan.Reissuing
+	case a.due:
+		return plan.RotationDue
+	}
+	return plan.NoRotation
+}
+
+func (m *manager) advanceAgentCA(known *objects) error {
+	a := &m.api.ca.agents
+	switch {
+	case known.ca.agents.current != a.current || known.ca.agents.previous != a.previous:
+		return errConflict
+	case !a.previous:
+		*a = agentCAs{current: a.current + 1, previous: true}
+		return nil
+	}
+	if old := find(m.api.machines, func(m *machine) bool { return m.config.agentCA != a.current }); old != nil {
+		m.oracle.fail(keepCommand, "the CA of "+old.Name+" is dropped")
+	}
+	a.previous = false
+	return nil
+}
+
+func (w *world) askForAgentCA() string {
+	w.api.ca.agents.due = true
+	return "from now on"
+}
+
+// forgery is what somebody who may patch a Machine has made it name.
+type forgery struct {
+	// url takes the place of the member's, unless it is empty. host is what the forger's own agent answers.
+	url  string
+	host plan.Host
+}
+
+func (w *world) forge(m *machine) {
+	certified := plan.Host{Agent: true, Stage: plan.HostRunning, Issuer: "the forger's", Trust: "the forger's", Expiry: w.time().Add(day), Outdated: true}
+	m.forged = &forgery{url: oneOf(&w.dice, "", "forger"), host: oneOf(&w.dice,
+		certified, certified, plan.Host{Stage: plan.HostFresh}, plan.Host{Agent: true, Stage: plan.HostInstalled}, plan.Host{Agent: true, Stage: plan.HostLost})}
+	if !w.dice.oneIn(3) {
+		w.until("the forgery of "+m.Name, func() { m.edit().forged = nil })
+	}
+}
+
+// viewSeal hands the planner the forger's word, which the controller would not even ask for.
+func (m *manager) viewSeal(known *objects, machine *machine, seen *plan.Machine) {
+	if machine.sealedBy != machine.config.agentCA {
+		m.oracle.fail(keepCommand, machine.Name+" is taken to have another CA than its user data has")
+	}
+	if machine.sealedBy < known.ca.agents.current {
+		seen.Seal, seen.UpToDate = plan.SealRetiring, machine.config.revision == known.cluster.spec.Revision
+	}
+	if f := machine.forged; f != nil {
+		seen.Seal, seen.Host = plan.SealBroken, f.host
+		if f.url != "" && seen.ClientURL != "" {
+			seen.ClientURL, seen.PeerURL = f.url, f.url
+		}
+	}
+}
+
+var hostActions = []plan.Action{
+	plan.Prepare, plan.StartSeed, plan.StartLearner, plan.RenewCertificates, plan.UpdateAgent, plan.StageSettings, plan.RevertSettings,
+	plan.SwitchSettings, plan.SwitchTrust, plan.Rehearse, plan.SendSnapshot, plan.RestoreOwnData, plan.FenceHosts, plan.StartRestored,
+	plan.ResetHost, plan.AddLearner,
+}
+
+// respectingSeals judges a step by the objects that it was planned on.
+func (o *oracle) respectingSeals(known *objects, step plan.Step) {
+	for _, m := range known.machines {
+		switch named := step.Machine == m.Name || slices.Contains(step.Machines, m.Name); {
+		case m.forged == nil:
+		case named && slices.Contains(hostActions, step.Action), step.Like == m.Name:
+			o.fail(onlySealed, string(step.Action)+" goes by the word of "+m.Name)
+		case m.forged.url != "" && slices.Contains(step.Record.Endpoints, m.forged.url):
+			o.fail(onlySealed, "the forged address of "+m.Name+" is published")
+		case named && step.Action == plan.DeleteMachine && underRestore(known) && known.cluster.teardown == plan.NoTeardown &&
+			m.Ready && m.config.host.reachable() && !m.config.host.declaredOff:
+			o.fail(onlySealed, m.Name+" is taken for silent")
+		}
+	}
+}
+
+// mendSeals is the remedy for whatever a forgery holds up, provided that a person was called.
+func (w *world) mendSeals(step plan.Step) remedy {
+	forged := find(w.api.machines, func(m *machine) bool { return m.forged != nil })
+	return when(forged != nil && (step.Action == plan.Blocked || forged.Deleting), func() { forged.edit().forged = nil })
+}
+
+// finishHungDeletion is the remedy for an old CA that is kept for a Machine which will not go.
+func (w *world) finishHungDeletion() remedy {
+	hung := find(w.api.machines, func(m *machine) bool { return m.stuck && m.Deleting && m.sealedBy < w.api.ca.agents.current })
+	return when(hung != nil, func() { hung.stuck = false })
+}
