@@ -215,8 +215,10 @@ func (r *restoration) carryOut(ctx context.Context, restore *etcdv1.EtcdRestore)
 // look tells how far the restore has come, and whether it is complete. It fails once the restore needs a person.
 func (r *restoration) look(ctx context.Context, restore *etcdv1.EtcdRestore) (bool, error) {
 	complete := conditions.Get(restore, etcdv1.CompleteCondition)
-	if restore.Status.Phase == etcdv1.CompletedPhase && complete != nil {
-		r.tellOutcome(complete.Message)
+	if restore.Status.Phase == etcdv1.CompletedPhase {
+		for _, line := range outcomeOf(restore) {
+			r.tell(line)
+		}
 		return true, nil
 	}
 	if done, err := r.tellPhase("the restore", restore.Status.Phase, restore); done || err != nil || complete == nil {
@@ -245,12 +247,16 @@ func blocks(etcd *etcdv1.EtcdadmCluster, complete metav1.Condition) bool {
 	return blocked.Status == metav1.ConditionTrue && blocked.Reason == complete.Reason && blocked.Message == complete.Message && !handingOver
 }
 
-// tellOutcome gives each warning of the last message a line of its own.
-func (r *restoration) tellOutcome(message string) {
+// outcomeOf is the last message of a completed restore, and then each warning on a line of its own.
+func outcomeOf(restore *etcdv1.EtcdRestore) []screen.Text {
 	const marker = "Warning: "
-	parts := strings.Split(message, marker)
-	r.tell(screen.Good.Say("%s", parts[0]))
-	for _, warning := range parts[1:] {
-		r.tell(screen.Warning.Say("%s", marker+warning))
+	parts := strings.Split(conditionOf(restore, etcdv1.CompleteCondition).Message, marker)
+	if authenticated := conditionOf(restore, etcdv1.AuthenticatedCondition); authenticated.Status == metav1.ConditionFalse {
+		parts = append(parts, authenticated.Message)
 	}
+	lines := []screen.Text{screen.Good.Say("%s", strings.TrimSpace(parts[0]))}
+	for _, warning := range parts[1:] {
+		lines = append(lines, screen.Warning.Say("%s", marker+strings.TrimSpace(warning)))
+	}
+	return lines
 }

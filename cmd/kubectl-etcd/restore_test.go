@@ -1,11 +1,13 @@
 package main
 
 import (
+	"slices"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/screen"
 )
 
 func TestOnlyItsOwnStepBlocksARestore(t *testing.T) {
@@ -28,5 +30,23 @@ func TestOnlyItsOwnStepBlocksARestore(t *testing.T) {
 		if got := blocks(etcd, metav1.Condition{Reason: c.reason, Message: "the step"}); got != c.want {
 			t.Errorf("%s: blocked is %t", name, got)
 		}
+	}
+}
+
+func TestARestoreEndsWithItsWarnings(t *testing.T) {
+	restore := &etcdv1.EtcdRestore{}
+	restore.Status.Conditions = []metav1.Condition{
+		{Type: etcdv1.CompleteCondition, Status: metav1.ConditionTrue, Message: "etcd went back. Warning: Nothing was saved first."},
+		{Type: etcdv1.AuthenticatedCondition, Status: metav1.ConditionFalse, Message: "The snapshot is not authenticated."},
+	}
+	want := []screen.Text{
+		screen.Good.Say("etcd went back."), screen.Warning.Say("Warning: Nothing was saved first."), screen.Warning.Say("Warning: The snapshot is not authenticated."),
+	}
+	if got := outcomeOf(restore); !slices.Equal(got, want) {
+		t.Errorf("the last lines are %q", got)
+	}
+	restore.Status.Conditions[1].Status = metav1.ConditionTrue
+	if got := outcomeOf(restore); !slices.Equal(got, want[:2]) {
+		t.Errorf("with a signed snapshot the last lines are %q", got)
 	}
 }
