@@ -18,12 +18,12 @@ func TestPluginStopsWaitingForABlockedRestore(t *testing.T) {
 	for _, name := range off {
 		c.must(c.host(name).PowerOff())
 	}
-	c.await(etcdv1.BlockedCondition, isTrue("Silent: "+off[0]+", "+off[1]))
+	c.await(etcdv1.BlockedCondition, isTrue("Answering: "+names[0]+". "))
 
 	// The cluster is blocked from before the restore, and for another reason.
 	ended := c.piped(c.plugin("restore", c.EtcdName, "--survivor", "--yes", "--fencing-seconds=0", "--timeout=1m"))
 	c.Expect(ended).To(And(HaveField("Code", 3), HaveField("Stderr",
-		saying("the restore is blocked (Fencing)", "Nothing starts until "+off[0], "its agent does not answer"))))
+		saying("the restore is blocked (Fencing)", "Nothing starts until "+c.EtcdName, "its agent does not answer"))))
 
 	name := regexp.MustCompile(`The EtcdRestore (\S+) stays`).FindStringSubmatch(ended.Stderr)[1]
 	c.powerOn(off...)
