@@ -84,13 +84,19 @@ func (c *comparer) finish(try comparisonTry) {
 		c.Comparison = try.result
 		return
 	}
+	if differ(try.result.Hashes) {
+		// Without a time it holds changes up like any dispute, but removes nobody by itself.
+		c.At, c.Hashes = time.Time{}, try.result.Hashes
+	}
 	pause := min(routineDelay<<min(c.Failures, 20), maxComparisonPause)
 	c.Failures, c.Error, c.RetryAt = c.Failures+1, try.err.Error(), time.Now().Add(max(pause, 2*try.result.Took))
 }
 
+// stop counts as no failure.
 func (c *comparer) stop() {
-	if c.cancel != nil {
+	if c.Running {
 		c.cancel()
+		c.Running, c.pending, c.Error, c.RetryAt = false, nil, "it was interrupted", time.Now().Add(scanTimeout)
 	}
 }
 
@@ -119,49 +125,68 @@ func (h hashing) close() {
 	}
 }
 
+// errCompacted ends a round of hashes that a compaction has come between.
+var errCompacted = errors.New("the members have compacted to different revisions")
+
 // compare believes a difference only if a second look finds the same members on the same sides.
+// If that look fails, it returns the hashes of the first beside the error.
 func (h hashing) compare(ctx context.Context) (plan.Comparison, error) {
-	if kept, ok := h.fromCompaction(ctx); ok {
-		return kept, nil
+	first, err := plan.Comparison{}, errCompacted
+	if h.lastCompacted != nil {
+		first, err = h.fromCompaction(ctx, *h.lastCompacted)
 	}
-	hashes, err := h.hashLatest(ctx)
-	if err == nil && differ(hashes) {
-		first := hashes
-		if hashes, err = h.hashLatest(ctx); err == nil && !plan.SameSides(first, hashes) {
-			err = errors.New("the hashes changed sides")
-		}
+	if err != nil {
+		first, err = h.look(ctx)
 	}
-	return plan.Comparison{Hashes: hashes}, err
+	if err != nil || !differ(first.Hashes) {
+		return first, err
+	}
+	second, err := h.look(ctx)
+	if err == nil && differ(second.Hashes) && !plan.SameSides(first.Hashes, second.Hashes) {
+		err = errors.New("the hashes changed sides")
+	}
+	if err != nil {
+		return first, err
+	}
+	return second, nil
 }
 
 func differ(hashes map[plan.ID]uint32) bool {
 	return len(slices.Compact(slices.Sorted(maps.Values(hashes)))) > 1
 }
 
-// fromCompaction stalls nobody: a member keeps the hash that it computed while it compacted, until it restarts.
-// Those hashes only ever vouch for the members. If they differ, a full comparison decides.
-func (h hashing) fromCompaction(ctx context.Context) (plan.Comparison, bool) {
-	if h.lastCompacted == nil {
-		return plan.Comparison{}, false
-	}
-	latest, _, err := h.probeAll(ctx)
-	if err != nil {
-		return plan.Comparison{}, false
-	}
-	compacted, err := h.members[h.voters[0].ID].Compacted(ctx, latest)
-	if err != nil || compacted <= max(*h.lastCompacted, 1) {
-		return plan.Comparison{}, false
-	}
-	hashes, err := h.hashEach(ctx, compacted)
-	return plan.Comparison{Hashes: hashes, Compacted: compacted}, err == nil && !differ(hashes)
-}
-
-func (h hashing) hashLatest(ctx context.Context) (map[plan.ID]uint32, error) {
+// look hashes the latest revision. A round over a large database may outlast the five minutes between an API server's
+// compactions, but then every voter has just hashed its data for that compaction.
+func (h hashing) look(ctx context.Context) (plan.Comparison, error) {
 	revision, _, err := h.probeAll(ctx)
 	if err != nil {
-		return nil, err
+		return plan.Comparison{}, err
 	}
-	return h.hashEach(ctx, revision)
+	hashes, err := h.hashEach(ctx, revision, func(etcd.Span) bool { return true })
+	result := plan.Comparison{Hashes: hashes}
+	// A member that is still compacting has no hash yet, and scans instead.
+	for tries := 0; errors.Is(err, errCompacted) && tries < 3; tries++ {
+		result, err = h.fromCompaction(ctx, 0)
+	}
+	return result, err
+}
+
+// fromCompaction asks for the hashes that the members computed at their last compaction, if that is past a revision.
+// It stalls only a member that has restarted or joined since, and then gives up.
+func (h hashing) fromCompaction(ctx context.Context, after int64) (plan.Comparison, error) {
+	latest, _, err := h.probeAll(ctx)
+	if err != nil {
+		return plan.Comparison{}, err
+	}
+	compacted, err := h.members[h.voters[0].ID].Compacted(ctx, latest)
+	if err != nil {
+		return plan.Comparison{}, err
+	}
+	if compacted <= max(after, 1) {
+		return plan.Comparison{}, errCompacted
+	}
+	hashes, err := h.hashEach(ctx, compacted, func(span etcd.Span) bool { return span.Revision == compacted && span.Compacted < compacted })
+	return plan.Comparison{Hashes: hashes, Compacted: compacted}, err
 }
 
 // probeAll fails unless every voter serves. It returns a revision that all have applied, and the largest size.
@@ -179,7 +204,7 @@ func (h hashing) probeAll(ctx context.Context) (revision, size int64, err error)
 }
 
 // hashEach takes a voter only while all the others serve, because it applies no write until its hash is done.
-func (h hashing) hashEach(ctx context.Context, revision int64) (map[plan.ID]uint32, error) {
+func (h hashing) hashEach(ctx context.Context, revision int64, fits func(etcd.Span) bool) (map[plan.ID]uint32, error) {
 	hashes := map[plan.ID]uint32{}
 	var span etcd.Span
 	for i, voter := range h.voters {
@@ -191,8 +216,8 @@ func (h hashing) hashEach(ctx context.Context, revision int64) (map[plan.ID]uint
 		switch {
 		case err != nil:
 			return nil, errors.WithMessage(err, voter.Name)
-		case i > 0 && hash.Span != span:
-			return nil, errors.New("the members have compacted to different revisions")
+		case !fits(hash.Span) || (i > 0 && hash.Span != span):
+			return nil, errCompacted
 		}
 		hashes[voter.ID], span = hash.Value, hash.Span
 	}

@@ -2,22 +2,28 @@ package controllers
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // scanningCluster models what hashing does to etcd: the member serves nothing until the scan, which cannot be
-// cancelled, has ended and it has caught up. The hash of the last compaction costs nothing.
+// cancelled, has ended and it has caught up. The hash of a compaction costs nothing once that has ended.
 type scanningCluster struct {
 	size, compacted int64
 	scan            time.Duration
+	// compactEvery is the API server's interval, if any. failAfter is how many scans work, unless zero.
+	compactEvery time.Duration
+	failAfter    int
+	began        time.Time
 
 	mu                 sync.Mutex
 	busyUntil          map[plan.ID]time.Time
@@ -33,7 +39,7 @@ type scanningMember struct {
 
 func (c *scanningCluster) hashing(damage ...uint32) hashing {
 	h := hashing{members: map[plan.ID]Member{}}
-	c.busyUntil = map[plan.ID]time.Time{}
+	c.busyUntil, c.began = map[plan.ID]time.Time{}, time.Now()
 	for i, d := range damage {
 		id := plan.ID(i + 1)
 		h.voters, h.members[id] = append(h.voters, plan.Member{ID: id, Name: id.String()}), scanningMember{scanningCluster: c, id: id, damage: d}
@@ -43,7 +49,17 @@ func (c *scanningCluster) hashing(damage ...uint32) hashing {
 
 func (scanningMember) Close() {}
 
-func (m scanningMember) Compacted(context.Context, int64) (int64, error) { return m.compacted, nil }
+// compactedAt rises by one with each compaction.
+func (c *scanningCluster) compactedAt(t time.Time) int64 {
+	if c.compactEvery == 0 {
+		return c.compacted
+	}
+	return c.compacted + int64(t.Sub(c.began)/c.compactEvery)
+}
+
+func (m scanningMember) Compacted(context.Context, int64) (int64, error) {
+	return m.compactedAt(time.Now()), nil
+}
 
 func (m scanningMember) Probe(context.Context) etcd.Probe {
 	m.mu.Lock()
@@ -55,12 +71,16 @@ func (m scanningMember) Probe(context.Context) etcd.Probe {
 }
 
 func (m scanningMember) Hash(ctx context.Context, revision int64) (etcd.Hash, error) {
-	hash := etcd.Hash{Value: m.damage, Span: etcd.Span{Revision: revision}}
-	if revision == m.compacted {
-		return hash, nil
+	const compactionTime = 40 * time.Second
+	if revision <= m.compactedAt(time.Now().Add(-compactionTime)) {
+		return etcd.Hash{Value: m.damage, Span: etcd.Span{Compacted: revision - 1, Revision: revision}}, nil
 	}
+	hash := etcd.Hash{Value: m.damage, Span: etcd.Span{Compacted: m.compactedAt(time.Now()), Revision: revision}}
 	m.mu.Lock()
-	m.scans++
+	if m.scans++; m.failAfter > 0 && m.scans > m.failAfter {
+		m.mu.Unlock()
+		return etcd.Hash{}, errors.New("it has failed")
+	}
 	m.busyUntil[m.id] = time.Now().Add(m.scan + time.Second)
 	stalled := 0
 	for _, until := range m.busyUntil {
@@ -86,12 +106,19 @@ func TestComparingStallsOneMemberAtMost(t *testing.T) {
 		scans         int
 		failure       string
 	}{
-		"8 GB on a slow disk":              {cluster: &scanningCluster{size: 8 << 30, scan: 4 * time.Minute}, damage: []uint32{0, 0, 0}, scans: 3},
-		"a difference is looked at twice":  {cluster: &scanningCluster{scan: time.Second}, damage: []uint32{0, 7, 0}, scans: 6},
-		"a timeout spares the others":      {cluster: &scanningCluster{scan: time.Hour}, damage: []uint32{0, 0, 0}, scans: 1, failure: "did not hash its data within 25s"},
-		"at rest the compaction's will do": {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(40))},
-		"but only once":                    {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(50)), scans: 3},
-		"and only if they agree":           {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 7, 0}, lastCompacted: new(int64(40)), scans: 6},
+		"8 GB on a slow disk":             {cluster: &scanningCluster{size: 8 << 30, scan: 4 * time.Minute}, damage: []uint32{0, 0, 0}, scans: 3},
+		"a difference is looked at twice": {cluster: &scanningCluster{scan: time.Second}, damage: []uint32{0, 7, 0}, scans: 6},
+		"six of 8 GB meet a compaction": {
+			cluster: &scanningCluster{size: 8 << 30, scan: 80 * time.Second, compacted: 50, compactEvery: 5 * time.Minute}, damage: []uint32{0, 0, 0, 0, 0, 0}, scans: 5,
+		},
+		"and so does a difference among them": {
+			cluster: &scanningCluster{size: 8 << 30, scan: 80 * time.Second, compacted: 50, compactEvery: 5 * time.Minute}, damage: []uint32{0, 7, 0, 0, 0, 0}, scans: 9,
+		},
+		"a difference is kept if the second look fails": {cluster: &scanningCluster{scan: time.Second, failAfter: 3}, damage: []uint32{0, 7, 0}, scans: 4, failure: "has failed"},
+		"a timeout spares the others":                   {cluster: &scanningCluster{scan: time.Hour}, damage: []uint32{0, 0, 0}, scans: 1, failure: "did not hash its data within 25s"},
+		"at rest the compaction's will do":              {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(40))},
+		"but only once":                                 {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 0, 0}, lastCompacted: new(int64(50)), scans: 3},
+		"and only if they agree":                        {cluster: &scanningCluster{compacted: 50, scan: time.Second}, damage: []uint32{0, 7, 0}, lastCompacted: new(int64(40)), scans: 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -107,10 +134,15 @@ func TestComparingStallsOneMemberAtMost(t *testing.T) {
 				g.Expect(test.cluster.mostStalled).To(BeNumerically("<=", 1))
 				if test.failure != "" {
 					g.Expect(c.Error).To(ContainSubstring(test.failure))
-					g.Expect(time.Until(c.RetryAt)).To(BeNumerically(">", scanTimeout))
+					g.Expect(time.Until(c.RetryAt)).To(BeNumerically(">", time.Since(began)))
+					g.Expect(c.At).To(BeZero())
+					g.Expect(differ(c.Hashes)).To(Equal(slices.Max(test.damage) > 0))
 					return
 				}
-				g.Expect(c.Hashes).To(Equal(map[plan.ID]uint32{1: test.damage[0], 2: test.damage[1], 3: test.damage[2]}), c.Error)
+				g.Expect(c.Hashes).To(HaveLen(len(test.damage)), c.Error)
+				for i, damage := range test.damage {
+					g.Expect(c.Hashes).To(HaveKeyWithValue(plan.ID(i+1), damage))
+				}
 			})
 		})
 	}

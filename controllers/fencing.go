@@ -28,7 +28,9 @@ func (p *pass) listenForOldHosts(ctx context.Context, hosts map[agent.Target]hos
 		case pinOf(m) != "" && hosts[p.target(m)].status != nil:
 			listeners = append(listeners, m)
 		case old && m.DeletionTimestamp.IsZero():
-			silent[m.Name] = p.addressesToTry(p.recordedAddress(m), m.Status.Addresses)
+			if addresses := p.addressesToTry(p.recordedAddress(m), m.Status.Addresses); len(addresses) > 0 || m.Spec.ProviderID == "" {
+				silent[m.Name] = addresses
+			}
 		}
 	}
 	if len(listeners) == 0 {

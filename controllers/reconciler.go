@@ -111,6 +111,8 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey) (*pass, 
 			return nil, err
 		}
 		p.facts = p.probe(ctx)
+	} else {
+		p.memory.comparer.stop()
 	}
 	p.view = p.buildView()
 	p.heedUnreadable()

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/utils/ptr"
@@ -63,7 +64,10 @@ func (r *Reconciler) standingHosts(ctx context.Context, o *objects) map[string][
 		kind, name, _ := strings.Cut(rest, "/")
 		switch infra, err := r.getForeign(ctx, schema.GroupVersionKind{Group: group, Kind: kind}, o.etcd.Namespace, name); {
 		case err == nil:
-			standing[old.Name] = append([]string{}, candidates(infraAddresses(infra), o.etcd.Spec.Network)...)
+			standing[old.Name] = candidates(infraAddresses(infra), o.etcd.Spec.Network)
+			if id, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID"); id == "" && len(infraAddresses(infra)) == 0 {
+				standing[old.Name] = []string{} // it has never had a host
+			}
 		case !apierrors.IsNotFound(err):
 			standing[old.Name] = nil
 		}

@@ -88,11 +88,14 @@ func SameSides(first, second map[ID]uint32) bool {
 	return true
 }
 
-// failingFor is true once no comparison could be had for that long. One failure may be chance, however late it is seen.
+// failingFor is true once no comparison could be had for that long.
 func (c *cluster) failingFor(d time.Duration) bool {
 	since := c.Record.Compared.FailingSince
-	return c.last.Failures > 1 && !c.last.Running && !since.IsZero() && c.Now.Sub(since) >= d
+	return c.last.Failures > 0 && !c.last.Running && !since.IsZero() && c.Now.Sub(since) >= d
 }
+
+// incomparable lets a planned change go on without a comparison. One failure may be chance, however late it is seen.
+func (c *cluster) incomparable() bool { return c.last.Failures > 1 && c.failingFor(comparisonPatience) }
 
 // compare starts a comparison, unless one runs or has just failed.
 func (c *cluster) compare() Step {

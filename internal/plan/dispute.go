@@ -72,7 +72,7 @@ func (c *cluster) checkDataBeforeJoin() []Step {
 	case c.last.Running:
 	case len(c.Record.Endpoints) == 0, c.comparedLately(), c.comparedAsTheyAre():
 		return nil
-	case c.failingFor(comparisonPatience), repair && c.failingFor(comparisonLife):
+	case c.incomparable(), repair && c.failingFor(comparisonLife):
 		return nil
 	}
 	return []Step{c.compare()}
@@ -85,7 +85,7 @@ func (c *cluster) checkDataBefore(removal Step) Step {
 	case c.disputed:
 		return c.dispute()
 	case c.comparedAsTheyAre():
-	case c.failingFor(comparisonPatience):
+	case c.incomparable():
 		removal.Message += " The members' data could not be compared first: " + sentence(c.last.Error)
 	default:
 		return c.compare()
@@ -124,7 +124,10 @@ func removeCorruptMembers(c *cluster) []Step {
 	})
 	// While only a person can end the dispute, the members are hashed for at most a tenth of the time.
 	resting := len(going) == 0 && c.Now.Sub(c.last.At) < 10*c.last.Took
+	marked := c.all(func(s *seat) bool { return s.Remediate && slices.Contains(going, s) })
 	switch {
+	case len(marked) > 0 && c.incomparable():
+		going = marked // a person's word does not wait for a comparison that cannot be had
 	case !resting && !c.comparedAsTheyAre():
 		return []Step{c.compare(), c.dispute()}
 	case len(going) == 0:

@@ -198,7 +198,9 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("%s holds later writes than %s, but its agent does not answer. "+
 				"Bring that back, or delete its Machine and lose them.", s.Name, r.Seed)))
 		case !s.Deleting && c.Recovery.Heard[s.Name] != "":
-			steps = append(steps, c.stillRuns(s.Name, "delete its Machine"))
+			steps = append(steps, stillRuns(s.Name, c.Recovery.Heard[s.Name], "delete its Machine"))
+		case !s.Deleting && overdue && s.probe.Answer >= Answered:
+			steps = append(steps, stillRuns(s.Name, "the manager", "delete its Machine"))
 		case s.Deleting || unheard(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it cannot be told to stop etcd")...)
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the host of %s is gone. %s", s.Name, remedy)))
@@ -217,7 +219,7 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 		switch {
 		case c.poweredOff(name):
 		case c.Recovery.Heard[name] != "":
-			steps = append(steps, c.stillRuns(name, "delete its InfraMachine"))
+			steps = append(steps, stillRuns(name, c.Recovery.Heard[name], "delete its InfraMachine"))
 		default:
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts until the InfraMachine of %s is gone. %s", name, remedy)))
 		}
@@ -245,9 +247,9 @@ func (r Recovery) FenceOverdue(restore Restore, now time.Time) bool {
 	return restore.Phase == Fencing && timeout > 0 && now.Sub(restore.Since) >= timeout
 }
 
-func (c *cluster) stillRuns(name, remedy string) Step {
-	return blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. The manager reaches no agent there, but %s can still connect to its etcd, so it is not deleted. "+
-		"Restore the manager's route to its port 2382, or %s and lose its data.", name, c.Recovery.Heard[name], remedy))
+func stillRuns(name, witness, remedy string) Step {
+	return blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. No agent answers there, but %s can still connect to its etcd, so it is not deleted. "+
+		"Restore the manager's route to its port 2382, or %s and lose its data.", name, witness, remedy))
 }
 
 // destroy takes the next step towards the end of a Machine, whatever its host runs.

@@ -138,7 +138,7 @@ func tearDown(c *cluster) []Step {
 		return []Step{wait(ReasonWaitingForWorkers, "The Cluster is being deleted. etcd stays until its workers are gone.")}
 	case Keep:
 		return []Step{blocked(ReasonDeletionRefused, fmt.Sprintf("The Cluster %s was deleted without its dependents, so etcd is left running, and is not repaired. "+
-			"Delete the EtcdadmCluster to destroy it, or with --cascade=orphan to keep its Machines.", c.Spec.Cluster))}
+			"To destroy it, delete the EtcdadmCluster. To keep it, remove the Cluster's finalizers, and apply the Cluster again.", c.Spec.Cluster))}
 	case Orphan:
 		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running: the deletion asked for that, or they were not all owned.")}}
 	}

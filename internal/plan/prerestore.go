@@ -25,12 +25,12 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 		return nil, fmt.Sprintf("The data that it replaced is in the snapshot %s.", g.Name)
 	case g.Failure != "":
 		return failed(g.Failure)
-	case g.Exists && c.Now.Sub(g.Created) >= savePatience+2*ReadTime(c.size()):
+	case g.Exists && c.Now.Sub(g.Created) >= savePatience+2*ReadTime(max(r.OldSize, c.size())):
 		return failed(fmt.Sprintf("the EtcdSnapshot %s did not end in time", g.Name))
 	case g.Exists:
 		return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s, which saves the data that the restore replaces.", g.Name))}, ""
-	case c.first(func(s *seat) bool { return s.Ready && s.probe.Answer >= Answered }) == nil:
-		return nil, ""
+	case c.first(func(s *seat) bool { return s.Ready && (s.probe.Answer >= Answered || s.Host.Stage == HostRunning) }) == nil:
+		return failed("no member answers")
 	case setback.Detail != "" && !setback.Routine && c.Now.Sub(r.Since) >= sourcePatience:
 		return failed(setback.Detail)
 	}

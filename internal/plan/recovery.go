@@ -86,6 +86,8 @@ type Restore struct {
 	Seed  string `json:"seed,omitempty"`
 	// After is the highest revision that a client is known to have been able to see.
 	After int64 `json:"after,omitempty"`
+	// OldSize is that of the database that it replaces, if a member told.
+	OldSize int64 `json:"oldSize,omitempty"`
 	// Saved says what became of the data that it replaces.
 	Saved string `json:"saved,omitempty"`
 	// Old are the hosts that may run a member of an earlier cluster. A restore that has some has stopped etcd.

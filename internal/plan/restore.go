@@ -94,6 +94,7 @@ func admitRestore(c *cluster) []Step {
 // freshRestore starts over under a new token. The hosts that an unfinished one had stopped must be fenced under that too.
 func (c *cluster) freshRestore(name string, source Source) Restore {
 	restore := Restore{Name: name, Source: source, Asked: c.Record.Restore.Asked, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
+	restore.OldSize = c.size()
 	if c.restoring() {
 		restore.Saved = c.Record.Restore.Saved
 		for _, old := range c.Record.Restore.Old {

@@ -73,7 +73,17 @@ func TestARestoreSavesTheDataThatItReplaces(t *testing.T) {
 		{"or is late", func(f *fixture) { begun(f).after(savePatience) }, "WriteRecord Fencing"},
 		{"which a large one is not", func(f *fixture) { begun(f).after(savePatience).sized(8<<30, 8<<30) }, "Wait TakingSnapshot"},
 		{"but not without storage", func(f *fixture) { f.Recovery.OldData.Name = "" }, "WriteRecord Fencing"},
-		{"nor without a member", func(f *fixture) { clear(f.Probes) }, "WriteRecord Fencing"},
+		{"even if its member misses a probe", func(f *fixture) {
+			begun(f).after(savePatience).Record.Restore.OldSize = 8 << 30
+			clear(f.Probes)
+		}, "Wait TakingSnapshot"},
+		{"a missed probe skips nothing", func(f *fixture) { clear(f.runs("3.6.18").Probes) }, "SaveOldData TakingSnapshot"},
+		{"but no member is no snapshot", func(f *fixture) {
+			clear(f.Probes)
+			for i := range f.Machines {
+				f.Machines[i].Host.Stage = HostStopped
+			}
+		}, "WriteRecord Fencing"},
 	})
 }
 
@@ -117,6 +127,10 @@ func TestARestoreThatHasStoppedEtcd(t *testing.T) {
 		{"gives a silent host time", func(*fixture) {}, "Wait Fencing"},
 		{"and then deletes it", func(f *fixture) { f.after(30 * time.Second).Recovery.Heard = map[string]string{"c": ""} }, "DeleteMachine Fencing c"},
 		{"but not before the others were asked", func(f *fixture) { f.after(time.Hour) }, "Wait Fencing"},
+		{"nor while it answers the manager", func(f *fixture) {
+			f.after(time.Hour).Recovery.Heard = map[string]string{"c": ""}
+			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster, MemberID: idOf("c")}
+		}, "Blocked Fencing"},
 		{"nor while one reaches its etcd", func(f *fixture) { f.after(time.Hour).Recovery.Heard = map[string]string{"c": "a"} }, "Blocked Fencing"},
 		{"but not before the data is ready", func(f *fixture) { f.after(time.Hour).machine("a").Host.Restored.Done = false }, "Wait Restoring"},
 		{"takes a person's word", off, "WriteRecord Fencing"},

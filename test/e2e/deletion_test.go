@@ -22,7 +22,7 @@ const orphan = client.PropagationPolicy(metav1.DeletePropagationOrphan)
 func TestNoHostIsDestroyedOnMissingEvidence(t *testing.T) {
 	t.Parallel()
 	c := draft(t, "evidence", lab.ClusterOptions{})
-	again := c.manifest.Etcd.DeepCopy()
+	again, clusterAgain := c.manifest.Etcd.DeepCopy(), c.manifest.Cluster.DeepCopy()
 	manager := c.startManager()
 	c.create(c.manifest.Objects()...)
 	names := c.awaitWhole()
@@ -56,8 +56,13 @@ func TestNoHostIsDestroyedOnMissingEvidence(t *testing.T) {
 		c.delete(c.manifest.Cluster, orphan)
 		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonDeletionRefused, "without its dependents"))
 		c.expectUntouched(names)
+
+		update(c, c.Name, func(cluster *clusterv1.Cluster) { cluster.Finalizers = nil })
+		c.awaitNotFound(c.manifest.Cluster)
+		c.create(clusterAgain)
+		c.Expect(c.awaitWhole()).To(Equal(names))
 		c.Expect(c.marks()).To(ConsistOf("kept"))
-		c.delete(again, background)
+		c.delete(clusterAgain, background)
 		c.awaitNothingLeft()
 	})
 }

@@ -61,3 +61,18 @@ func TestAMemberThatDiesDuringASlowComparisonIsNoticed(t *testing.T) {
 	s.expect("create, remove m3, delete m3")
 	s.finish()
 }
+
+func TestAPersonEndsADisputeThatCannotBeComparedAgain(t *testing.T) {
+	start := replicas(3)
+	start.repairOff = true
+	s := stage(t, start)
+	s.corrupt(s.host("m2").member)
+	s.advance(plan.ComparisonInterval)
+	s.runFor(10 * time.Second)
+	s.hashesFail = true
+	s.runFor(20 * time.Minute)
+	s.expect("")
+	s.api.machine("m2").edit().Remediate = true
+	s.runFor(20 * time.Minute)
+	s.expectMachines("m1 m3 m4")
+}
