@@ -9,11 +9,13 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 )
 
@@ -60,9 +62,15 @@ func TestPassesThatHangHoldUpNoOtherNamespace(t *testing.T) {
 }
 
 func TestAPanicInAGoroutineEndsOnlyItsPass(t *testing.T) {
+	cluster := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "bad", Name: "etcd-0"}}
+	api := fake.NewClientBuilder().WithScheme(NewScheme()).WithObjects(cluster).WithInterceptorFuncs(interceptor.Funcs{
+		List: func(context.Context, client.WithWatch, client.ObjectList, ...client.ListOption) error { panic("a bug") },
+	}).Build()
 	var prober lookout[hostAnswer]
 	for name, work := range map[string]func(){
-		"a probe": func() { prober.look(t.Context(), func(context.Context) (hostAnswer, bool) { panic("a bug") }) },
+		"reading":    func() { _, _ = (&Reconciler{Client: api, APIReader: api}).Reconcile(t.Context(), requestFor("bad", 0)) },
+		"inParallel": func() { inParallel([]int{1, 2}, func(int) int { panic("a bug") }) },
+		"a probe":    func() { prober.look(t.Context(), func(context.Context) (hostAnswer, bool) { panic("a bug") }) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			NewWithT(t).Expect(work).To(PanicWith(MatchRegexp(`(?s)a bug.*isolation_test\.go`)))

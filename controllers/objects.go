@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +19,7 @@ import (
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -107,7 +107,7 @@ func (r *Reconciler) read(ctx context.Context, from client.Reader, key client.Ob
 		return nil, nil
 	}
 
-	var group errgroup.Group
+	var group panics.Group
 	group.Go(func() error { return r.readCluster(ctx, from, o) })
 	group.Go(func() error { return r.readMachines(ctx, from, o) })
 	group.Go(func() (err error) {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/pkg/errors"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -61,7 +61,8 @@ func (p *pass) probe(ctx context.Context) facts {
 	p.memory.comparer.collect()
 	f := facts{members: map[string]etcd.Probe{}}
 
-	var hosts sync.WaitGroup
+	var hosts panics.WaitGroup
+	defer hosts.Wait() // a panic must not leave it running into the next pass
 	hosts.Go(func() { f.hosts = p.probeHosts(ctx) })
 	l.probeMembers(ctx, p.memberURLs(), f.members)
 	if url, _ := p.serving(f.members); url == "" {
@@ -211,7 +212,7 @@ func (link *agentLink) ask(ctx context.Context) hostAnswer {
 
 func inParallel[K comparable, V any](keys []K, work func(K) V) map[K]V {
 	values := make([]V, len(keys))
-	var all sync.WaitGroup
+	var all panics.WaitGroup
 	for i, key := range keys {
 		all.Go(func() { values[i] = work(key) })
 	}
