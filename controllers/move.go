@@ -56,7 +56,7 @@ func (p *pass) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) erro
 		return err
 	}
 	movable := !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })
-	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && err == nil && annotated(p.etcd, blockMoveAnnotation),
+	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && !p.memory.template.unowned && err == nil && annotated(p.etcd, blockMoveAnnotation),
 		notice(reasonReadyToMove, "Run clusterctl move before status.moveWindowEnd.")))
 	return err
 }

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -13,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // The manager has rights that those who write a spec or an annotation lack. So a name or a kind that comes from them
@@ -67,4 +70,17 @@ func (o *objects) leftBehind(infra client.Object, template corev1.ObjectReferenc
 	cloned := infra.GetAnnotations()[clusterv1.TemplateClonedFromGroupKindAnnotation] == template.GroupVersionKind().GroupKind().String()
 	return cloned && o.marks(infra) &&
 		!slices.ContainsFunc(o.machines, func(m *clusterv1.Machine) bool { return m.Spec.InfrastructureRef.Name == infra.GetName() })
+}
+
+// sharedName is set if one of the Secrets is another Cluster's. The CA of "prod" has the name of what "prod-managed" trusts.
+func (o *objects) sharedName() plan.Notice {
+	for _, secret := range o.secrets.all() {
+		other := secret.Labels[clusterv1.ClusterNameLabel]
+		theirs := []string{caName(other), trustName(other), clientName(other), bootstrap.AgentCASecretName(other)}
+		if other != o.clusterName && slices.Contains(theirs, secret.Name) {
+			return notice(reasonInvalidCA, fmt.Sprintf("The Secret %s belongs to the Cluster %s, and %s needs one of that name too. "+
+				"Give the newer Cluster another name, or another namespace.", secret.Name, other, o.clusterName))
+		}
+	}
+	return plan.Notice{}
 }

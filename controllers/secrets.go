@@ -1,18 +1,19 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/pkg/errors"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -46,7 +47,7 @@ func (s secrets) all() []*corev1.Secret {
 // readSecrets asks the API server itself whenever the other objects come from there.
 func (r *Reconciler) readSecrets(ctx context.Context, o *objects) (s secrets, err error) {
 	namespace, cluster := o.etcd.Namespace, o.clusterName
-	var live errgroup.Group
+	var live panics.Group
 	for name, secret := range map[string]**corev1.Secret{
 		caName(cluster): &s.ca, bootstrap.AgentCASecretName(cluster): &s.agentCA, trustName(cluster): &s.trust, clientName(cluster): &s.client,
 	} {
@@ -79,7 +80,7 @@ func (p *pass) settleSecrets(ctx context.Context) (err error) {
 	if !p.hasHistory() && len(p.machines) == 0 && !restoring && (s.client != nil || p.viewControlPlane().Fault.IsSet()) {
 		return nil // the planner says why nothing is started
 	}
-	if s.fault = p.foreignTrust(); s.fault.IsSet() {
+	if s.fault = cmp.Or(p.sharedName(), p.foreignTrust()); s.fault.IsSet() {
 		return nil
 	}
 	if s.agentCA == nil && !slices.ContainsFunc(p.machines, func(m *clusterv1.Machine) bool { return pinOf(m) != "" }) {

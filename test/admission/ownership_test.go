@@ -140,9 +140,49 @@ func TestATemplateThatCannotBeGivenItsOwnerIsReported(t *testing.T) {
 	n.Expect(n.machines(etcd)).To(HaveLen(1), "it holds nothing else up")
 	n.Expect(n.events.Events).To(Receive(MatchRegexp("^Warning .*ToyMachineTemplate prod.*clusterctl move.*" + errDown.Error())))
 
+	machine := &n.machines(etcd)[0]
+	must(t, n.api.Status().Patch(t.Context(), machine, mergePatch(`{"status":{"nodeRef":{"name":"a"}}}`)))
+	must(t, n.api.Patch(t.Context(), etcd, mergePatch(`{"metadata":{"annotations":{"`+etcdv1.PrepareMoveAnnotation+`":""}}}`)))
+	n.settle(etcd)
+	n.settle(etcd)
+	n.Expect(n.condition(etcd, etcdv1.ReadyToMoveCondition)).To(HavePrefix("False"))
+
 	n.intercept(interceptor.Funcs{})
-	n.Eventually(func() int { n.settle(etcd); return len(n.list(toys, "ToyMachineTemplate")[0].GetOwnerReferences()) }).Should(Equal(1))
+	n.Eventually(func() string { n.settle(etcd); return n.condition(etcd, etcdv1.ReadyToMoveCondition) }).Should(HavePrefix("True"))
 	n.Expect(n.list(toys, "ToyMachineTemplate")[0].GetOwnerReferences()).To(ConsistOf(HaveField("Kind", "Cluster")))
+}
+
+// The CA of the Cluster prod, and the Secret that API servers of the Cluster prod-managed trust, have one name.
+func TestTheSecretsOfAnotherClusterAreLeftAlone(t *testing.T) {
+	n := newTenant(t)
+	n.settle(n.soundCluster("prod"))
+	ca := n.reread(object(t, "{apiVersion: v1, kind: Secret, metadata: {name: prod-managed-etcd, namespace: "+n.namespace+"}}"))
+	second := n.soundCluster("prod-managed")
+	n.settle(second)
+	n.expectUntouched(ca)
+	n.Expect(n.condition(second, etcdv1.BlockedCondition)).To(HavePrefix("True InvalidCA: The Secret prod-managed-etcd belongs to the Cluster prod"))
+}
+
+func TestNothingIsDoneOnTheWordOfACachedSecret(t *testing.T) {
+	n := newTenant(t)
+	etcd := n.soundCluster("prod")
+	n.settle(etcd)
+	cached := &corev1.Secret{}
+	must(t, n.api.Get(t.Context(), client.ObjectKey{Namespace: n.namespace, Name: "prod-managed-etcd"}, cached))
+	n.reconciler.Client = interceptor.NewClient(n.api, interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, o client.Object, options ...client.GetOption) error {
+			if secret, is := o.(*corev1.Secret); is && key.Name == cached.Name {
+				cached.DeepCopyInto(secret)
+				return nil
+			}
+			return c.Get(ctx, key, o, options...)
+		},
+	})
+	must(t, n.api.Patch(t.Context(), cached.DeepCopy(), mergePatch(`{"data":{"tls.key":"anVuaw=="}}`)))
+	must(t, n.api.Patch(t.Context(), etcd, mergePatch(`{"spec":{"replicas":3}}`)))
+	n.settle(etcd)
+	n.Expect(n.machines(etcd)).To(HaveLen(1))
+	n.Expect(n.condition(etcd, etcdv1.BlockedCondition)).To(HavePrefix("True InvalidCA"))
 }
 
 // Cluster API keeps a kubeconfig in a Secret of the same type, key and label as user data.
