@@ -82,6 +82,9 @@ func (p *pass) probe(ctx context.Context) facts {
 				f.members[url] = leader
 			}
 		}
+		if p.hasSilentLearner(f.members, leader) {
+			_ = l.member(url).Touch(ctx) // the next pass tries again
+		}
 		if p.needsConfirmation(f.members, leader) {
 			// Without an answer the silent members stay unknown.
 			if traffic, err := l.member(url).Traffic(ctx); err == nil {
@@ -140,6 +143,21 @@ func (l *links) chase(ctx context.Context, voterURL, learnerURL string) (committ
 		return learner.Applied >= committed || !learner.Learner, nil
 	})
 	return committed, learner
+}
+
+// hasSilentLearner is true if a learner may be waiting for a raft entry. One that was sent the database counts none of
+// that as applied until the next entry comes. More than 5,000 behind by that count, it refuses its own request to start.
+func (p *pass) hasSilentLearner(probes map[string]etcd.Probe, leader etcd.Probe) bool {
+	answers := map[plan.ID]bool{}
+	for _, probe := range probes {
+		answers[probe.MemberID] = true
+	}
+	for _, member := range leader.Members {
+		if member.Learner && !answers[member.ID] && p.machineOf(member.ID) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 func (p *pass) needsConfirmation(probes map[string]etcd.Probe, leader etcd.Probe) bool {
