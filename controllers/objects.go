@@ -89,7 +89,7 @@ func (p *pass) reread(ctx context.Context) error {
 	if p.objects == nil || p.etcd.UID != before.etcd.UID {
 		return apierrors.NewNotFound(etcdv1.GroupVersion.WithResource("etcdadmclusters").GroupResource(), before.etcd.Name)
 	}
-	if p.pausedBy() == "" && !p.deleting() {
+	if p.pausedBy() == "" && !p.deleting() && !p.unreadableInput().IsSet() {
 		if err := p.settle(ctx); err != nil {
 			return err
 		}

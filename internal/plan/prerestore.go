@@ -13,7 +13,7 @@ const savePatience = 2 * time.Minute
 func (c *cluster) saveOldData() (steps []Step, result string) {
 	r, g := c.Record.Restore, c.Recovery.OldData
 	failed := func(why string) ([]Step, string) {
-		return nil, "The data that it replaced could not be saved first: " + sentence(why)
+		return nil, "Warning: The data that it replaced could not be saved first: " + sentence(why)
 	}
 	setback := c.Setbacks[Attempt{Action: SaveOldData}]
 	switch {

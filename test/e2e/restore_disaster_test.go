@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
+	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -34,8 +35,9 @@ func TestOneEtcdRestoreEndsADisaster(t *testing.T) {
 		c.Expect(c.status().Version).To(Equal(c.release(release.V36).Version))
 		c.Expect(c.marks()).To(ConsistOf("before"))
 
-		told := regexp.MustCompile(`replaced is in the snapshot (\S+)\.`).FindStringSubmatch(done.Status.Conditions[0].Message)
-		c.Expect(told).To(HaveLen(2), done.Status.Conditions[0].Message)
+		message := conditions.GetMessage(done, etcdv1.CompleteCondition)
+		told := regexp.MustCompile(`replaced is in the snapshot (\S+)\.`).FindStringSubmatch(message)
+		c.Expect(told).To(HaveLen(2), message)
 		saved = told[1]
 	})
 	c.step("with the hosts, the Machines and the record gone, the data that it replaced comes back", func(c cluster) {
