@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"filippo.io/age"
@@ -17,10 +16,6 @@ import (
 const (
 	parallelRequests = 16
 
-	// maxObjects bounds a listing, and so the memory that a store can take. A snapshot is two objects.
-	maxObjects = 100_000
-	// maxPages is for a store whose pages are short, or empty.
-	maxPages = 2_000
 	// timePerDescription adds up to the deadline for reading many.
 	timePerDescription = 20 * time.Millisecond
 )
@@ -35,6 +30,8 @@ type Archive struct {
 	url    string
 
 	patience patience
+	// capacity is how many files of a listing are held at once.
+	capacity int
 	// loaded is the keyring, once it has been asked for.
 	loaded *Keyring
 }
@@ -47,6 +44,8 @@ type store interface {
 	explain(err error) error
 	// missing tells an object that does not exist from other faults, such as a bucket that does not.
 	missing(err error) bool
+	// pageSize is how many objects to list at a time.
+	pageSize() int
 	close()
 }
 
@@ -79,59 +78,37 @@ func (a *Archive) Close() {
 func (a *Archive) Location(d Description) string { return a.url + d.dataKey() }
 
 // List returns the snapshots, newest first. One whose description is damaged is listed with a Fault,
-// so that an older one is never taken for the latest.
+// so that an older one is never taken for the latest. It alone refuses an archive of more than maxObjects objects.
 func (a *Archive) List(ctx context.Context) ([]Description, error) {
-	return a.describe(ctx, func(Description) bool { return true })
+	return a.describe(ctx, "", a.capacity, func(Description) bool { return true })
 }
 
 // Named is List for the snapshots of one name. It reads no other description.
 func (a *Archive) Named(ctx context.Context, name string) ([]Description, error) {
-	return a.describe(ctx, func(d Description) bool { return d.Name == name })
+	return a.describe(ctx, "", 0, func(d Description) bool { return d.Name == name })
 }
 
 // Since is List for the snapshots that were taken at t or later. It reads no other description.
 func (a *Archive) Since(ctx context.Context, t time.Time) ([]Description, error) {
-	return a.describe(ctx, func(d Description) bool { return !d.TakenAt.Before(t) })
+	return a.describe(ctx, "", 0, func(d Description) bool { return !d.TakenAt.Before(t) })
 }
 
-func (a *Archive) describe(ctx context.Context, wanted func(Description) bool) ([]Description, error) {
-	files, err := a.files(ctx)
+// describe takes prefix and limit as walk does.
+func (a *Archive) describe(ctx context.Context, prefix string, limit int, wanted func(Description) bool) ([]Description, error) {
+	found := window{size: a.capacity, order: newestFirst}
+	err := a.walk(ctx, prefix, limit, func(f file) {
+		if f.describes() && wanted(f.named()) {
+			found.add(f)
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
-	return a.readDescriptions(ctx, slices.DeleteFunc(files, func(f file) bool { return !f.describes() || !wanted(f.named()) }))
-}
-
-// files returns the newest first.
-func (a *Archive) files(ctx context.Context) ([]file, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
-	defer cancel()
-	tooMany := Unusable("%s lists more than %d objects or %d pages: delete some, or use another prefix", a.url, maxObjects, maxPages)
-	pages := 0
-	objects := a.bucket.List(&blob.ListOptions{Delimiter: "/", BeforeList: func(func(any) bool) error {
-		if pages++; pages > maxPages {
-			return tooMany
-		}
-		return nil
-	}})
-	var files []file
-	for seen := 0; ; seen++ {
-		object, err := objects.Next(ctx)
-		switch {
-		case err == io.EOF: //nolint:errorlint // A wrapped EOF is a lost connection, and not the end of the list.
-			slices.SortFunc(files, func(a, b file) int { return strings.Compare(b.key, a.key) })
-			// An object that is listed twice must not be counted twice.
-			return slices.CompactFunc(files, func(a, b file) bool { return a.key == b.key }), nil
-		case pages > maxPages, seen == maxObjects:
-			return nil, tooMany
-		case err != nil:
-			return nil, a.fault("listing", "", err)
-		}
-		if f, ours := parseKey(object.Key); ours {
-			f.key, f.size = strings.Clone(f.key), object.Size
-			files = append(files, f)
-		}
+	files := found.sorted()
+	if found.cut {
+		return nil, a.tooMany()
 	}
+	return a.readDescriptions(ctx, files)
 }
 
 // readDescriptions leaves out those that are gone.

@@ -18,10 +18,13 @@ const (
 	AllowUnauthenticated
 )
 
+// maxSuggestions bounds the descriptions that are read to name an authentic snapshot in a refusal.
+const maxSuggestions = 1_000
+
 // Choice is the snapshot to restore.
 type Choice struct {
 	Description
-	// Highest is the highest revision of the snapshots that are trusted at least as much, or zero.
+	// Highest is the highest revision of the recent snapshots of each etcd cluster ID that are trusted at least as much.
 	Highest int64
 }
 
@@ -32,75 +35,96 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 	if err != nil {
 		return Choice{}, err
 	}
-	all, err := a.List(ctx)
+	s, err := a.survey(ctx, name)
 	if err != nil {
 		return Choice{}, err
 	}
-	return listing{all, keyring, caution}.choose(name)
-}
-
-type listing struct {
-	// all has the newest first.
-	all     []Description
-	keyring Keyring
-	caution Caution
-}
-
-func (l listing) choose(name string) (Choice, error) {
-	candidates := slices.DeleteFunc(slices.Clone(l.all), func(d Description) bool {
-		if name != "" {
-			return d.Name != name && d.ID() != name
-		}
-		return d.onlyByName() && (d.Trust == Authentic || l.caution == AllowUnauthenticated)
-	})
-	switch of := l.keyring.Cluster; {
-	case len(l.all) == 0:
-		return Choice{}, Unusable("the storage holds no snapshot of %s: check its prefix or path", of)
-	case len(candidates) == 0 && name == "":
-		return Choice{}, Unusable("the storage holds only pre-restore or disputed snapshots of %s, which are restored by name: the newest is %s", of, l.all[0].Name)
-	case len(candidates) == 0:
-		return Choice{}, Unusable("the storage holds no snapshot %s of %s: the latest is %s", name, of, l.all[0].Name)
+	j := judge{keyring: keyring, caution: caution}
+	eligible := func(d Description) bool {
+		return name != "" || !d.onlyByName() || d.Trust != Authentic && caution != AllowUnauthenticated
 	}
-	chosen, firstSigned := candidates[0], l.firstSigned()
-	if doubt := l.doubt(chosen, firstSigned); doubt != "" {
-		if i := slices.IndexFunc(candidates, func(d Description) bool { return d.Trust == Authentic }); i >= 0 {
-			doubt += ". The newest that is authentic is " + candidates[i].ID()
+	chosen, err := a.find(ctx, s.candidates.sorted(), eligible)
+	switch of := keyring.Cluster; {
+	case err != nil:
+		return Choice{}, err
+	case chosen != nil:
+	case s.latest.key == "":
+		return Choice{}, Unusable("the storage holds no snapshot of %s: check its prefix or path", of)
+	case name == "":
+		return Choice{}, Unusable("the storage holds only pre-restore or disputed snapshots of %s, which are restored by name: the newest is %s", of, s.latest.named().Name)
+	default:
+		return Choice{}, Unusable("the storage holds no snapshot %s of %s: the latest is %s", name, of, s.latest.named().Name)
+	}
+	if chosen.Trust == Unsigned && caution == AuthenticOrOlder {
+		if j.firstSigned, err = a.firstSigned(ctx, s); err != nil {
+			return Choice{}, err
+		}
+	}
+	if doubt := j.doubt(*chosen); doubt != "" {
+		signed := slices.DeleteFunc(s.candidates.sorted(), func(f file) bool { return !f.mayBeSigned() })
+		// The refusal stands whether or not another can be suggested.
+		if other, _ := a.find(ctx, signed[:min(len(signed), maxSuggestions)], func(d Description) bool { return d.Trust == Authentic && eligible(d) }); other != nil {
+			doubt += ". The newest that is authentic is " + other.ID()
 		}
 		return Choice{}, Unusable("the snapshot %s cannot be used: %s", chosen.Name, doubt)
 	}
-	choice := Choice{Description: chosen}
-	for _, d := range l.all {
-		if d.Trust == Authentic || chosen.Trust != Authentic && l.doubt(d, firstSigned) == "" {
+	recent, err := a.readDescriptions(ctx, s.recentFiles())
+	if err != nil {
+		return Choice{}, err
+	}
+	choice := Choice{Description: *chosen, Highest: chosen.Revision}
+	for _, d := range recent {
+		if d.Trust == Authentic || chosen.Trust != Authentic && j.doubt(d) == "" {
 			choice.Highest = max(choice.Highest, d.Revision)
 		}
 	}
 	return choice, nil
 }
 
-// firstSigned is nil if none is signed.
-func (l listing) firstSigned() *Description {
-	for i, d := range slices.Backward(l.all) {
-		if d.Trust != Unsigned {
-			return &l.all[i]
+// find returns the first description that fits, or nil. It reads few beyond that one.
+func (a *Archive) find(ctx context.Context, files []file, fits func(Description) bool) (*Description, error) {
+	for batch := range slices.Chunk(files, parallelRequests) {
+		read, err := a.readDescriptions(ctx, batch)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(read, fits); i >= 0 {
+			return &read[i], nil
 		}
 	}
-	return nil
+	return nil, nil
+}
+
+// firstSigned is nil if none is signed.
+func (a *Archive) firstSigned(ctx context.Context, s *survey) (*Description, error) {
+	first, err := a.find(ctx, s.maybeSigned.sorted(), func(d Description) bool { return d.Trust != Unsigned })
+	if first == nil && err == nil && s.maybeSigned.cut {
+		err = a.tooMany()
+	}
+	return first, err
+}
+
+// judge decides which snapshots may be restored.
+type judge struct {
+	keyring     Keyring
+	caution     Caution
+	firstSigned *Description
 }
 
 // doubt is empty for a snapshot that may be restored.
-func (l listing) doubt(d Description, firstSigned *Description) string {
+func (j judge) doubt(d Description) string {
 	const override = "set allowUnauthenticated if you know that nobody else has written it"
 	switch {
 	case d.Fault != "":
 		return d.Fault
-	case d.Trust == Authentic, l.caution == AllowUnauthenticated:
-	case l.caution == OnlyAuthentic:
+	case d.Trust == Authentic, j.caution == AllowUnauthenticated:
+	case j.caution == OnlyAuthentic:
 		return "it was authentic when the restore began, and is not now: put its key and its description back"
-	case d.Trust == Unverified && d.Cluster != l.keyring.Cluster:
-		return fmt.Sprintf("it says that it is of %q, and not of %s: move it back, or %s", d.Cluster, l.keyring.Cluster, override)
+	case d.Trust == Unverified && d.Cluster != j.keyring.Cluster:
+		return fmt.Sprintf("it says that it is of %q, and not of %s: move it back, or %s", d.Cluster, j.keyring.Cluster, override)
 	case d.Trust == Unverified:
-		return fmt.Sprintf("no key in %s has signed it: add the key, or %s", l.keyring.Places, override)
-	case firstSigned != nil && !d.TakenAt.Before(firstSigned.TakenAt):
+		return fmt.Sprintf("no key in %s has signed it: add the key, or %s", j.keyring.Places, override)
+	case j.firstSigned != nil && !d.TakenAt.Before(j.firstSigned.TakenAt):
 		return "it is not signed, though older ones are, so it may have been planted: delete it, or " + override
 	}
 	return ""

@@ -10,6 +10,8 @@ import (
 const (
 	descriptionFormat   = 1
 	maxDescriptionBytes = 16 << 10
+	// minSignedBytes is less than any signed description has besides its name, even without white space.
+	minSignedBytes = 460
 
 	descriptionSuffix = ".json"
 	plainSuffix       = ".db.zst"
@@ -117,6 +119,9 @@ type file struct {
 
 func (f file) id() string      { return f.key[:f.idLength] }
 func (f file) describes() bool { return f.key[f.idLength:] == descriptionSuffix }
+
+// mayBeSigned is false for a description that is too short to hold a signature, as those of the first release are.
+func (f file) mayBeSigned() bool { return f.size >= int64(minSignedBytes+len(f.named().Name)) }
 
 // named is the part of its snapshot's description that the key tells.
 func (f file) named() Description {

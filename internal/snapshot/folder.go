@@ -38,7 +38,7 @@ func OpenFolder(root, path string, quota int64, keys Keys) (*Archive, error) {
 		_ = bucket.Close()
 		return nil, errors.WithMessage(f.explain(err), f.dir)
 	}
-	return &Archive{store: f, keys: keys, patience: usualPatience, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
+	return &Archive{store: f, keys: keys, patience: usualPatience, capacity: maxObjects, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
 }
 
 type folder struct {
@@ -123,5 +123,8 @@ func (folder) explain(err error) error {
 }
 
 func (folder) missing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+
+// pageSize is large, because fileblob goes through the folder from its start for each page.
+func (folder) pageSize() int { return 50_000 }
 
 func (folder) close() {}

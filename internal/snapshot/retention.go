@@ -35,17 +35,54 @@ func (d Description) class() class {
 // It touches only what is older than newest and came from the same etcd cluster ID. So an empty cluster that
 // has taken the name of a lost one, or a restore to the wrong moment, never evicts the snapshots that could undo it.
 func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention) error {
-	files, err := a.files(ctx)
-	if err != nil {
-		return err
+	kept := map[class]int{newest.class(): 1}
+	for before := newest.TakenAt; ; {
+		older := window{size: a.capacity, order: newestFirst}
+		err := a.walk(ctx, "", 0, func(f file) {
+			if d := f.named(); d.ClusterID == newest.ClusterID && d.TakenAt.Before(before) {
+				older.add(f)
+			}
+		})
+		if err != nil {
+			return err
+		}
+		files, limits := older.sorted(), keep
+		if older.cut {
+			files = wholeSnapshots(files)
+		} else if before.Equal(newest.TakenAt) && countDescriptions(files) < keep.Count {
+			limits.Count = 0 // so that none is read
+		}
+		evicted, err := a.evicted(ctx, files, newest, limits, kept)
+		if err == nil {
+			err = a.sweep(ctx, files, evicted)
+		}
+		if err != nil || !older.cut {
+			return err
+		}
+		before = files[len(files)-1].named().TakenAt
 	}
-	files = slices.DeleteFunc(files, func(f file) bool {
-		return f.named().ClusterID != newest.ClusterID || !f.named().TakenAt.Before(newest.TakenAt)
-	})
-	evicted, err := a.evicted(ctx, files, newest, keep)
-	if err != nil {
-		return err
+}
+
+// wholeSnapshots leaves out the files of the oldest moment, of which a window may hold only some, unless it holds no others.
+func wholeSnapshots(files []file) []file {
+	oldest := files[len(files)-1].named().TakenAt
+	if i := slices.IndexFunc(files, func(f file) bool { return f.named().TakenAt.Equal(oldest) }); i > 0 {
+		return files[:i]
 	}
+	return files
+}
+
+func countDescriptions(files []file) (n int) {
+	for _, f := range files {
+		if f.describes() {
+			n++
+		}
+	}
+	return n
+}
+
+// sweep deletes the evicted snapshots, and data that has no description.
+func (a *Archive) sweep(ctx context.Context, files []file, evicted map[string]bool) error {
 	described := map[string]bool{}
 	var descriptions, data []string
 	for _, f := range files {
@@ -74,8 +111,8 @@ func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention)
 }
 
 // evicted returns IDs. Only an authentic snapshot whose data is there takes up one of the places that are kept,
-// so nothing that is planted in the storage evicts another.
-func (a *Archive) evicted(ctx context.Context, older []file, newest Description, keep Retention) (map[string]bool, error) {
+// so nothing that is planted in the storage evicts another. It adds those that it keeps to kept.
+func (a *Archive) evicted(ctx context.Context, older []file, newest Description, keep Retention, kept map[class]int) (map[string]bool, error) {
 	evicted, sizes := map[string]bool{}, map[string]int64{}
 	for _, f := range older {
 		sizes[f.key] = f.size
@@ -84,14 +121,13 @@ func (a *Archive) evicted(ctx context.Context, older []file, newest Description,
 		}
 	}
 	counted := slices.DeleteFunc(slices.Clone(older), func(f file) bool { return !f.describes() || evicted[f.id()] })
-	if keep.Count == 0 || len(counted) < keep.Count {
+	if keep.Count == 0 {
 		return evicted, nil
 	}
 	descriptions, err := a.readDescriptions(ctx, counted)
 	if err != nil {
 		return nil, err
 	}
-	kept := map[class]int{newest.class(): 1}
 	for _, d := range descriptions {
 		switch {
 		case kept[d.class()] >= keep.Count:

@@ -82,7 +82,7 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 		return nil, err
 	}
 	return &Archive{
-		store: s3Store{transport}, keys: keys, patience: usualPatience,
+		store: s3Store{transport}, keys: keys, patience: usualPatience, capacity: maxObjects,
 		bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: "s3://" + at.Bucket + "/" + prefix + "/",
 	}, nil
 }
@@ -163,6 +163,8 @@ func (s3Store) missing(err error) bool {
 	code, _ := reply(err)
 	return code == "NoSuchKey" || code == "NotFound"
 }
+
+func (s3Store) pageSize() int { return 1_000 }
 
 func (s s3Store) close() { s.transport.CloseIdleConnections() }
 

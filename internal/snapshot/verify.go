@@ -42,7 +42,7 @@ func (a *Archive) verifyData(ctx context.Context, d Description) error {
 // verifyDescription finds the snapshot as a restore would.
 func (a *Archive) verifyDescription(ctx context.Context, d Description) error {
 	for try := 1; ; try++ {
-		found, err := a.describe(ctx, func(named Description) bool { return named.ID() == d.ID() })
+		found, err := a.describe(ctx, d.ID(), 0, func(named Description) bool { return named.ID() == d.ID() })
 		switch {
 		case err != nil:
 			return errors.WithMessage(err, "checking the upload")
@@ -62,13 +62,19 @@ func (a *Archive) verifyDescription(ctx context.Context, d Description) error {
 // Stored tells for each of the locations that lie in this archive whether its data and its description are still there.
 // With one that the listing lacks, it asks again by name, unless it is among those known to be gone.
 func (a *Archive) Stored(ctx context.Context, locations, knownGone []string) (map[string]bool, error) {
-	files, err := a.files(ctx)
+	asked, listed := map[string]bool{}, map[string]bool{}
+	for _, location := range locations {
+		if f, ours := parseKey(strings.TrimPrefix(location, a.url)); ours {
+			asked[f.key], asked[f.id()+descriptionSuffix] = true, true
+		}
+	}
+	err := a.walk(ctx, "", 0, func(f file) {
+		if asked[f.key] {
+			listed[f.key] = true
+		}
+	})
 	if err != nil {
 		return nil, err
-	}
-	listed := map[string]bool{}
-	for _, f := range files {
-		listed[f.key] = true
 	}
 	stored := map[string]bool{}
 	for _, location := range locations {
