@@ -13,10 +13,13 @@ import (
 // grace is how long after its slot a snapshot may take before it is overdue.
 const grace = 15 * time.Minute
 
+// maxSkew is how far ahead a recorded time may be and still count. It covers clocks that differ, and maxJitter.
+const maxSkew = maxJitter + time.Minute
+
 // Health returns an EtcdadmCluster's BackupHealthy condition and its status.lastBackupTime.
 // The snapshots are those of its namespace, in any order; other clusters' are ignored.
 func Health(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (metav1.Condition, *metav1.Time) {
-	h := historyOf(etcd, snapshots)
+	h := historyOf(etcd, snapshots, now)
 	condition := metav1.Condition{Type: etcdv1.BackupHealthyCondition, ObservedGeneration: etcd.Generation}
 	condition.Status, condition.Reason, condition.Message = h.judge(etcd, now)
 	if h.lastBackup.IsZero() {
@@ -35,9 +38,11 @@ type history struct {
 	waiting *etcdv1.EtcdSnapshot
 }
 
-func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot) (h history) {
-	if etcd.Status.LastBackupTime != nil {
-		h.lastBackup = etcd.Status.LastBackupTime.Time
+// historyOf ignores what is said to have happened in the future, which would stand in for every backup until then.
+func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (h history) {
+	horizon := now.Add(maxSkew)
+	if last := etcd.Status.LastBackupTime; last != nil && !last.After(horizon) {
+		h.lastBackup = last.Time
 	}
 	for i := range snapshots {
 		s := &snapshots[i]
@@ -46,6 +51,8 @@ func historyOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot) (h 
 		}
 		o, ended := outcomeOf(s)
 		switch {
+		case ended && (o.EndedAt.After(horizon) || o.Status.TakenAt != nil && o.Status.TakenAt.After(horizon)):
+			continue
 		case !ended && (h.waiting == nil || byAge(s, h.waiting) < 0):
 			h.waiting = s
 		case ended && (o.EndedAt.After(h.last.EndedAt) || o.EndedAt.Equal(h.last.EndedAt) && s.Name > h.lastName):

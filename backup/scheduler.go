@@ -102,7 +102,7 @@ func agendaOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now 
 	a.wake = table.Next(now)
 
 	// A slot is served by any later backup, and by any attempt that was made for it or for a later one.
-	served, busy := historyOf(etcd, snapshots).lastBackup, false
+	served, busy := historyOf(etcd, snapshots, now).lastBackup, false
 	// One that is named for a time to come is somebody else's, and must not stand in for every slot until then.
 	scheduled := slices.DeleteFunc(slices.Clone(snapshots), func(s etcdv1.EtcdSnapshot) bool { return slotOf(&s).IsZero() || slotOf(&s).After(now) })
 	slices.SortFunc(scheduled, func(a, b etcdv1.EtcdSnapshot) int { return slotOf(&b).Compare(slotOf(&a)) })
