@@ -147,7 +147,7 @@ func run(ctx context.Context, o *options) error {
 	}
 	snapshots := &backup.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
-		Stores: o.stores, ClientTLS: clusters.ClientTLS, WatchFilterValue: o.watchFilter,
+		Stores: o.stores, ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: o.watchFilter,
 	}
 	if err := snapshots.SetupWithManager(mgr, o.snapshotWorkers); err != nil {
 		return err

@@ -3,9 +3,13 @@ package backup
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/cluster-api/util/conditions"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -13,6 +17,82 @@ import (
 )
 
 const goneMessage = "Its data is no longer in the storage: retention or a person has deleted it."
+
+const (
+	// minCheckPause is the least time between two looks for a cluster's stored data. The most is twice that.
+	minCheckPause = 40 * time.Minute
+	// checkNow is what untilCheck returns when a look is due.
+	checkNow time.Duration = -1
+)
+
+// untilCheck returns how long it is until the cluster's stored data is to be looked for, or zero if it has none.
+func (r *Reconciler) untilCheck(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
+	t, err := readTarget(ctx, r.Client, key)
+	if err != nil {
+		return 0, err
+	}
+	snapshots, err := r.snapshotsOf(ctx, key)
+	if err != nil {
+		return 0, err
+	}
+	if !r.hasStorage(t) || !slices.ContainsFunc(snapshots, func(s etcdv1.EtcdSnapshot) bool { return s.Status.Phase == etcdv1.CompletedPhase }) {
+		r.setCheck(key, time.Time{})
+		return 0, nil
+	}
+	r.mu.Lock()
+	due := r.checks[key]
+	r.mu.Unlock()
+	if due.IsZero() {
+		return r.postponeCheck(key), nil
+	}
+	if pause := time.Until(due); pause > 0 {
+		return pause, nil
+	}
+	return checkNow, nil
+}
+
+func (r *Reconciler) hasStorage(t target) bool {
+	return t.hold == "" && r.watches(t.etcd) && t.etcd.Spec.Backup != nil && t.etcd.DeletionTimestamp.IsZero()
+}
+
+func (r *Reconciler) postponeCheck(key client.ObjectKey) time.Duration {
+	pause := wait.Jitter(minCheckPause, 1)
+	r.setCheck(key, time.Now().Add(pause))
+	return pause
+}
+
+// setCheck forgets the cluster if due is zero.
+func (r *Reconciler) setCheck(key client.ObjectKey, due time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if due.IsZero() {
+		delete(r.checks, key)
+		return
+	}
+	if r.checks == nil {
+		r.checks = map[client.ObjectKey]time.Time{}
+	}
+	r.checks[key] = due
+}
+
+// checkStored returns the time until the next look. A storage that does not answer says nothing of the data.
+func (r *Reconciler) checkStored(ctx context.Context, key client.ObjectKey) time.Duration {
+	ctx, stop := context.WithTimeout(ctx, tidyTimeout)
+	defer stop()
+	go r.makeWay(ctx, key, stop, func(s *etcdv1.EtcdSnapshot) bool { return s.Status.Phase == "" }) // a new one
+	t, err := readTarget(ctx, r.APIReader, key)
+	if err == nil && r.hasStorage(t) {
+		var archive *snapshot.Archive
+		if archive, err = r.Stores.Open(ctx, key.Namespace, t.etcd.Spec.Backup.Storage, t.etcd.Spec.Backup.Encryption, key); err == nil {
+			defer archive.Close()
+			err = r.reportStored(ctx, archive, key)
+		}
+	}
+	if err != nil {
+		ctrl.LoggerFrom(ctx).Info("Cannot tell which snapshots are still stored", "cause", err.Error())
+	}
+	return r.postponeCheck(key)
+}
 
 // reportStored makes the completed EtcdSnapshots of a cluster say whether their data is still there.
 // It leaves alone those that were stored somewhere else.

@@ -38,6 +38,8 @@ type Reconciler struct {
 	// ClientTLS returns what the members of a cluster accept.
 	ClientTLS        func(context.Context, *etcdv1.EtcdadmCluster) (*tls.Config, error)
 	WatchFilterValue string
+	// CheckPreRestore, if set, fails once the pre-restore EtcdSnapshot of that name could copy other data than it was made for.
+	CheckPreRestore func(ctx context.Context, etcd *etcdv1.EtcdadmCluster, name string) error
 
 	// urgent are for pre-restore snapshots, so that no restore waits for another cluster's backup.
 	workers, urgent workers
@@ -45,6 +47,8 @@ type Reconciler struct {
 	mu sync.Mutex
 	// setbacks may be lost at any time, which only allows more attempts.
 	setbacks map[client.ObjectKey]setback
+	// checks has when each cluster's stored data is next looked for. Losing it delays that once.
+	checks map[client.ObjectKey]time.Time
 }
 
 // setback counts the failed attempts of the EtcdSnapshot whose turn it is.
@@ -54,7 +58,8 @@ type setback struct {
 	retryAt  time.Time
 }
 
-// Reconcile makes at most one attempt for the EtcdadmCluster that the request names.
+// Reconcile makes at most one attempt for the EtcdadmCluster that the request names. With none to make,
+// it looks now and then whether the stored data is still there.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	key := request.NamespacedName
 	var inLine *workers
@@ -66,8 +71,20 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		}
 	}()
 	j, err := r.nextJob(ctx, key)
-	if j == nil || err != nil {
+	if err != nil {
 		return result(0, err)
+	}
+	if j == nil {
+		pause, err := r.untilCheck(ctx, key)
+		if pause != checkNow || err != nil {
+			return result(pause, err)
+		}
+		if !r.workers.acquire(key) {
+			inLine = &r.workers
+			return result(0, nil)
+		}
+		defer r.workers.release(key)
+		return result(r.checkStored(ctx, key), nil)
 	}
 	if pause := time.Until(r.recall(key, j.snapshot.UID).retryAt); pause > 0 {
 		return result(pause, nil)
@@ -177,10 +194,13 @@ func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) 
 	copyCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	if !preRestore(s) {
-		go r.makeWay(copyCtx, key, stop)
+		go r.makeWay(copyCtx, key, stop, preRestore)
 	}
 
 	status, err := r.take(copyCtx, j.etcd, s, j.members, earlier.attempts)
+	if err != nil && copyCtx.Err() == nil {
+		r.setCheck(key, time.Now())
+	}
 	switch attempts := earlier.attempts + 1; {
 	case ctx.Err() != nil:
 		return 0, nil // The manager is stopping, and the next one goes on.
@@ -202,11 +222,11 @@ func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) 
 	}
 }
 
-// makeWay stops a copy once a pre-restore snapshot of its cluster waits. It returns when ctx ends.
-func (r *Reconciler) makeWay(ctx context.Context, key client.ObjectKey, stop func()) {
+// makeWay stops a copy or a check once an EtcdSnapshot of its cluster waits that comes first. It returns when ctx ends.
+func (r *Reconciler) makeWay(ctx context.Context, key client.ObjectKey, stop func(), first func(*etcdv1.EtcdSnapshot) bool) {
 	waits := func(s etcdv1.EtcdSnapshot) bool {
 		_, ended := outcomeOf(&s)
-		return preRestore(&s) && !ended
+		return first(&s) && !ended
 	}
 	_ = wait.PollUntilContextCancel(ctx, overtakeCheck, false, func(ctx context.Context) (bool, error) {
 		snapshots, _ := r.snapshotsOf(ctx, key)

@@ -128,10 +128,16 @@ func (c copying) findOrSave(ctx context.Context, archive *snapshot.Archive) (sna
 
 // read fails if the member's data has come into doubt during the copy, so that it is not stored as good.
 func (c copying) read(ctx context.Context, w io.Writer) error {
+	if err := c.checkPreRestore(ctx); err != nil {
+		return err
+	}
 	member := etcdclient.NewClient(c.from.url, c.tls)
 	defer member.Close()
-	if err := member.Snapshot(ctx, w); err != nil || preRestore(c.snapshot) {
+	if err := member.Snapshot(ctx, w); err != nil {
 		return errors.WithMessagef(err, "reading from %s", c.from.name)
+	}
+	if preRestore(c.snapshot) {
+		return c.checkPreRestore(ctx) // The restored cluster answers at the same address.
 	}
 	all, err := readMembers(ctx, c.APIReader, client.ObjectKeyFromObject(c.etcd))
 	if err == nil && (all.sideOf(c.from.name) == etcdv1.OutvotedReason || all.doubt(c.from.name) && !c.from.disputed) {
@@ -140,11 +146,19 @@ func (c copying) read(ctx context.Context, w io.Writer) error {
 	return err
 }
 
+func (c copying) checkPreRestore(ctx context.Context) error {
+	if !preRestore(c.snapshot) || c.CheckPreRestore == nil {
+		return nil
+	}
+	return c.CheckPreRestore(ctx, c.etcd, c.snapshot.Name)
+}
+
 // tidy returns only a failure of retention.
 func (c copying) tidy(ctx context.Context, archive *snapshot.Archive, newest snapshot.Description) error {
 	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
 	defer cancel()
 	err := c.prune(ctx, archive, newest)
+	c.postponeCheck(client.ObjectKeyFromObject(c.etcd))
 	if err := c.reportStored(ctx, archive, client.ObjectKeyFromObject(c.etcd)); err != nil {
 		ctrl.LoggerFrom(ctx).Error(err, "Cannot tell which snapshots are still stored")
 	}

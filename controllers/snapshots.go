@@ -14,6 +14,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
 // readSnapshots returns those of the whole namespace. It may be behind: a snapshot that has completed stays so, and a second create of one name fails.
@@ -38,7 +39,25 @@ func (o *objects) oldDataName() string {
 	if o.record.Restore.Name == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s-before-restore-%.8s", o.etcd.Name, strings.ToLower(o.record.Restore.Token))
+	return fmt.Sprintf("%s%.8s", oldDataPrefix(o.etcd), strings.ToLower(o.record.Restore.Token))
+}
+
+func oldDataPrefix(etcd *etcdv1.EtcdadmCluster) string { return etcd.Name + "-before-restore-" }
+
+// CheckPreRestore fails for an EtcdSnapshot that a restore has made and no longer waits for. It could otherwise copy
+// the restored cluster, under the name that is meant to undo the restore.
+func (r *Reconciler) CheckPreRestore(ctx context.Context, etcd *etcdv1.EtcdadmCluster, name string) error {
+	if !strings.HasPrefix(name, oldDataPrefix(etcd)) {
+		return nil
+	}
+	record, err := readRecord(ctx, r.APIReader, etcd)
+	if err != nil {
+		return err
+	}
+	if o := (objects{etcd: etcd, record: record}); record.Restore.Phase != plan.Verifying || o.oldDataName() != name {
+		return snapshot.Unusable("its restore no longer waits for it, so the members may not hold the data that it was to save")
+	}
+	return nil
 }
 
 func (o *objects) snapshot(name string) *etcdv1.EtcdSnapshot {
