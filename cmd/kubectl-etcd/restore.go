@@ -34,6 +34,8 @@ type restoration struct {
 
 	// blockedSince is when the restore was first seen to be blocked, or zero.
 	blockedSince time.Time
+	// warned is true once it has said that the snapshot is not authenticated.
+	warned bool
 }
 
 // restoreBlockedLimit lets a block pass that one lost probe has caused. It is short, because etcd may be stopped.
@@ -124,12 +126,12 @@ func (r *restoration) chooseSource(ctx context.Context, etcd *etcdv1.EtcdadmClus
 		return source, "", err
 	}
 	for _, s := range slices.Backward(snapshots) {
-		stored := s.Status.Phase == etcdv1.CompletedPhase
+		stored, toCome := s.Status.Phase == etcdv1.CompletedPhase, timeOf(&s).After(r.now().Add(time.Minute))
 		switch {
 		case s.Name == r.snapshot && !stored:
 			return source, "", fail(exitError, "the EtcdSnapshot %s has not completed: kubectl etcd snapshot list %s shows those that have", s.Name, etcd.Name)
 		// The newest is named, so that one which is taken while the question stands, and holds the damage, is not used instead.
-		case s.Name == r.snapshot, r.latest && s.Status.IsBackup() && !timeOf(&s).Before(etcd.Status.LastBackupTime):
+		case s.Name == r.snapshot, r.latest && s.Status.IsBackup() && !toCome && !timeOf(&s).Before(etcd.Status.LastBackupTime):
 			return etcdv1.RestoreSource{Type: etcdv1.SnapshotSource, Name: s.Name},
 				fmt.Sprintf("Every write since %s is lost. That is when the snapshot %s was taken, at revision %d.", moment(timeOf(&s), r.now()), s.Name, s.Status.Revision), nil
 		}
@@ -215,11 +217,9 @@ func (r *restoration) carryOut(ctx context.Context, restore *etcdv1.EtcdRestore)
 // look tells how far the restore has come, and whether it is complete. It fails once the restore needs a person.
 func (r *restoration) look(ctx context.Context, restore *etcdv1.EtcdRestore) (bool, error) {
 	complete := conditions.Get(restore, etcdv1.CompleteCondition)
-	if restore.Status.Phase == etcdv1.CompletedPhase {
-		for _, line := range outcomeOf(restore) {
-			r.tell(line)
-		}
-		return true, nil
+	if authenticated := conditionOf(restore, etcdv1.AuthenticatedCondition); authenticated.Status == metav1.ConditionFalse && !r.warned {
+		r.warned = true
+		r.tell(screen.Warning.Say("Warning: %s", authenticated.Message))
 	}
 	if done, err := r.tellPhase("the restore", restore.Status.Phase, restore); done || err != nil || complete == nil {
 		return done, err
@@ -245,18 +245,4 @@ func blocks(etcd *etcdv1.EtcdadmCluster, complete metav1.Condition) bool {
 	blocked := conditionOf(etcd, etcdv1.BlockedCondition)
 	handingOver := blocked.Reason == string(plan.ReasonLastEndpoint) && conditions.IsTrue(etcd, etcdv1.HandoverPendingCondition)
 	return blocked.Status == metav1.ConditionTrue && blocked.Reason == complete.Reason && blocked.Message == complete.Message && !handingOver
-}
-
-// outcomeOf is the last message of a completed restore, and then each warning on a line of its own.
-func outcomeOf(restore *etcdv1.EtcdRestore) []screen.Text {
-	const marker = "Warning: "
-	parts := strings.Split(conditionOf(restore, etcdv1.CompleteCondition).Message, marker)
-	if authenticated := conditionOf(restore, etcdv1.AuthenticatedCondition); authenticated.Status == metav1.ConditionFalse {
-		parts = append(parts, authenticated.Message)
-	}
-	lines := []screen.Text{screen.Good.Say("%s", strings.TrimSpace(parts[0]))}
-	for _, warning := range parts[1:] {
-		lines = append(lines, screen.Warning.Say("%s", marker+strings.TrimSpace(warning)))
-	}
-	return lines
 }

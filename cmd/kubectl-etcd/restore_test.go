@@ -1,13 +1,18 @@
 package main
 
 import (
-	"slices"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
+	. "github.com/onsi/gomega"
+	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/screen"
+	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 )
 
 func TestOnlyItsOwnStepBlocksARestore(t *testing.T) {
@@ -33,20 +38,29 @@ func TestOnlyItsOwnStepBlocksARestore(t *testing.T) {
 	}
 }
 
-func TestARestoreEndsWithItsWarnings(t *testing.T) {
-	restore := &etcdv1.EtcdRestore{}
-	restore.Status.Conditions = []metav1.Condition{
-		{Type: etcdv1.CompleteCondition, Status: metav1.ConditionTrue, Message: "etcd went back. Warning: Nothing was saved first."},
-		{Type: etcdv1.AuthenticatedCondition, Status: metav1.ConditionFalse, Message: "The snapshot is not authenticated."},
+func TestARestoreWarnsOnceAndAtOnceOfAnUnauthenticatedSnapshot(t *testing.T) {
+	g, stdout := NewWithT(t), os.Stdout
+	screen, err := os.Create(filepath.Join(t.TempDir(), "screen"))
+	g.Expect(err).NotTo(HaveOccurred())
+	os.Stdout = screen
+	defer func() { os.Stdout = stdout; _ = screen.Close() }()
+
+	etcd := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod"}}
+	api := fake.NewClientBuilder().WithScheme(controllers.NewScheme()).WithObjects(etcd).Build()
+	r := &restoration{management: &management{Client: api, namespace: "ns"}, progress: progressFlags(&cobra.Command{})}
+	shown := func(phase etcdv1.Phase, message string, authenticated metav1.ConditionStatus) string {
+		restore := &etcdv1.EtcdRestore{Spec: etcdv1.EtcdRestoreSpec{EtcdClusterName: "prod"}, Status: etcdv1.EtcdRestoreStatus{Phase: phase, Conditions: []metav1.Condition{
+			{Type: etcdv1.CompleteCondition, Message: message}, {Type: etcdv1.AuthenticatedCondition, Status: authenticated, Message: "Who signed it?"},
+		}}}
+		g.Expect(r.look(t.Context(), restore)).To(Equal(phase == etcdv1.CompletedPhase))
+		text, err := os.ReadFile(screen.Name())
+		g.Expect(err).NotTo(HaveOccurred())
+		return strings.Join(strings.Fields(string(text)), " ")
 	}
-	want := []screen.Text{
-		screen.Good.Say("etcd went back."), screen.Warning.Say("Warning: Nothing was saved first."), screen.Warning.Say("Warning: The snapshot is not authenticated."),
-	}
-	if got := outcomeOf(restore); !slices.Equal(got, want) {
-		t.Errorf("the last lines are %q", got)
-	}
-	restore.Status.Conditions[1].Status = metav1.ConditionTrue
-	if got := outcomeOf(restore); !slices.Equal(got, want[:2]) {
-		t.Errorf("with a signed snapshot the last lines are %q", got)
-	}
+	g.Expect(shown(etcdv1.RunningPhase, "Looking.", metav1.ConditionTrue)).NotTo(ContainSubstring("Who signed it?"))
+	g.Expect(shown(etcdv1.RunningPhase, "Sending.", metav1.ConditionFalse)).To(ContainSubstring("Warning: Who signed it?"))
+	const last = "etcd went back. The data that it replaced could not be saved first: no member answers."
+	all := shown(etcdv1.CompletedPhase, last, metav1.ConditionFalse)
+	g.Expect(all).To(HaveSuffix(last))
+	g.Expect(strings.Count(all, "Who signed it?")).To(Equal(1))
 }

@@ -78,9 +78,6 @@ func (p *progress) tellPhase(subject string, phase etcdv1.Phase, object conditio
 	case etcdv1.FailedPhase:
 		return false, fail(exitAttention, "%s failed: %s", subject, message)
 	case etcdv1.CompletedPhase:
-		if conditions.IsFalse(object, etcdv1.AuthenticatedCondition) {
-			p.tell(screen.Warning.Say("%s", conditions.GetMessage(object, etcdv1.AuthenticatedCondition)))
-		}
 		p.tell(screen.Good.Say("%s", message))
 		return true, nil
 	}

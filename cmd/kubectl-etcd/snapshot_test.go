@@ -22,6 +22,10 @@ func TestTheLatestIsNeverAPreRestoreDisputedOrDeletedSnapshot(t *testing.T) {
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: status.TakenAt.Format("at-15")}, Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: "prod"}, Status: status,
 		})
 	}
+	api.WithObjects(&etcdv1.EtcdSnapshot{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "to-come"}, Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: "prod"},
+		Status: etcdv1.EtcdSnapshotStatus{Phase: etcdv1.CompletedPhase, TakenAt: new(metav1.NewTime(time.Now().AddDate(70, 0, 0)))},
+	})
 	etcd := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: etcdv1.EtcdadmClusterSpec{Backup: &etcdv1.Backup{}}}
 	etcd.Status.LastBackupTime = new(metav1.NewTime(noon))
 	r := &restoration{management: &management{Client: api.Build(), namespace: "ns"}, latest: true}
