@@ -110,8 +110,7 @@ func (p *pass) carryOut(ctx context.Context, step plan.Step) error {
 	case plan.Rehearse:
 		return p.rehearse(ctx, step)
 	case plan.SendSnapshot:
-		p.sendSnapshot(ctx, m, step.Token)
-		return nil
+		return p.sendSnapshot(ctx, m, step.Token)
 	case plan.RestoreOwnData:
 		return p.agentOf(m).Restore(ctx, p.restoreRequest(m, step.Token), nil)
 	case plan.ResetHost:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -36,10 +37,43 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 		}
 	}
 	record.Restore.Source = plan.Source{
-		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision,
+		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision, Size: found.Size,
+		Unauthenticated: found.Trust != snapshot.Authentic,
 	}
 	record.Restore.After = max(record.Restore.After, found.Highest)
 	return p.writeRecord(ctx, record)
+}
+
+// pinInitialSnapshot records whether the snapshot is authentic before any host has it, and holds the source to that one.
+// It returns false if it cannot be sent now.
+func (p *pass) pinInitialSnapshot(ctx context.Context, source *shelf) (bool, error) {
+	archive, found, err := source.open(ctx)
+	if err != nil {
+		p.memory.transfer.fail(err)
+		return false, nil
+	}
+	archive.Close()
+	record := p.record.Record
+	source.name, record.Unauthenticated = found.ID(), found.Name
+	if found.Trust == snapshot.Authentic {
+		source.caution, record.Unauthenticated = snapshot.OnlyAuthentic, ""
+	}
+	if record.Unauthenticated != p.record.Unauthenticated {
+		err = p.writeRecord(ctx, record)
+	}
+	return err == nil, err
+}
+
+// describeOrigin gives the cluster the condition Authenticated only while that is false.
+func (p *pass) describeOrigin(next conditions.Setter) {
+	switch r := p.record; {
+	case r.fault.IsSet():
+	// A cluster that has begun empty after all holds nothing of the snapshot.
+	case r.Unauthenticated == "", r.ClusterID != 0 && r.FirstRevision == 0:
+		conditions.Delete(next, etcdv1.AuthenticatedCondition)
+	default:
+		setCondition(next, etcdv1.AuthenticatedCondition, metav1.ConditionFalse, describeTrust(snapshot.Description{Name: r.Unauthenticated}))
+	}
 }
 
 func describeTrust(d snapshot.Description) plan.Notice {
@@ -63,8 +97,13 @@ func (p *pass) warning() func(snapshot.Description) {
 }
 
 // sendSnapshot only begins the transfer, which may take far longer than a pass.
-func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) {
+func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token string) error {
 	shelf, request, version := p.shelf(), p.restoreRequest(m, token), p.agentStatus(m).Install.Version
+	if p.record.Restore.Name == "" {
+		if pinned, err := p.pinInitialSnapshot(ctx, &shelf); !pinned {
+			return err
+		}
+	}
 	warn := p.warning()
 	host := p.memory.links.dial(p.target(m))
 	p.memory.transfer.begin(ctx, func(ctx context.Context) error {
@@ -88,6 +127,7 @@ func (p *pass) sendSnapshot(ctx context.Context, m *clusterv1.Machine, token str
 		request.Size, request.After = found.Size, max(request.After, found.Highest)
 		return errors.WithMessage(host.Restore(ctx, request, body), "sending "+found.Name+" to "+request.Name)
 	})
+	return nil
 }
 
 func (p *pass) restoreRequest(m *clusterv1.Machine, token string) agent.RestoreRequest {

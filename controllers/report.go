@@ -47,6 +47,7 @@ func (p *pass) report(ctx context.Context, step plan.Step, report plan.Report) e
 		p.describeHealth(next, step, report)
 		p.describeChanges(next, report)
 		p.describeBackup(next)
+		p.describeOrigin(next)
 		if !p.deleting() && !p.view.Obstacle.IsSet() {
 			errs = append(errs, p.reportService(ctx, report))
 		}

@@ -18,6 +18,7 @@ const (
 const StoredCondition = "Stored"
 
 // AuthenticatedCondition tells on an EtcdRestore whether a known key has signed its snapshot.
+// An EtcdadmCluster has it, as false, while its data goes back to a snapshot that none had signed.
 const AuthenticatedCondition = "Authenticated"
 
 // EtcdSnapshot takes one snapshot of a cluster into its backup storage. Deleting it leaves the stored snapshot.

@@ -43,6 +43,8 @@ type Source struct {
 	Time     time.Time `json:"time,omitzero"`
 	Revision int64     `json:"revision,omitempty"`
 	Size     int64     `json:"size,omitempty"`
+	// Unauthenticated is true if no known key has signed the snapshot.
+	Unauthenticated bool `json:"unauthenticated,omitempty"`
 }
 
 // Transfer is the manager's last try at reading a source, under the token that is to be started. It may be forgotten.

@@ -370,8 +370,20 @@ func startRestoredCluster(c *cluster) []Step {
 	record.ClusterID, record.Token, record.FirstRevision = p.ClusterID, r.Token, seed.Host.Restored.FirstRevision
 	record.Failure, record.Restart, record.Compared = Failure{}, Restart{}, Compared{At: c.Now}
 	record.Restore.Phase, record.Restore.Since = Growing, c.Now
+	record.Unauthenticated = r.Source.unauthenticatedAfter(record.Unauthenticated)
 	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source, Saved: r.Saved})
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Recording cluster %s. %s", p.ClusterID, r.Source.Describe()))}
+}
+
+// unauthenticatedAfter is Record.Unauthenticated after a restore from the source. A survivor's data has the origin that it had.
+func (s Source) unauthenticatedAfter(before string) string {
+	switch {
+	case s.Survivor:
+		return before
+	case s.Unauthenticated:
+		return s.Name
+	}
+	return ""
 }
 
 // Describe says what a restore from the source went back to.

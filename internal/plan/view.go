@@ -181,6 +181,8 @@ type Record struct {
 	ClusterID ID `json:"clusterID,omitempty"`
 	// FirstRevision is where a cluster began that was started on restored data.
 	FirstRevision int64 `json:"firstRevision,omitempty"`
+	// Unauthenticated names the snapshot that the data goes back to, if no known key had signed it.
+	Unauthenticated string `json:"unauthenticated,omitempty"`
 	// Endpoints is the published list, sorted.
 	Endpoints []string `json:"endpoints,omitempty"`
 	// Earlier are the lists published before it that a client may still have, oldest first.
