@@ -29,7 +29,8 @@ func (c *cluster) userDataPending() bool {
 		c.first(func(s *seat) bool { return s.live() && s.newcomer() && s.PeerURL == "" }) != nil
 }
 
-func mayTrustOldAgentCA(s *seat) bool { return s.Seal != SealIntact }
+// mayTrustOldAgentCA counts a stray member, whose Machine may only be absent for a while.
+func mayTrustOldAgentCA(s *seat) bool { return s.stray || s.Seal != SealIntact }
 
 func (c *cluster) agentCATrouble() Notice {
 	switch s := c.first(mayTrustOldAgentCA); {
@@ -37,6 +38,9 @@ func (c *cluster) agentCATrouble() Notice {
 		return Notice{}
 	case c.Credentials.AgentCA == RotationDue:
 		return because(ReasonRotatingAgentCA, "The agents' CA is replaced once every new host has been enrolled.")
+	case s != nil && s.stray:
+		return because(ReasonRotatingAgentCA, fmt.Sprintf("The agents' old CA is kept while %s has no Machine, because its host may need it. "+
+			"Bring the Machine back, or remove the member.", s.Name))
 	case s != nil:
 		return because(ReasonRotatingAgentCA, fmt.Sprintf("The agents' old CA is kept until the Machine %s is gone.", s.Name))
 	}

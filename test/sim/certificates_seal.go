@@ -109,8 +109,11 @@ func (w *world) mendSeals(step plan.Step) remedy {
 	return when(forged != nil && (step.Action == plan.Blocked || forged.Deleting), func() { forged.edit().forged = nil })
 }
 
-// finishHungDeletion is the remedy for an old CA that is kept for a Machine which will not go.
-func (w *world) finishHungDeletion() remedy {
+// freeOldAgentCA is the remedy for an old CA that is kept for a Machine which will not go, or for a member without one.
+func (w *world) freeOldAgentCA() remedy {
 	hung := find(w.api.machines, func(m *machine) bool { return m.stuck && m.Deleting && m.sealedBy < w.api.ca.agents.current })
+	if hung == nil && w.api.ca.agents.previous {
+		return w.removeStray(func(*member) bool { return true })
+	}
 	return when(hung != nil, func() { hung.stuck = false })
 }

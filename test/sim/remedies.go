@@ -98,7 +98,7 @@ func (w *world) remedyFor(reason plan.Reason) remedy {
 func (w *world) endWait(step plan.Step) remedy {
 	switch step.Reason {
 	case plan.ReasonRotatingAgentCA:
-		return w.finishHungDeletion()
+		return w.freeOldAgentCA()
 	case plan.ReasonRotatingCA:
 		return w.removeStray(func(*member) bool { return true })
 	case plan.ReasonProtectingQuorum, plan.ReasonWaitingForHandover:
