@@ -79,6 +79,9 @@ func (o *objects) clientRollout() plan.ClientRollout {
 	r := o.controlPlane.Rollout(o.secrets.clientTime(renewedAnnotation))
 	r.Listed, r.Names = annotated(secret, holdersAnnotation), splitList(secret.Annotations[holdersAnnotation])
 	r.Recreated = r.Recreated || !secret.CreationTimestamp.Time.Before(r.Renewed)
+	if ends := secret.CreationTimestamp.Add(plan.ArrivalTime); ends.After(r.ArrivalEnds) {
+		r.ArrivalEnds = ends
+	}
 	return r
 }
 

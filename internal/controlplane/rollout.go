@@ -19,6 +19,7 @@ func (c *ControlPlane) Rollout(renewed time.Time) plan.ClientRollout {
 		return r
 	}
 	r.Replicas, r.Recreated = int(ptr.Deref(c.object.Spec.Replicas, 1)), !c.object.CreationTimestamp.Time.Before(renewed)
+	r.ArrivalEnds = c.object.CreationTimestamp.Add(plan.ArrivalTime)
 	if r.After = c.cluster.Spec.Topology.ControlPlane.Rollout.After.Time; r.After.IsZero() {
 		r.After = c.object.Spec.Rollout.After.Time
 	}

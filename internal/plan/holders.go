@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// ArrivalTime is how long after one object a restore of the management cluster may bring back another.
+const ArrivalTime = time.Hour
+
 // ClientRollout is the evidence of which control-plane Machines hold an earlier certificate than the client Secret.
 //
 // A move or a restore of the management cluster gives every object a new creation time, so that an old Machine looks
@@ -17,6 +20,8 @@ type ClientRollout struct {
 	Names  []string
 	// Recreated is true if the client Secret or the control plane is younger than the renewal.
 	Recreated bool
+	// ArrivalEnds is ArrivalTime after the younger of the two was made.
+	ArrivalEnds time.Time
 
 	// Machines were listed no earlier than ReadAt, which is zero if they were not.
 	Machines []ClientMachine
@@ -33,8 +38,10 @@ type ClientMachine struct {
 }
 
 // conclusive is false while a holder may be missing from Machines: it may still be made, or be brought back.
+// Their number alone does not tell, because a control plane in mid-rollout has more than its replicas.
 func (r ClientRollout) conclusive() bool {
-	return !r.ReadAt.Before(r.Renewed) && !r.ReadAt.IsZero() && (!r.Recreated || len(r.Machines) >= r.Replicas)
+	arrived := len(r.Machines) >= r.Replicas && !r.ReadAt.Before(r.ArrivalEnds)
+	return !r.ReadAt.Before(r.Renewed) && !r.ReadAt.IsZero() && (!r.Recreated || arrived)
 }
 
 // holds suspects every Machine if the creation times were lost before the names were recorded.

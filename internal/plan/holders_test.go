@@ -13,6 +13,7 @@ func TestWhoHoldsTheEarlierCertificate(t *testing.T) {
 	moved := func(r *ClientRollout) {
 		r.Recreated, r.Machines = true, []ClientMachine{{"old", at(50)}, {"new", at(51)}}
 	}
+	early := func(r *ClientRollout) { moved(r); r.Machines[0].Name, r.ArrivalEnds = "newer", at(61) }
 	named := func(r *ClientRollout) { r.Listed, r.Names, r.After = true, []string{"old"}, renewed }
 	for name, c := range map[string]struct {
 		bend func(*ClientRollout)
@@ -30,6 +31,8 @@ func TestWhoHoldsTheEarlierCertificate(t *testing.T) {
 		"before the Machines are back":       {func(r *ClientRollout) { moved(r); r.Machines = nil }, "[] wait"},
 		"before the named Machine is back":   {func(r *ClientRollout) { named(r); moved(r); r.Machines = r.Machines[1:] }, "[] rolling"},
 		"after a move, and then a rollout":   {func(r *ClientRollout) { named(r); moved(r); r.Machines[0].Name = "newer" }, "[] rolled"},
+		"while a surplus holder may be back": {func(r *ClientRollout) { named(r); early(r) }, "[] rolling"},
+		"while an unnamed one may be back":   {early, "[newer new] wait"},
 		"with a rollout that is yet to come": {func(r *ClientRollout) { named(r); r.After = at(3600) }, "[old] roll after 0s"},
 	} {
 		t.Run(name, func(t *testing.T) {

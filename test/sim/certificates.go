@@ -102,12 +102,16 @@ func (m *manager) viewCredentials(known *objects) plan.Credentials {
 	return k
 }
 
+// arrivalTime stands for plan.ArrivalTime, and is short like the other times here.
+const arrivalTime = 20 * time.Second
+
 // clientRollout has the control plane's Machines as they are now, because the controller does not cache them.
 func (m *manager) clientRollout(known *objects) plan.ClientRollout {
 	client := known.client
 	r := plan.ClientRollout{
 		Renewed: instant(client.renewed), Listed: client.listed, Names: client.holders, Recreated: client.created >= client.renewed,
 		ReadAt: m.time(), Replicas: controlPlaneReplicas, After: instant(known.controlPlane.rolloutAfter),
+		ArrivalEnds: epoch.Add(client.created + arrivalTime),
 	}
 	for _, s := range m.api.controlPlane.machines {
 		r.Machines = append(r.Machines, plan.ClientMachine{Name: s.name, Created: epoch.Add(s.created)})
