@@ -59,6 +59,7 @@ func leaveAtRest(c cluster) func(cluster, upgrade) {
 	return func(c cluster, u upgrade) {
 		c.step("the agents update, and nothing else changes", func(c cluster) {
 			c.awaitAgents(u.agent)
+			c.awaitSeals()
 			c.Expect(c.awaitWhole()).To(Equal(names))
 			c.Expect(c.etcdProcesses()).To(Equal(processes))
 			c.Expect(read[etcdv1.EtcdadmCluster](c, c.EtcdName).Status.Endpoints).To(Equal(endpoints))

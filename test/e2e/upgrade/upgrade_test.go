@@ -9,8 +9,10 @@ import (
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
@@ -58,7 +60,11 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 	manager.Stop(bounded(t))
 	done := upgrade{at: time.Now(), agent: newAgent}
 	install(t, l, l.Checkout)
-	together(t, "today", stories, func(t *testing.T, i int) { sequels[i](clusters[i].in(t), done) })
+	together(t, "today", stories, func(t *testing.T, i int) {
+		c := clusters[i].in(t)
+		sequels[i](c, done)
+		c.awaitSeals()
+	})
 }
 
 // together runs a subtest for each story at once, whatever -parallel says, and ends the test if one fails.
@@ -74,7 +80,7 @@ func together(t *testing.T, name string, stories []story, run func(*testing.T, i
 
 // leaveInMidRollout has two new members join. The host of the third has its user data, but has not booted.
 func leaveInMidRollout(c cluster) func(cluster, upgrade) {
-	old, expectNoWriteLost := c.machineNames(), c.startLoad()
+	old, began, expectNoWriteLost := c.machineNames(), time.Now(), c.startLoad()
 	c.must(c.SetTemplate(c.ctx, labv1.LabMachineSpec{Boot: labv1.NeverBoots}))
 	var made []string
 	c.Eventually(func() []string { made = without(c.machineNames(), old...); return made }).Should(HaveLen(3))
@@ -94,6 +100,7 @@ func leaveInMidRollout(c cluster) func(cluster, upgrade) {
 
 		c.Expect(c.awaitWhole()).To(And(ContainElements(joined), Not(ContainElement(BeElementOf(old)))))
 		c.Expect(c.machinesWritten("create", u.at)).To(HaveLen(1))
+		c.Expect(c.machinesWritten("delete", began)).To(ConsistOf(append(old, made[2])))
 		c.awaitAgents(u.agent)
 		expectNoWriteLost(c)
 	}
@@ -133,4 +140,22 @@ func (c cluster) record() (record plan.Record) {
 	c.t.Helper()
 	c.must(json.Unmarshal([]byte(read[corev1.ConfigMap](c, controllers.RecordName(c.EtcdName)).Data["record"]), &record))
 	return record
+}
+
+// awaitSeals waits until the ledger lists exactly the Machines, and they and the record are sealed.
+func (c cluster) awaitSeals() {
+	c.t.Helper()
+	seal := MatchRegexp(`^\d+:[0-9a-f]{64}$`)
+	c.Eventually(func(g Gomega) {
+		var ledger struct{ Machines map[string]uint64 }
+		text := read[corev1.Secret](c, bootstrap.AgentCASecretName(c.Name)).Annotations[etcdv1.LedgerAnnotation]
+		g.Expect(json.Unmarshal([]byte(text), &ledger)).To(Succeed(), "the ledger")
+		names := c.machineNames()
+		g.Expect(ledger.Machines).To(HaveLen(len(names)))
+		for _, name := range names {
+			g.Expect(ledger.Machines).To(HaveKey(name))
+			g.Expect(read[clusterv1.Machine](c, name).Annotations).To(HaveKeyWithValue(etcdv1.SealAnnotation, seal))
+		}
+		g.Expect(read[corev1.ConfigMap](c, controllers.RecordName(c.EtcdName)).Data).To(HaveKeyWithValue("seal", seal))
+	}).Should(Succeed())
 }
