@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -18,9 +19,6 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
-
-// arrivalTime is how long after the agent CA's Secret a restore of the management cluster may bring back a Machine.
-const arrivalTime = time.Hour
 
 // ledger holds the lowest serial that each seal may have. It is an annotation of the agent CA's Secret, where the
 // right to patch Machines and ConfigMaps does not reach. An object is written first, and the ledger follows before
@@ -136,12 +134,14 @@ func (p *pass) judgeMachines(next *ledger) {
 	}
 }
 
-func (p *pass) judgeRecord(next *ledger) {
+func (p *pass) judgeRecord(next *ledger) { p.judgeRecordWith(p.memory.links.keys, next) }
+
+func (p *pass) judgeRecordWith(keys sealKeys, next *ledger) {
 	r := &p.record
 	if r.object == nil || r.fault.IsSet() || !p.hasLedger() {
 		return
 	}
-	switch serial, state := p.memory.links.keys.open(r.object.Data[sealKey], recordFields(r.object.Name, r.object.Data)); {
+	switch serial, state := keys.open(r.object.Data[sealKey], recordFields(r.object.Name, r.object.Data)); {
 	case state == plan.SealBroken:
 		r.refuse("is not as the controller wrote it")
 	case serial < p.ledger.Record:
@@ -149,6 +149,23 @@ func (p *pass) judgeRecord(next *ledger) {
 	default:
 		r.serial, next.Record = serial, serial
 	}
+}
+
+// doubtRecord is for a CA that was refused. If that was only on the record's word, the record may be the one at fault.
+func (p *pass) doubtRecord(fault plan.Notice, now time.Time) plan.Notice {
+	s := p.secrets
+	_, caFault := loadAuthority(s.ca, "", "", now)
+	if _, agentFault := loadAgentAuthority(s.agentCA, "", "", now); caFault.IsSet() || agentFault.IsSet() || p.record.object == nil {
+		return fault
+	}
+	// Under another agents' CA than the record names, no seal would hold.
+	agents, other := loadAgentAuthority(s.agentCA, "", p.record.fingerprint(agentCAKey), now)
+	if !other.IsSet() && json.Unmarshal([]byte(s.agentCA.Annotations[etcdv1.LedgerAnnotation]), &p.ledger) == nil {
+		p.judgeRecordWith(agents.keys, &ledger{})
+	}
+	fault.Message += fmt.Sprintf(", unless it was replaced on purpose. Then the ConfigMap %s, which names it, was changed or is an earlier copy. "+
+		"Delete the ConfigMap: it is rebuilt from the running members.", p.record.object.Name)
+	return cmp.Or(p.record.fault, fault)
 }
 
 // writeLedger goes by the new ledger even if the write fails: it may have arrived, and a serial can only be too low.
@@ -164,14 +181,16 @@ func (p *pass) tidyLedger(ctx context.Context, probes map[string]etcd.Probe) err
 	if p.seals == nil || p.obstacle().IsSet() {
 		return nil
 	}
+	if p.hasLedger() {
+		p.memory.links.sealing = sealing{}
+	}
 	serving, listing := p.serving(probes)
-	strays := slices.DeleteFunc(slices.Clone(listing.Members), func(m plan.Member) bool { return p.machineOf(m.ID) != nil })
-	arrived := (serving != "" && len(strays) == 0) || time.Since(p.secrets.agentCA.CreationTimestamp.Time) > arrivalTime
+	// A stray's name does not tell whose it is: a member that was taken over is named after its host.
+	complete := serving != "" && !slices.ContainsFunc(listing.Members, func(m plan.Member) bool { return p.machineOf(m.ID) == nil })
+	arrived := complete || time.Since(p.secrets.agentCA.CreationTimestamp.Time) > plan.ArrivalTime
 	begin, next := arrived && !p.hasLedger(), p.ledger
 	next.Machines = maps.Clone(next.Machines)
-	maps.DeleteFunc(next.Machines, func(name string, _ uint64) bool {
-		return arrived && serving != "" && p.machine(name) == nil && !slices.ContainsFunc(strays, func(m plan.Member) bool { return m.Name == name })
-	})
+	maps.DeleteFunc(next.Machines, func(name string, _ uint64) bool { return complete && p.machine(name) == nil })
 	switch {
 	case !begin && len(next.Machines) == len(p.ledger.Machines):
 		return nil
@@ -180,25 +199,54 @@ func (p *pass) tidyLedger(ctx context.Context, probes map[string]etcd.Probe) err
 		p.memory.unfinished = true
 		return nil
 	case begin:
-		return errors.WithMessage(p.sealAll(ctx), "sealing the Machines and the record")
+		return p.beginLedger(ctx)
 	}
 	return p.writeLedger(ctx, next)
 }
 
-// sealAll writes the ledger last. Its serials start at the time, above those of any ledger that a person has removed.
-func (p *pass) sealAll(ctx context.Context) error {
-	serial := uint64(time.Now().UnixMilli())
-	p.ledger = ledger{Serial: serial, Machines: map[string]uint64{}, Record: serial}
+// sealing is what the tries to begin a ledger share.
+type sealing struct {
+	// serial starts at the time, above those of any ledger that a person has removed.
+	serial uint64
+	fault  plan.Notice
+}
+
+func (p *pass) beginLedger(ctx context.Context) error {
+	s := &p.memory.links.sealing
+	s.serial = cmp.Or(s.serial, uint64(time.Now().UnixMilli()))
+	err := p.sealAll(ctx, s.serial)
+	if err == nil {
+		*s = sealing{}
+	} else if !lostRace(err) {
+		s.fault = notice(reasonNotSealed, "Seals are not in force, so any change to a Machine or the record is believed. "+
+			"Sealing them failed, and is tried again: "+err.Error())
+	}
+	return errors.WithMessage(err, "sealing the Machines and the record")
+}
+
+func (l *links) sealingFault() plan.Notice {
+	if l == nil {
+		return plan.Notice{}
+	}
+	return l.sealing.fault
+}
+
+// sealAll writes the ledger last, and nothing that an earlier try has sealed.
+func (p *pass) sealAll(ctx context.Context, first uint64) error {
+	keys := p.memory.links.keys
+	p.ledger = ledger{Serial: first, Machines: map[string]uint64{}, Record: first}
 	for _, m := range p.machines {
-		if err := p.edit(ctx, m, func() { p.memory.links.keys.sealMachine(m, serial, p.seals[m.Name]) }); err != nil {
-			return err
+		serial, _ := keys.openMachine(m)
+		serial = max(serial, first)
+		if err := p.edit(ctx, m, func() { keys.sealMachine(m, serial, p.seals[m.Name]) }); err != nil {
+			return errors.WithMessagef(err, "the Machine %s", m.Name)
 		}
-		p.ledger.Machines[m.Name] = serial
+		p.ledger.Machines[m.Name], p.ledger.Serial = serial, max(p.ledger.Serial, serial)
 	}
 	if p.record.object != nil {
 		if err := p.writeRecord(ctx, p.record.Record); err != nil {
-			return err
+			return errors.WithMessagef(err, "the ConfigMap %s", p.record.object.Name)
 		}
 	}
-	return p.writeLedger(ctx, p.ledger)
+	return errors.WithMessagef(p.writeLedger(ctx, p.ledger), "the Secret %s", p.secrets.agentCA.Name)
 }

@@ -34,6 +34,7 @@ type links struct {
 	agentAuthority
 
 	hearing hearing
+	sealing sealing
 
 	mu      sync.Mutex
 	seals   map[string]plan.Seal
@@ -66,11 +67,11 @@ func (p *pass) connect() plan.Notice {
 
 	ca, fault := loadAuthority(s.ca, caName(p.clusterName), p.record.fingerprint(caKey), now)
 	if fault.IsSet() {
-		return fault
+		return p.doubtRecord(fault, now)
 	}
 	agentCA, fault := loadAgentAuthority(s.agentCA, bootstrap.AgentCASecretName(p.clusterName), p.record.fingerprint(agentCAKey), now)
 	if fault.IsSet() {
-		return fault
+		return p.doubtRecord(fault, now)
 	}
 	renewAt := now.Add(ownCertificateUse)
 	if ca.NotAfter().Before(renewAt) {

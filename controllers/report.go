@@ -152,7 +152,7 @@ func (p *pass) describeHealth(next conditions.Setter, step plan.Step, report pla
 		setCondition(next, clusterv1.ReadyCondition, metav1.ConditionFalse, notice(reasonNotReady, step.Message))
 	}
 	_, annotationFault := unhealthyTimeout(p.etcd)
-	faults := []plan.Notice{p.view.Obstacle, report.Fault, annotationFault, p.memory.template.warning, report.MissingDomains}
+	faults := []plan.Notice{p.view.Obstacle, report.Fault, annotationFault, p.memory.template.warning, report.MissingDomains, p.memory.links.sealingFault()}
 	if i := slices.IndexFunc(faults, plan.Notice.IsSet); i >= 0 {
 		setCondition(next, etcdv1.SpecValidCondition, metav1.ConditionFalse, faults[i])
 	} else {
