@@ -218,7 +218,7 @@ func (p *pass) beginLedger(ctx context.Context) error {
 	if err == nil {
 		*s = sealing{}
 	} else if !lostRace(err) {
-		s.fault = notice(reasonNotSealed, "Seals are not in force, so any change to a Machine or the record is believed. "+
+		s.fault = notice(plan.ReasonNotSealed, "Seals are not in force, so any change to a Machine or the record is believed. "+
 			"Sealing them failed, and is tried again: "+err.Error())
 	}
 	return errors.WithMessage(err, "sealing the Machines and the record")

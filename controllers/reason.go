@@ -8,7 +8,6 @@ const (
 	reasonClusterTaken      plan.Reason = "ClusterTaken"
 	reasonInvalidCA         plan.Reason = "InvalidCA"
 	reasonRecordUnreadable  plan.Reason = "RecordUnreadable"
-	reasonNotSealed         plan.Reason = "NotSealed"
 	reasonUnreadable        plan.Reason = "Unreadable"
 	reasonTemplateUnusable  plan.Reason = "TemplateUnusable"
 	reasonInvalidSpec       plan.Reason = "InvalidSpec"

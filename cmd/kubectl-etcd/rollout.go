@@ -160,7 +160,7 @@ func (r *rollout) stuck(etcd *etcdv1.EtcdadmCluster, s summary) bool {
 // stopsRollouts is false for a SpecValid that only warns. While one failure domain is missing, Machines go to the others.
 func stopsRollouts(valid metav1.Condition) bool {
 	reason := plan.Reason(valid.Reason)
-	return valid.Status == metav1.ConditionFalse && reason != plan.ReasonFailureDomainMissing && reason != plan.ReasonNodeReuse
+	return valid.Status == metav1.ConditionFalse && reason != plan.ReasonFailureDomainMissing && reason != plan.ReasonNodeReuse && reason != plan.ReasonNotSealed
 }
 
 // refusePaused asks what makes a pause, because the condition outlasts a resume for a moment.

@@ -79,6 +79,7 @@ const (
 	ReasonPermissionDenied         Reason = "PermissionDenied"
 	ReasonDeletionRefused          Reason = "DeletionRefused"
 	ReasonSealBroken               Reason = "SealBroken"
+	ReasonNotSealed                Reason = "NotSealed"
 	ReasonStrayMember              Reason = "StrayMember"
 )
 
