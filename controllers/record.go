@@ -112,7 +112,8 @@ func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
 	if err != nil {
 		return err
 	}
-	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: p.memory.links.ca.Fingerprint(), agentCAKey: p.memory.links.agentAuthority.Fingerprint()}
+	ca, agentCA := p.memory.links.ca, p.memory.links.agentAuthority
+	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: ca.Fingerprint(), agentCAKey: agentCA.Fingerprint()}
 	serial := p.nextSerial(next)
 	data[sealKey] = newSeal(p.memory.links.keys.current, serial, recordFields(RecordName(p.etcd.Name), data))
 

@@ -78,7 +78,7 @@ const (
 	SealAnnotation = "etcdcluster.cluster.x-k8s.io/seal"
 )
 
-// LedgerAnnotation, on the Secret of the agents' CA, voids earlier seals. Removing it has the controller seal the
+// LedgerAnnotation is on the Secret of the agents' CA, and voids earlier seals. Removing it has the controller seal the
 // Machines and the record as they are.
 const LedgerAnnotation = "etcdcluster.cluster.x-k8s.io/ledger"
 
