@@ -36,7 +36,7 @@ func newRestoringPass(t *testing.T) restoringPass {
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
 	ca, err := pki.ParseCA(pair, time.Now())
 	NewWithT(t).Expect(err).NotTo(HaveOccurred())
-	p.memory.links.ca.CA, p.memory.links.agentAuthority.CA = ca, ca
+	p.memory.links.ca, p.memory.links.agentAuthority = authority{CA: ca}, agentAuthority{CA: ca}
 	p.etcd.Namespace, p.etcd.Name = "ns", "prod"
 	p.etcd.Spec.Backup = &etcdv1.Backup{Storage: etcdv1.Storage{Folder: &etcdv1.FolderStorage{}}}
 	return restoringPass{NewWithT(t), p, t.Context()}
