@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
@@ -86,8 +84,7 @@ func (p *pass) checkSeals(ctx context.Context) error {
 	switch {
 	case p.readAt.IsZero() && (behind || broken):
 		// The caches of different kinds may be apart.
-		p.memory.distrustCache.Store(true)
-		return apierrors.NewConflict(corev1.Resource("secrets"), secret.Name, errors.New("the cache may be behind"))
+		return p.startOverLive()
 	case !behind:
 		return nil
 	}

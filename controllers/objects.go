@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -75,6 +76,12 @@ func (p *pass) loadLive(ctx context.Context, key client.ObjectKey) (err error) {
 		p.memory.recordVersion = p.record.version()
 	}
 	return err
+}
+
+// startOverLive returns an error that ends this pass without a report. The next follows at once, and reads the API server.
+func (p *pass) startOverLive() error {
+	p.memory.distrustCache.Store(true)
+	return apierrors.NewConflict(etcdv1.GroupVersion.WithResource("etcdadmclusters").GroupResource(), p.etcd.Name, errors.New("the cache may be behind"))
 }
 
 // current is true if the objects came from the API server a moment ago.

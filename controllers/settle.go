@@ -24,14 +24,15 @@ func (p *pass) settle(ctx context.Context) error {
 	if p.cluster == nil || p.rival() != "" {
 		return nil
 	}
+	if !ownedBy(p.etcd, p.cluster) && p.readAt.IsZero() {
+		// A cache may not show yet that the Cluster is deleted, and has let us go on purpose.
+		return p.startOverLive()
+	}
 	held := controllerutil.ContainsFinalizer(p.etcd, etcdv1.Finalizer)
 	err := p.edit(ctx, p.etcd, func() {
 		controllerutil.AddFinalizer(p.etcd, etcdv1.Finalizer)
 		// clusterctl moves what has a chain of owners up to the Cluster.
-		// A cache may not show yet that the Cluster is deleted, and has let us go on purpose.
-		if !ownedBy(p.etcd, p.cluster) && p.readAt.IsZero() {
-			p.memory.distrustCache.Store(true)
-		} else if !ownedBy(p.etcd, p.cluster) {
+		if !ownedBy(p.etcd, p.cluster) {
 			p.etcd.OwnerReferences = util.EnsureOwnerRef(p.etcd.OwnerReferences, p.clusterRef())
 		}
 		if p.etcd.Labels[clusterv1.ClusterNameLabel] == "" {
