@@ -30,11 +30,8 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 		return nil
 	}
 	archive.Close()
-	if request := p.runningRequest(); request != nil {
-		setCondition(request, etcdv1.AuthenticatedCondition, conditions.BoolToStatus(found.Trust == snapshot.Authentic), describeTrust(found.Description))
-		if err := p.wrote(request, p.Client.Status().Update(ctx, request)); err != nil {
-			return err
-		}
+	if err := p.reportTrust(ctx, found.Description); err != nil {
+		return err
 	}
 	record.Restore.Source = plan.Source{
 		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision, Size: found.Size,
@@ -42,6 +39,20 @@ func (p *pass) findSnapshot(ctx context.Context, record plan.Record) error {
 	}
 	record.Restore.After = max(record.Restore.After, found.Highest)
 	return p.writeRecord(ctx, record)
+}
+
+// reportTrust writes nothing the second time, so that a manager that died after the first gets further.
+func (p *pass) reportTrust(ctx context.Context, d snapshot.Description) error {
+	request := p.runningRequest()
+	if request == nil {
+		return nil
+	}
+	before := request.DeepCopy()
+	setCondition(request, etcdv1.AuthenticatedCondition, conditions.BoolToStatus(d.Trust == snapshot.Authentic), describeTrust(d))
+	if same(before, request) {
+		return nil
+	}
+	return p.wrote(request, p.Client.Status().Update(ctx, request))
 }
 
 // pinInitialSnapshot records whether the snapshot is authentic before any host has it, and holds the source to that one.

@@ -121,7 +121,6 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 }
 
 func TestCrashAfterEveryWriteOfARestore(t *testing.T) {
-	requireSweep(t)
 	t.Parallel()
 	c := newRestorable(t, startBackdrop(t))
 	writes := c.run("snapshot", snapshotRestore, everyWrite)

@@ -24,7 +24,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 )
 
-// backdrop is the part of a manager that is never cut off: the cache and the bootstrap reconciler.
+// backdrop is the part of a manager that is never cut off: the cache, and the reconcilers of user data and snapshots.
 // The cache may lag behind the last write of the Reconciler before, which is harsher than a real restart.
 type backdrop struct {
 	manager  ctrl.Manager
@@ -49,6 +49,12 @@ func startBackdrop(t *testing.T) backdrop {
 	g.Expect(err).NotTo(HaveOccurred())
 	configs := &bootstrap.Reconciler{Client: b.manager.GetClient(), APIReader: b.manager.GetAPIReader(), Binaries: b.binaries, WatchFilterValue: b.watchFilter}
 	g.Expect(configs.SetupWithManager(t.Context(), b.manager, controller.Options{MaxConcurrentReconciles: 4})).To(Succeed())
+	clusters := &controllers.Reconciler{Client: b.manager.GetClient(), APIReader: b.manager.GetAPIReader()}
+	snapshots := &backup.Reconciler{
+		Client: clusters.Client, APIReader: clusters.APIReader, Recorder: &events.FakeRecorder{}, Stores: backup.Stores{Reader: clusters.APIReader},
+		ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: b.watchFilter,
+	}
+	g.Expect(snapshots.SetupWithManager(b.manager, 1)).To(Succeed())
 
 	ended := make(chan error, 1)
 	go func() { ended <- b.manager.Start(t.Context()) }()
