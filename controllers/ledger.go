@@ -228,7 +228,7 @@ func (l *links) sealingFault() plan.Notice {
 	return l.sealing.fault
 }
 
-// sealAll writes the ledger last, and nothing that an earlier try has sealed.
+// sealAll writes the ledger last, and nothing that an earlier try of this manager has sealed.
 func (p *pass) sealAll(ctx context.Context, first uint64) error {
 	keys := p.memory.links.keys
 	p.ledger = ledger{Serial: first, Machines: map[string]uint64{}, Record: first}
