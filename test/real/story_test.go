@@ -46,7 +46,8 @@ func TestStory(t *testing.T) {
 	s.step("power off the leader", s.powerOff)
 	s.step("snapshot, delete, restore", s.restore)
 	s.step("clusterctl move", s.move)
-	s.cluster.remove(t)
+	// The snapshots outlive the cluster, and cannot be authenticated without their key.
+	s.cluster.remove(t, "secret/"+s.cluster.name+"-etcd-snapshot-key")
 
 	s.step("topology: create", func(t *testing.T) { s.create(t, "topology") })
 	s.step("topology: upgrade", s.upgrade)

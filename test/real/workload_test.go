@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -161,13 +162,14 @@ func (c *workload) serves() error {
 	return err
 }
 
-// remove deletes the Cluster, and fails if anything of it is left.
-func (c *workload) remove(t *testing.T) {
+// remove deletes the Cluster, and fails unless exactly the kept objects are left of it.
+func (c *workload) remove(t *testing.T, kept ...string) {
 	c.writer.stop()
 	c.management.kubectl(t, "delete", "cluster", c.name, fmt.Sprint("--timeout=", stepTimeout))
 	g := NewWithT(t)
 	g.Expect(c.management.workstation.containers(t, c.name)).To(BeEmpty())
-	g.Eventually(func() string {
-		return c.management.kubectl(t, "get", "--output=name", "etcdadmclusters,etcdmembers,etcdadmconfigs,machines,devmachines,secrets,configmaps,services")
-	}, time.Minute, time.Second).ShouldNot(ContainSubstring("/" + c.name + "-"))
+	g.Eventually(func() []string {
+		all := c.management.kubectl(t, "get", "--output=name", "etcdadmclusters,etcdmembers,etcdadmconfigs,machines,devmachines,secrets,configmaps,services")
+		return slices.DeleteFunc(strings.Fields(all), func(name string) bool { return !strings.Contains(name, "/"+c.name+"-") })
+	}, time.Minute, time.Second).Should(ConsistOf(kept))
 }
