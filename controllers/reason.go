@@ -4,7 +4,6 @@ import "github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 
 // Reasons that the controller finds itself, beside the planner's. docs/conditions.md explains each.
 const (
-	reasonClusterNotFound   plan.Reason = "ClusterNotFound"
 	reasonClusterTaken      plan.Reason = "ClusterTaken"
 	reasonInvalidCA         plan.Reason = "InvalidCA"
 	reasonRecordUnreadable  plan.Reason = "RecordUnreadable"

@@ -162,7 +162,7 @@ func (r *Reconciler) refuseOrphans(ctx context.Context, cluster client.ObjectKey
 	}
 	var errs []error
 	for _, restore := range restores {
-		errs = append(errs, r.describeRestore(ctx, restore, etcdv1.FailedPhase, plan.Source{}, notice(reasonClusterNotFound,
+		errs = append(errs, r.describeRestore(ctx, restore, etcdv1.FailedPhase, plan.Source{}, notice(plan.ReasonClusterNotFound,
 			fmt.Sprintf("spec.etcdClusterName: there is no EtcdadmCluster %s in this namespace. Delete this object, and create it with the right name.", cluster.Name))))
 	}
 	return kerrors.NewAggregate(errs)

@@ -178,7 +178,7 @@ func (o *objects) pausedBy() string {
 func (o *objects) obstacle() plan.Notice {
 	switch {
 	case o.cluster == nil:
-		return notice(reasonClusterNotFound, fmt.Sprintf("spec.clusterName: there is no Cluster %s in this namespace. Create it, or set spec.clusterName.", o.clusterName))
+		return notice(plan.ReasonClusterNotFound, fmt.Sprintf("spec.clusterName: there is no Cluster %s in this namespace. Create it, or set spec.clusterName.", o.clusterName))
 	case o.rival() != "":
 		return notice(reasonClusterTaken, fmt.Sprintf("spec.clusterName: the Cluster %s already has the EtcdadmCluster %s, and can have only one. Delete this one.", o.clusterName, o.rival()))
 	case o.deletionRefused():

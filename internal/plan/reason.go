@@ -78,6 +78,7 @@ const (
 	ReasonMemberIDMismatch         Reason = "MemberIDMismatch"
 	ReasonPermissionDenied         Reason = "PermissionDenied"
 	ReasonDeletionRefused          Reason = "DeletionRefused"
+	ReasonClusterNotFound          Reason = "ClusterNotFound"
 	ReasonSealBroken               Reason = "SealBroken"
 	ReasonNotSealed                Reason = "NotSealed"
 	ReasonStrayMember              Reason = "StrayMember"

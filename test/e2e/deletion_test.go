@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
@@ -23,6 +24,7 @@ func TestNoHostIsDestroyedOnMissingEvidence(t *testing.T) {
 	t.Parallel()
 	c := draft(t, "evidence", lab.ClusterOptions{})
 	again, clusterAgain := c.manifest.Etcd.DeepCopy(), c.manifest.Cluster.DeepCopy()
+	clusterOnceMore := clusterAgain.DeepCopy()
 	manager := c.startManager()
 	c.create(c.manifest.Objects()...)
 	names := c.awaitWhole()
@@ -62,7 +64,18 @@ func TestNoHostIsDestroyedOnMissingEvidence(t *testing.T) {
 		c.create(clusterAgain)
 		c.Expect(c.awaitWhole()).To(Equal(names))
 		c.Expect(c.marks()).To(ConsistOf("kept"))
+	})
+	// A Cluster that is deleted within a second of its creation has no finalizer yet, and goes first too.
+	c.step("the Cluster goes before its Machines", func(c cluster) {
+		c.Eventually(func() []string { return read[clusterv1.Cluster](c, c.Name).Finalizers }).ShouldNot(BeEmpty())
+		const hold = "test.cluster.x-k8s.io/hold"
+		update(c, names[0], func(m *labv1.LabMachine) { controllerutil.AddFinalizer(m, hold) })
 		c.delete(clusterAgain, background)
+		c.Eventually(func() *labv1.LabMachine { return read[labv1.LabMachine](c, names[0]) }).ShouldNot(HaveField("DeletionTimestamp", BeNil()))
+		update(c, c.Name, func(cluster *clusterv1.Cluster) { cluster.Finalizers = nil })
+		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonClusterNotFound, "Create a Cluster of that name"))
+		update(c, names[0], func(m *labv1.LabMachine) { controllerutil.RemoveFinalizer(m, hold) })
+		c.create(clusterOnceMore)
 		c.awaitNothingLeft()
 	})
 }
