@@ -45,14 +45,14 @@ type Reconciler struct {
 	workers, urgent workers
 
 	mu sync.Mutex
-	// setbacks may be lost at any time, which only allows more attempts.
-	setbacks map[client.ObjectKey]setback
+	// backoffs may be lost at any time, which only allows more attempts.
+	backoffs map[client.ObjectKey]backoff
 	// checks has when each cluster's stored data is next looked for. Losing it delays that once.
 	checks map[client.ObjectKey]time.Time
 }
 
-// setback counts the failed attempts of the EtcdSnapshot whose turn it is.
-type setback struct {
+// backoff counts the failed attempts of the EtcdSnapshot whose turn it is.
+type backoff struct {
 	uid      types.UID
 	attempts int
 	retryAt  time.Time
@@ -133,7 +133,7 @@ func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, e
 		return nil, err
 	}
 	if len(open) == 0 {
-		r.remember(key, setback{})
+		r.remember(key, backoff{})
 		return nil, nil
 	}
 
@@ -217,7 +217,7 @@ func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) 
 		return 0, r.fail(ctx, s, fmt.Sprintf("Nothing was stored in %d attempts. The last: %s.", attempts, err))
 	default:
 		pause := time.Duration(attempts) * retryPause
-		r.remember(key, setback{uid: s.UID, attempts: attempts, retryAt: time.Now().Add(pause)})
+		r.remember(key, backoff{uid: s.UID, attempts: attempts, retryAt: time.Now().Add(pause)})
 		return pause, r.setStatus(ctx, s, progress(s, etcdv1.RunningPhase, reasonRunning, fmt.Sprintf("Attempt %d of %d failed: %s.", attempts, maxAttempts, err)))
 	}
 }
@@ -235,24 +235,24 @@ func (r *Reconciler) makeWay(ctx context.Context, key client.ObjectKey, stop fun
 	stop()
 }
 
-func (r *Reconciler) recall(key client.ObjectKey, uid types.UID) setback {
+func (r *Reconciler) recall(key client.ObjectKey, uid types.UID) backoff {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if s := r.setbacks[key]; s.uid == uid {
+	if s := r.backoffs[key]; s.uid == uid {
 		return s
 	}
-	return setback{}
+	return backoff{}
 }
 
-func (r *Reconciler) remember(key client.ObjectKey, s setback) {
+func (r *Reconciler) remember(key client.ObjectKey, s backoff) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.attempts == 0 {
-		delete(r.setbacks, key)
+		delete(r.backoffs, key)
 		return
 	}
-	if r.setbacks == nil {
-		r.setbacks = map[client.ObjectKey]setback{}
+	if r.backoffs == nil {
+		r.backoffs = map[client.ObjectKey]backoff{}
 	}
-	r.setbacks[key] = s
+	r.backoffs[key] = s
 }

@@ -175,9 +175,9 @@ func forSlot(slot time.Time) *etcdv1.EtcdSnapshot {
 // pass does not wait between attempts.
 func (s site) pass() {
 	s.mu.Lock()
-	for key, earlier := range s.setbacks {
+	for key, earlier := range s.backoffs {
 		earlier.retryAt = time.Time{}
-		s.setbacks[key] = earlier
+		s.backoffs[key] = earlier
 	}
 	s.mu.Unlock()
 	_, err := s.Reconcile(s.ctx, ctrl.Request{NamespacedName: prod})

@@ -30,7 +30,7 @@ const (
 )
 
 // act carries out a step and tells whether any of it worked. A failure is no error of the pass:
-// it becomes a setback, which the planner reports and works around.
+// it becomes a backoff, which the planner reports and works around.
 func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 	ctx, cancel := context.WithTimeout(ctx, actTimeout)
 	defer cancel()
@@ -52,12 +52,12 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 		switch {
 		case err == nil:
 			worked = true
-			delete(p.memory.setbacks, attempt)
+			delete(p.memory.backoffs, attempt)
 		case errors.Is(err, etcd.ErrNotYet):
 			log.V(4).Info(step.Message, "deferred", err.Error())
-			p.memory.holdBack(attempt, plan.Setback{Routine: true, Detail: "etcd defers it (" + err.Error() + ")."}, p.memory.routinePause())
+			p.memory.holdBack(attempt, plan.Backoff{Routine: true, Detail: "etcd defers it (" + err.Error() + ")."}, p.memory.routinePause())
 		case apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
-			p.memory.holdBack(attempt, plan.Setback{Routine: true, Detail: "Another writer came first."}, p.memory.routinePause())
+			p.memory.holdBack(attempt, plan.Backoff{Routine: true, Detail: "Another writer came first."}, p.memory.routinePause())
 		default:
 			log.Info(step.Message, "failed", err.Error())
 			p.memory.failed(attempt, err.Error(), time.Since(began))
@@ -67,7 +67,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 		return false
 	}
 	if slices.Contains([]plan.Action{plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.UpdateAgent}, step.Action) {
-		p.memory.holdBack(step.Attempt(), plan.Setback{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
+		p.memory.holdBack(step.Attempt(), plan.Backoff{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
 	}
 	p.memory.progressed = time.Now()
 	p.memory.distrustCache.Store(true) // the next pass is likely to act too
@@ -125,7 +125,7 @@ func (p *pass) changeObjects(ctx context.Context, m *clusterv1.Machine, step pla
 	case plan.FindSnapshot:
 		return p.findSnapshot(ctx, step.Record)
 	case plan.TakeSnapshot:
-		return p.takeSafeguard(ctx)
+		return p.takePreUpgradeSnapshot(ctx)
 	case plan.SaveOldData:
 		return p.takeSnapshot(ctx, p.oldDataName(), etcdv1.PreRestorePurpose)
 	case plan.RecordUpdate:

@@ -23,7 +23,7 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 			return err
 		}
 	}
-	if err := p.recallWitnesses(ctx, step.Witnesses); err != nil {
+	if err := p.recheckVoters(ctx, step.RequiredVoters); err != nil {
 		return err
 	}
 	via := p.memory.links.member(p.via(step))
@@ -46,17 +46,17 @@ func (p *pass) changeEtcd(ctx context.Context, step plan.Step) error {
 // via is the planner's choice until etcd has refused for longer than its five seconds explain. A member can wrongly
 // count a working peer as disconnected for ever, so then any other voter is asked, which makes the same checks.
 func (p *pass) via(step plan.Step) string {
-	other := step.Witnesses[rand.IntN(len(step.Witnesses))]
+	other := step.RequiredVoters[rand.IntN(len(step.RequiredVoters))]
 	if step.Action == plan.MoveLeader || other.Learner || time.Since(p.memory.progressed) < 6*time.Second {
 		return step.Via
 	}
 	return other.ClientURL
 }
 
-// recallWitnesses exists because a pass may have waited seconds for a dead host since the others answered.
-func (p *pass) recallWitnesses(ctx context.Context, witnesses []plan.Member) error {
-	probes := inParallel(witnesses, func(w plan.Member) etcd.Probe { return p.memory.links.member(w.ClientURL).Probe(ctx) })
-	for _, w := range witnesses {
+// recheckVoters exists because a pass may have waited seconds for a dead host since the others answered.
+func (p *pass) recheckVoters(ctx context.Context, voters []plan.Member) error {
+	probes := inParallel(voters, func(w plan.Member) etcd.Probe { return p.memory.links.member(w.ClientURL).Probe(ctx) })
+	for _, w := range voters {
 		probe, before := probes[w], p.facts.members[w.ClientURL]
 		switch {
 		case probe.MemberID != w.ID || probe.ClusterID != p.record.ClusterID || (probe.Answer != plan.Serving && !w.Learner):
@@ -72,7 +72,7 @@ func (p *pass) recallWitnesses(ctx context.Context, witnesses []plan.Member) err
 func (p *pass) checkReach(ctx context.Context, step plan.Step) error {
 	link := p.agentOf(p.machine(step.Joiner))
 	var hosts []string
-	for _, w := range step.Witnesses {
+	for _, w := range step.RequiredVoters {
 		first, _, _ := strings.Cut(w.PeerURL, ",")
 		if host := hostOf(first); first == peerURL(host) && time.Since(link.reached[host]) > reachLife {
 			hosts = append(hosts, host)

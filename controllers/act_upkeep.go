@@ -37,7 +37,7 @@ func (p *pass) interrupt(ctx context.Context, m *clusterv1.Machine, step plan.St
 			return err
 		}
 	}
-	if err := p.recallWitnesses(ctx, step.Witnesses); err != nil {
+	if err := p.recheckVoters(ctx, step.RequiredVoters); err != nil {
 		return err
 	}
 	switch step.Action {

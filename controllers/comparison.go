@@ -109,7 +109,7 @@ type hashing struct {
 }
 
 func (p *pass) compareHashes(ctx context.Context, step plan.Step) {
-	h := hashing{voters: step.Witnesses, members: map[plan.ID]Member{}}
+	h := hashing{voters: step.RequiredVoters, members: map[plan.ID]Member{}}
 	for _, voter := range h.voters {
 		h.members[voter.ID] = p.Network.Member(voter.ClientURL, p.memory.links.etcdTLS)
 	}

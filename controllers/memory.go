@@ -63,18 +63,18 @@ type memory struct {
 	installFailures map[string]time.Time
 	protectedHosts  map[string]bool
 
-	setbacks map[plan.Attempt]*setback
+	backoffs map[plan.Attempt]*backoff
 	// progressed is when an action last worked or the reason for waiting last changed.
 	progressed time.Time
 	lastReason plan.Reason
 	reported   time.Time
 }
 
-type setback struct {
-	plan.Setback
+type backoff struct {
+	plan.Backoff
 	delay time.Duration
 	until time.Time
-	// lapsed setbacks no longer hold their action back, but still lengthen the delay if it fails again.
+	// lapsed backoffs no longer hold their action back, but still lengthen the delay if it fails again.
 	lapsed bool
 }
 
@@ -85,7 +85,7 @@ func (r *Reconciler) memoryOf(key client.ObjectKey) *memory {
 		r.memories = map[client.ObjectKey]*memory{}
 	}
 	if r.memories[key] == nil {
-		r.memories[key] = &memory{setbacks: map[plan.Attempt]*setback{}}
+		r.memories[key] = &memory{backoffs: map[plan.Attempt]*backoff{}}
 	}
 	return r.memories[key]
 }
@@ -114,23 +114,23 @@ func (m *memory) bind(uid types.UID) {
 		m.links.close()
 		m.transfer.stop()
 		m.comparer.stop()
-		*m = memory{uid: uid, arrived: m.arrived, setbacks: map[plan.Attempt]*setback{}, comparer: newComparer()}
+		*m = memory{uid: uid, arrived: m.arrived, backoffs: map[plan.Attempt]*backoff{}, comparer: newComparer()}
 	}
 }
 
 // holdBack keeps an attempt from being repeated for delay.
-func (m *memory) holdBack(attempt plan.Attempt, cause plan.Setback, delay time.Duration) {
-	m.setbacks[attempt] = &setback{Setback: cause, delay: delay, until: time.Now().Add(delay)}
+func (m *memory) holdBack(attempt plan.Attempt, cause plan.Backoff, delay time.Duration) {
+	m.backoffs[attempt] = &backoff{Backoff: cause, delay: delay, until: time.Now().Add(delay)}
 }
 
 // failed doubles the delay with each failure in a row. A step that fails slowly gets at most a third of the time,
 // because nothing is probed meanwhile.
 func (m *memory) failed(attempt plan.Attempt, detail string, took time.Duration) {
 	delay := 100 * time.Millisecond
-	if last := m.setbacks[attempt]; last != nil && !last.Routine {
+	if last := m.backoffs[attempt]; last != nil && !last.Routine {
 		delay = max(min(2*last.delay, restingPoll), 2*took)
 	}
-	m.holdBack(attempt, plan.Setback{Detail: detail}, delay)
+	m.holdBack(attempt, plan.Backoff{Detail: detail}, delay)
 }
 
 // routinePause grows with the time since the last progress, because a refusal that lasts is not about to end.
@@ -138,17 +138,17 @@ func (m *memory) routinePause() time.Duration {
 	return min(max(time.Since(m.progressed)/100, routineDelay), troubledPoll)
 }
 
-func (m *memory) activeSetbacks() map[plan.Attempt]plan.Setback {
-	active := map[plan.Attempt]plan.Setback{}
-	for attempt, s := range m.setbacks {
+func (m *memory) activeBackoffs() map[plan.Attempt]plan.Backoff {
+	active := map[plan.Attempt]plan.Backoff{}
+	for attempt, s := range m.backoffs {
 		if !s.lapsed {
-			active[attempt] = s.Setback
+			active[attempt] = s.Backoff
 		}
 	}
 	return active
 }
 
-// pace returns the time until the next pass. Setbacks lapse only here, after a pass that found nothing else
+// pace returns the time until the next pass. Backoffs lapse only here, after a pass that found nothing else
 // to do, so that actions which keep failing cannot starve the rules after them.
 func (m *memory) pace(step plan.Step, report plan.Report) time.Duration {
 	now := time.Now()
@@ -169,15 +169,15 @@ func (m *memory) pace(step plan.Step, report plan.Report) time.Duration {
 	if m.unfinished {
 		pause, m.unfinished = min(pause, 4*fastestPoll), false
 	}
-	for attempt, s := range m.setbacks {
+	for attempt, s := range m.backoffs {
 		switch {
 		case now.Sub(s.until) > time.Minute:
-			delete(m.setbacks, attempt)
+			delete(m.backoffs, attempt)
 		case !s.lapsed:
 			pause = min(pause, max(s.until.Sub(now), fastestPoll))
 		}
 	}
-	for _, s := range m.setbacks {
+	for _, s := range m.backoffs {
 		s.lapsed = s.lapsed || !s.until.After(now.Add(pause))
 	}
 	return pause

@@ -17,7 +17,7 @@ const permissionLife = time.Minute
 // and, unlike etcd's own calls about authentication, writes nothing to the raft log.
 func (p *pass) checkPermission(ctx context.Context, memberURL string) {
 	m := p.memory
-	atRest := !m.denied && len(m.setbacks) == 0 && m.comparer.Failures == 0 && p.record.Restore.Name == ""
+	atRest := !m.denied && len(m.backoffs) == 0 && m.comparer.Failures == 0 && p.record.Restore.Name == ""
 	if memberURL == "" || m.comparer.Running || time.Since(m.permissionAt) < time.Second || (atRest && time.Since(m.permissionAt) < permissionLife) {
 		return
 	}

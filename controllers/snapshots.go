@@ -28,8 +28,8 @@ func (r *Reconciler) readSnapshots(ctx context.Context, etcd *etcdv1.EtcdadmClus
 	return list.Items, err
 }
 
-// safeguardName has the cluster and the generation, so that no snapshot from an earlier try passes for it.
-func (o *objects) safeguardName() string {
+// preUpgradeSnapshotName has the cluster and the generation, so that no snapshot from an earlier try passes for it.
+func (o *objects) preUpgradeSnapshotName() string {
 	version := strings.SplitN(o.etcd.Spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version+".", ".", 3)
 	return fmt.Sprintf("%s-before-%s-%s-%.6s-%d", o.etcd.Name, version[0], version[1], o.record.ClusterID.String(), o.etcd.Generation)
 }
@@ -67,15 +67,15 @@ func (o *objects) snapshot(name string) *etcdv1.EtcdSnapshot {
 	return nil
 }
 
-func (o *objects) viewSnapshot(name string) plan.Safeguard {
+func (o *objects) viewSnapshot(name string) plan.RequiredSnapshot {
 	if o.etcd.Spec.Backup == nil {
-		return plan.Safeguard{}
+		return plan.RequiredSnapshot{}
 	}
 	object := o.snapshot(name)
 	if object == nil {
-		return plan.Safeguard{Name: name}
+		return plan.RequiredSnapshot{Name: name}
 	}
-	g := plan.Safeguard{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase, Created: object.CreationTimestamp.Time}
+	g := plan.RequiredSnapshot{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase, Created: object.CreationTimestamp.Time}
 	if complete := conditions.Get(object, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
 		g.Failure = complete.Message
 	}
@@ -93,8 +93,8 @@ func (o *objects) snapshotting(now time.Time) bool {
 	})
 }
 
-func (p *pass) takeSafeguard(ctx context.Context) error {
-	name := p.safeguardName()
+func (p *pass) takePreUpgradeSnapshot(ctx context.Context) error {
+	name := p.preUpgradeSnapshotName()
 	if failed := p.snapshot(name); failed != nil {
 		if err := p.discard(ctx, failed.DeepCopy()); err != nil {
 			return err

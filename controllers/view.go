@@ -35,11 +35,11 @@ func (p *pass) buildView() plan.View {
 		Probes:                make(map[string]plan.Probe, len(p.facts.members)),
 		LeaderSees:            p.facts.leaderSees,
 		StraysUnhealthySince:  map[plan.ID]time.Time{},
-		Setbacks:              p.memory.activeSetbacks(),
+		Backoffs:              p.memory.activeBackoffs(),
 	}
 	v.Hosting, v.Comparison, v.Compacted = p.memory.hosting, p.memory.comparer.Comparison, p.facts.compacted
 	v.Denied, v.Snapshotting = p.memory.denied, p.snapshotting(v.Now)
-	v.Credentials, v.Safeguard, v.Recovery = p.viewCredentials(v.Now), p.viewSnapshot(p.safeguardName()), p.viewRecovery()
+	v.Credentials, v.PreUpgradeSnapshot, v.Recovery = p.viewCredentials(v.Now), p.viewSnapshot(p.preUpgradeSnapshotName()), p.viewRecovery()
 	v.NoDomainsSince = p.noDomainsSince(v.Now)
 	p.noteProviderReports()
 	v.Ack.Value, v.Ack.Set = p.etcd.Annotations[etcdv1.UpgradeCompleteAnnotation]

@@ -23,7 +23,7 @@ var effects = map[plan.Action]func(w *world, m *plan.Machine, step plan.Step){
 	plan.Release:         func(w *world, m *plan.Machine, _ plan.Step) { m.Ownership, m.Leaving = plan.Released, w.Now },
 	plan.DeleteMachine:   (*world).deleteMachine,
 	plan.TakeSnapshot: func(w *world, _ *plan.Machine, _ plan.Step) {
-		w.Safeguard = plan.Safeguard{Name: w.Safeguard.Name, Exists: true, Done: true}
+		w.PreUpgradeSnapshot = plan.RequiredSnapshot{Name: w.PreUpgradeSnapshot.Name, Exists: true, Done: true}
 	},
 
 	plan.Prepare:       (*world).prepare,
@@ -150,8 +150,8 @@ func (w *world) start(m *plan.Machine, id plan.ID) {
 
 func (w *world) compareHashes(_ *plan.Machine, step plan.Step) {
 	w.Comparison = plan.Comparison{At: w.Now, Hashes: map[plan.ID]uint32{}}
-	for _, witness := range step.Witnesses {
-		w.Comparison.Hashes[witness.ID] = 1
+	for _, voter := range step.RequiredVoters {
+		w.Comparison.Hashes[voter.ID] = 1
 	}
 }
 

@@ -81,7 +81,7 @@ func TestForecasts(t *testing.T) {
 		"to stable endpoints": {func(v *plan.View) { outdate(v); v.Spec.StableEndpoints = []string{"https://etcd:2379"} },
 			"Ready 6 3/3 0 1", "Publishing the endpoints https://etcd:2379."},
 		"in place": {inPlace, "Ready 3 0/0 3 0", "Moving leadership from old-1"},
-		"a minor version": {func(v *plan.View) { inPlace(v); v.Spec.Version, v.Safeguard.Name = "3.7.0", "guard" },
+		"a minor version": {func(v *plan.View) { inPlace(v); v.Spec.Version, v.PreUpgradeSnapshot.Name = "3.7.0", "guard" },
 			"Ready 3 0/0 3 0", "Taking the EtcdSnapshot guard"},
 		"a downgrade":   {func(v *plan.View) { outdate(v); v.Spec.Version = "3.5.32" }, "UnsafeUpgrade 3 0/0 0 0", ""},
 		"a member down": {func(v *plan.View) { stop(v, 2) }, "Ready 4 1/1 0 1", "It is repaired if that lasts"},

@@ -26,11 +26,11 @@ func replaceAgentCA(c *cluster) []Step {
 // userDataPending is true while it could not be told which CA a host is about to get.
 func (c *cluster) userDataPending() bool {
 	return slices.ContainsFunc(c.Leftovers, func(l Leftover) bool { return !l.Used }) ||
-		c.first(func(s *seat) bool { return s.live() && s.newcomer() && s.PeerURL == "" }) != nil
+		c.first(func(s *participant) bool { return s.live() && s.newcomer() && s.PeerURL == "" }) != nil
 }
 
 // mayTrustOldAgentCA counts a stray member, whose Machine may only be absent for a while.
-func mayTrustOldAgentCA(s *seat) bool { return s.stray || s.Seal != SealIntact }
+func mayTrustOldAgentCA(s *participant) bool { return s.stray || s.Seal != SealIntact }
 
 func (c *cluster) agentCATrouble() Notice {
 	switch s := c.first(mayTrustOldAgentCA); {

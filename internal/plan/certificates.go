@@ -57,7 +57,7 @@ func (c Credentials) Due(expiry, now time.Time) bool {
 	return !expiry.IsZero() && expiry.Sub(now) <= c.RenewBefore && expiry.Before(c.CAExpiry)
 }
 
-func (c *cluster) needsRenewal(s *seat) bool {
+func (c *cluster) needsRenewal(s *participant) bool {
 	h := s.Host
 	if s.Deleting && c.quorum && s.member == nil {
 		return false // whatever its annotations say, it has left or never joins
@@ -76,13 +76,13 @@ func renewCertificates(c *cluster) []Step {
 }
 
 // distrustful is a member that is not known to trust exactly the CAs that it should.
-func (c *cluster) distrustful(s *seat) bool {
+func (c *cluster) distrustful(s *participant) bool {
 	return s.member != nil && s.Host.Trust != c.Credentials.Trust
 }
 
 // TrustIsEven is true if every member is known to trust the CAs that it should. Until then the next CA signs nothing.
 func TrustIsEven(v View) bool {
-	c := survey(&v)
+	c := analyze(&v)
 	return c.first(c.distrustful) == nil
 }
 
@@ -141,7 +141,7 @@ func rotateCA(c *cluster) []Step {
 	advance := func(message string) []Step {
 		return []Step{{Action: AdvanceRotation, Notice: because(ReasonRotatingCA, message)}}
 	}
-	if due := c.all(func(s *seat) bool { return s.voter() && s.Host.Trust != "" && c.distrustful(s) && !s.Suspended }); len(due) > 0 {
+	if due := c.all(func(s *participant) bool { return s.voter() && s.Host.Trust != "" && c.distrustful(s) && !s.Suspended }); len(due) > 0 {
 		return append(c.beginRestart(due, Restart{Trust: k.Trust}), wait(ReasonRotatingCA, fmt.Sprintf("Waiting for every member to be a healthy voter, to restart %s.", due[0].Name)))
 	}
 	switch {
@@ -154,7 +154,7 @@ func rotateCA(c *cluster) []Step {
 	case k.Rotation == RotationDue:
 		return advance("Making the next CA.")
 	}
-	if s := c.first(func(s *seat) bool {
+	if s := c.first(func(s *participant) bool {
 		return c.distrustful(s) || (k.Rotation == Reissuing && s.member != nil && s.Host.Issuer != k.Issuer)
 	}); s != nil {
 		return []Step{wait(ReasonRotatingCA, fmt.Sprintf("Waiting for %s to take up the new CA. That takes an agent that answers, and no spec.suspend.", s.Name))}
@@ -183,7 +183,7 @@ func (c *cluster) nextCANeeded() Notice {
 // certificateTrouble is the most urgent thing to say about the certificates.
 func (c *cluster) certificateTrouble() Notice {
 	k := c.Credentials
-	untrusting := c.first(func(s *seat) bool { return s.Host.Trust != "" && c.distrustful(s) })
+	untrusting := c.first(func(s *participant) bool { return s.Host.Trust != "" && c.distrustful(s) })
 	switch s := c.first(c.needsRenewal); {
 	case !k.HeldExpiry.IsZero():
 		return c.clientTrouble()

@@ -9,16 +9,16 @@ import (
 // cluster is a View with its facts joined up. It is built once for each pass and never changed.
 type cluster struct {
 	*View
-	// seats has one entry for each Machine, oldest first, and then one for each stray member.
-	seats []*seat
+	// participants has one entry for each Machine, oldest first, and then one for each stray member.
+	participants []*participant
 
-	// authority is the probe that the membership comes from: the leader's, if it serves.
-	authority Probe
-	quorum    bool
+	// membership is the probe that the membership comes from: the leader's, if it serves.
+	membership Probe
+	quorum     bool
 	// unsettled is true if two members listed different memberships, so one changed during the probes.
 	unsettled bool
 	// leader is nil unless the leader itself served a read.
-	leader *seat
+	leader *participant
 
 	// lowest is the lowest version that a voter runs, which is the cluster's version.
 	lowest version
@@ -32,8 +32,8 @@ type cluster struct {
 	disputed bool
 }
 
-// seat is a Machine, a member, or both.
-type seat struct {
+// participant is a Machine, a member, or both.
+type participant struct {
 	Machine
 	// stray is a member without a Machine. Its Machine holds only a name to show and its URL.
 	stray bool
@@ -56,52 +56,54 @@ type seat struct {
 	corrupt bool
 }
 
-func (s *seat) voter() bool   { return s.member != nil && !s.member.Learner }
-func (s *seat) learner() bool { return s.member != nil && s.member.Learner }
-func (s *seat) healthy() bool { return s.health == Healthy }
-func (s *seat) live() bool    { return !s.stray && !s.Deleting }
-func (s *seat) replica() bool { return s.live() && s.Ownership != Released }
+func (s *participant) voter() bool   { return s.member != nil && !s.member.Learner }
+func (s *participant) learner() bool { return s.member != nil && s.member.Learner }
+func (s *participant) healthy() bool { return s.health == Healthy }
+func (s *participant) live() bool    { return !s.stray && !s.Deleting }
+func (s *participant) replica() bool { return s.live() && s.Ownership != Released }
 
 // serving members are the ones to publish.
-func (s *seat) serving() bool { return s.replica() && s.voter() }
+func (s *participant) serving() bool { return s.replica() && s.voter() }
 
 // dead needs both the timeout and a failure that was confirmed in this pass.
-func (s *seat) dead() bool { return s.expired && s.health == Unhealthy }
+func (s *participant) dead() bool { return s.expired && s.health == Unhealthy }
 
 // doubtful is a replica whose timer has run out, but whose failure this pass could not confirm.
-func (s *seat) doubtful() bool { return s.serving() && s.expired && !s.dead() }
+func (s *participant) doubtful() bool { return s.serving() && s.expired && !s.dead() }
 
 // newcomer has never been a member. A host joins at most once in its life.
-func (s *seat) newcomer() bool { return !s.stray && s.member == nil && s.MemberID == 0 && !s.Ready }
+func (s *participant) newcomer() bool {
+	return !s.stray && s.member == nil && s.MemberID == 0 && !s.Ready
+}
 
 // joining is a wanted Machine that is not a voter yet.
-func (s *seat) joining() bool { return s.wanted && (s.newcomer() || s.learner()) }
+func (s *participant) joining() bool { return s.wanted && (s.newcomer() || s.learner()) }
 
 // joiner is a wanted Machine that only lacks its place in the membership.
-func (s *seat) joiner() bool { return s.wanted && s.newcomer() && s.Host.Stage == HostInstalled }
+func (s *participant) joiner() bool { return s.wanted && s.newcomer() && s.Host.Stage == HostInstalled }
 
-func survey(v *View) *cluster {
+func analyze(v *View) *cluster {
 	c := &cluster{View: v}
-	seats := make([]seat, len(v.Machines))
-	c.seats = make([]*seat, len(v.Machines))
+	participants := make([]participant, len(v.Machines))
+	c.participants = make([]*participant, len(v.Machines))
 	for i := range v.Machines {
-		seats[i].Machine = v.Machines[i].Believed()
-		c.seats[i] = &seats[i]
+		participants[i].Machine = v.Machines[i].Believed()
+		c.participants[i] = &participants[i]
 	}
 	c.findAuthority()
 	c.matchMembers()
 	c.applySeals()
 	c.findMislabelled()
 	c.last = c.lastComparison()
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		c.judgeHealth(s)
-		if s.voter() && s.healthy() && s.member.ID == c.authority.Leader {
+		if s.voter() && s.healthy() && s.member.ID == c.membership.Leader {
 			c.leader = s
 		}
 	}
 	c.lowest = c.lowestVersion()
-	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.initialVersionFault(), c.rolledBack(), c.safeguardFault())
-	c.copying = c.fault.IsSet() || c.unguarded() || (c.failures().Count > 0 && c.repairAtStake())
+	c.fault = cmp.Or(c.Spec.Fault, checkVersion(c.Spec.Version, c.lowest), c.initialVersionFault(), c.rolledBack(), c.preUpgradeSnapshotFault())
+	c.copying = c.fault.IsSet() || c.awaitsSnapshot() || (c.failures().Count > 0 && c.repairAtStake())
 	c.judgeData()
 	c.chooseWanted()
 	return c
@@ -117,11 +119,11 @@ func (c *cluster) findAuthority() {
 		if p.Answer != Serving || p.ClusterID != id {
 			continue
 		}
-		if c.quorum && !SameMembership(p.Members, c.authority.Members) {
+		if c.quorum && !SameMembership(p.Members, c.membership.Members) {
 			c.unsettled = true
 		}
-		if !c.quorum || compareAuthority(p, c.authority) > 0 {
-			c.authority, c.quorum = p, true
+		if !c.quorum || compareMembership(p, c.membership) > 0 {
+			c.membership, c.quorum = p, true
 		}
 	}
 }
@@ -131,8 +133,8 @@ func SameMembership(a, b []Member) bool {
 	return slices.EqualFunc(a, b, func(a, b Member) bool { return a.ID == b.ID && a.Learner == b.Learner })
 }
 
-// compareAuthority is a total order, so that the plan does not depend on the order of a map.
-func compareAuthority(a, b Probe) int {
+// compareMembership is a total order, so that the plan does not depend on the order of a map.
+func compareMembership(a, b Probe) int {
 	return cmp.Or(
 		rank(a.Leader == a.MemberID)-rank(b.Leader == b.MemberID),
 		cmp.Compare(a.Committed, b.Committed),
@@ -141,11 +143,11 @@ func compareAuthority(a, b Probe) int {
 
 // matchMembers gives each member to at most one Machine, by the strongest evidence first.
 func (c *cluster) matchMembers() {
-	members := c.authority.Members
+	members := c.membership.Members
 	taken := make([]bool, len(members))
 	for _, belongs := range evidence {
 		for i := range members {
-			for _, s := range c.seats {
+			for _, s := range c.participants {
 				if !taken[i] && s.member == nil && belongs(c, &members[i], &s.Machine) {
 					s.member, taken[i] = &members[i], true
 				}
@@ -154,7 +156,7 @@ func (c *cluster) matchMembers() {
 	}
 	for i := range members {
 		if m := &members[i]; !taken[i] {
-			c.seats = append(c.seats, &seat{stray: true, member: m, Machine: Machine{
+			c.participants = append(c.participants, &participant{stray: true, member: m, Machine: Machine{
 				Name: "member " + m.ID.String(), ClientURL: m.ClientURL, MemberID: m.ID,
 				UnhealthySince: c.StraysUnhealthySince[m.ID],
 			}})
@@ -183,9 +185,9 @@ var evidence = []func(*cluster, *Member, *Machine) bool{
 
 // chooseWanted keeps every current voter, and fills up to replicas with the hosts that have come furthest.
 func (c *cluster) chooseWanted() {
-	var candidates []*seat
+	var candidates []*participant
 	room := c.Spec.Replicas
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		switch {
 		case !s.replica():
 		case s.Suspended:
@@ -203,13 +205,13 @@ func (c *cluster) chooseWanted() {
 			candidates = append(candidates, s)
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b *seat) int { return c.progress(b) - c.progress(a) })
+	slices.SortStableFunc(candidates, func(a, b *participant) int { return c.progress(b) - c.progress(a) })
 	for _, s := range candidates[:max(0, min(room, len(candidates)))] {
 		s.wanted = true
 	}
 }
 
-func (c *cluster) progress(s *seat) int {
+func (c *cluster) progress(s *participant) int {
 	return 2*rank(s.learner() || s.Name == c.Record.Seed) + rank(s.Host.Stage == HostInstalled)
 }
 
@@ -219,37 +221,39 @@ func (c *cluster) floor() int { return c.Spec.Replicas - rank(c.Spec.MaxSurge ==
 // repairAtStake is true if the cluster is short of members, and no host has yet joined from the current spec.
 // A fault that shows only on a host, such as a wrong URL, must then not hold up the repair.
 func (c *cluster) repairAtStake() bool {
-	standing := c.count(func(s *seat) bool { return s.live() && s.voter() && !s.expired })
-	return c.Record.ClusterID != 0 && standing > 0 && standing < c.floor() && c.first(func(s *seat) bool { return s.voter() && s.UpToDate }) == nil
+	standing := c.count(func(s *participant) bool { return s.live() && s.voter() && !s.expired })
+	return c.Record.ClusterID != 0 && standing > 0 && standing < c.floor() && c.first(func(s *participant) bool { return s.voter() && s.UpToDate }) == nil
 }
 
 // departed is a Machine whose member has provably left.
-func (c *cluster) departed(s *seat) bool {
+func (c *cluster) departed(s *participant) bool {
 	return c.quorum && s.member == nil && s.MemberID != 0 && !s.mislabelled()
 }
 
 // shortfall is how many more Machines are wanted than there are.
 func (c *cluster) shortfall() int {
-	return c.Spec.Replicas - c.count(func(s *seat) bool { return s.wanted })
+	return c.Spec.Replicas - c.count(func(s *participant) bool { return s.wanted })
 }
 
 // lacksMachine is true for a shortfall that needs no doubtful member: a timer alone replaces nothing.
-func (c *cluster) lacksMachine() bool { return c.shortfall() > c.count((*seat).doubtful) }
+func (c *cluster) lacksMachine() bool { return c.shortfall() > c.count((*participant).doubtful) }
 
 // atCap is true when no Machine may be made.
-func (c *cluster) atCap() bool { return c.count((*seat).live) >= c.Spec.Replicas+c.Spec.MaxSurge }
+func (c *cluster) atCap() bool {
+	return c.count((*participant).live) >= c.Spec.Replicas+c.Spec.MaxSurge
+}
 
-func (c *cluster) count(is func(*seat) bool) int {
+func (c *cluster) count(is func(*participant) bool) int {
 	n := 0
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		n += rank(is(s))
 	}
 	return n
 }
 
-func (c *cluster) all(is func(*seat) bool) []*seat {
-	var found []*seat
-	for _, s := range c.seats {
+func (c *cluster) all(is func(*participant) bool) []*participant {
+	var found []*participant
+	for _, s := range c.participants {
 		if is(s) {
 			found = append(found, s)
 		}
@@ -257,9 +261,9 @@ func (c *cluster) all(is func(*seat) bool) []*seat {
 	return found
 }
 
-func (c *cluster) first(is func(*seat) bool) *seat {
-	if i := slices.IndexFunc(c.seats, is); i >= 0 {
-		return c.seats[i]
+func (c *cluster) first(is func(*participant) bool) *participant {
+	if i := slices.IndexFunc(c.participants, is); i >= 0 {
+		return c.participants[i]
 	}
 	return nil
 }

@@ -106,8 +106,8 @@ func (c *cluster) compare() Step {
 		return wait(ReasonComparingData, "The members' data could not be compared, and is tried again: "+sentence(c.last.Error))
 	}
 	step := Step{Action: CompareHashes, Notice: because(ReasonComparingData, "Comparing the members' data.")}
-	for _, s := range c.all((*seat).comparable) {
-		step.Witnesses = append(step.Witnesses, s.witness())
+	for _, s := range c.all((*participant).comparable) {
+		step.RequiredVoters = append(step.RequiredVoters, s.requiredVoter())
 	}
 	return step
 }
@@ -123,7 +123,7 @@ func awaitComparison(c *cluster) []Step {
 func compareNowAndThen(c *cluster) []Step {
 	due := c.last.Failures > 0 || c.Record.Compared.FailingSince.After(c.last.At) ||
 		min(c.Now.Sub(c.Record.Compared.At), c.Now.Sub(c.last.At)) >= ComparisonInterval
-	if !due || c.Now.Before(c.last.NotBefore) || c.Now.Before(c.last.RetryAt) || !c.calm() || c.count((*seat).comparable) < 2 {
+	if !due || c.Now.Before(c.last.NotBefore) || c.Now.Before(c.last.RetryAt) || !c.calm() || c.count((*participant).comparable) < 2 {
 		return nil
 	}
 	step := c.compare()
@@ -142,13 +142,13 @@ const (
 	Outvoted
 )
 
-func (c *cluster) side(s *seat) Side {
+func (c *cluster) side(s *participant) Side {
 	switch {
 	case !c.disputed || !c.mayVote(s):
 		return NoDispute
 	case s.corrupt:
 		return Outvoted
-	case c.compared(s) && c.first(func(o *seat) bool { return o.corrupt }) != nil:
+	case c.compared(s) && c.first(func(o *participant) bool { return o.corrupt }) != nil:
 		return InMajority
 	}
 	return Undecided

@@ -60,11 +60,11 @@ func (c *cluster) offer() Step {
 }
 
 // draining is true while DNS or a load balancer may still lead to this member, or not yet to the newest.
-func (c *cluster) draining(s *seat) bool {
+func (c *cluster) draining(s *participant) bool {
 	if c.Spec.Drain == 0 || s.health == Unhealthy || !slices.ContainsFunc(c.clients(), func(list []string) bool { return len(list) > 0 && s.answersTo(list) }) {
 		return false
 	}
 	recent := func(t time.Time) bool { return c.Now.Sub(t) < c.Spec.Drain }
 	return c.ServiceSince.IsZero() || recent(c.ServiceSince) || recent(s.Leaving) ||
-		c.first(func(o *seat) bool { return o.serving() && recent(o.AddedAt) }) != nil
+		c.first(func(o *participant) bool { return o.serving() && recent(o.AddedAt) }) != nil
 }

@@ -10,13 +10,13 @@ import (
 func (c *cluster) judgeData() {
 	hashes := c.last.Hashes
 	compared := c.all(c.compared)
-	c.disputed = slices.ContainsFunc(compared, func(s *seat) bool { return hashes[s.id()] != hashes[compared[0].id()] })
+	c.disputed = slices.ContainsFunc(compared, func(s *participant) bool { return hashes[s.id()] != hashes[compared[0].id()] })
 	if !c.disputed {
 		return
 	}
 
-	judges := c.all(func(s *seat) bool { return c.mayVote(s) && !s.Remediate })
-	if old := slices.DeleteFunc(slices.Clone(judges), func(s *seat) bool { return s.UpToDate || s.InPlace }); len(old) > 0 {
+	judges := c.all(func(s *participant) bool { return c.mayVote(s) && !s.Remediate })
+	if old := slices.DeleteFunc(slices.Clone(judges), func(s *participant) bool { return s.UpToDate || s.InPlace }); len(old) > 0 {
 		judges = old
 	}
 	votes := map[uint32]int{}
@@ -35,37 +35,39 @@ func (c *cluster) judgeData() {
 }
 
 // mayVote goes by the Machine while there is no quorum to tell, so that an outage hides no dispute.
-func (c *cluster) mayVote(s *seat) bool {
+func (c *cluster) mayVote(s *participant) bool {
 	return !s.stray && (s.voter() || (!c.quorum && s.Ready))
 }
 
-func (s *seat) id() ID {
+func (s *participant) id() ID {
 	if s.member != nil {
 		return s.member.ID
 	}
 	return s.MemberID
 }
 
-func (c *cluster) compared(s *seat) bool {
+func (c *cluster) compared(s *participant) bool {
 	_, found := c.last.Hashes[s.id()]
 	return found && c.mayVote(s)
 }
 
-func (s *seat) comparable() bool { return s.voter() && s.healthy() && !s.stray && s.probe.Revision > 0 }
+func (s *participant) comparable() bool {
+	return s.voter() && s.healthy() && !s.stray && s.probe.Revision > 0
+}
 
 func (c *cluster) comparedLately() bool { return c.Now.Sub(c.last.At) < comparisonLife }
 
 // comparedAsTheyAre is true if the comparison is recent and covers today's healthy voters, or if there are not two.
 // A dispute must be of exactly those.
 func (c *cluster) comparedAsTheyAre() bool {
-	voters := c.all((*seat).comparable)
-	covered := !slices.ContainsFunc(voters, func(s *seat) bool { return !c.compared(s) })
+	voters := c.all((*participant).comparable)
+	covered := !slices.ContainsFunc(voters, func(s *participant) bool { return !c.compared(s) })
 	return !c.last.Running && (len(voters) < 2 || (c.comparedLately() && covered && (!c.disputed || len(voters) == len(c.last.Hashes))))
 }
 
 // checkDataBeforeJoin returns what must come first, if anything. A joiner would give the leader's data a second vote.
 func (c *cluster) checkDataBeforeJoin() []Step {
-	repair := c.count((*seat).comparable) < c.Spec.Replicas
+	repair := c.count((*participant).comparable) < c.Spec.Replicas
 	switch {
 	case c.disputed:
 		return []Step{c.dispute()}
@@ -95,7 +97,7 @@ func (c *cluster) checkDataBefore(removal Step) Step {
 
 func (c *cluster) dispute() Step {
 	var hashes []string
-	for _, s := range c.all((*seat).voter) {
+	for _, s := range c.all((*participant).voter) {
 		if hash, found := c.last.Hashes[s.id()]; found {
 			hashes = append(hashes, s.Name+" with "+c.firstWithHash(hash))
 		}
@@ -106,7 +108,7 @@ func (c *cluster) dispute() Step {
 
 // firstWithHash names a side of a dispute. The hash itself changes with every write.
 func (c *cluster) firstWithHash(hash uint32) string {
-	return c.first(func(s *seat) bool { return s.voter() && c.last.Hashes[s.id()] == hash }).Name
+	return c.first(func(s *participant) bool { return s.voter() && c.last.Hashes[s.id()] == hash }).Name
 }
 
 // removeCorruptMembers removes before it replaces: a corrupt member serves wrong answers for as long as it stays.
@@ -115,16 +117,18 @@ func removeCorruptMembers(c *cluster) []Step {
 		return nil
 	}
 	// A comparison without one side would end the dispute, and that side may be the right one.
-	absent := c.first(func(s *seat) bool { return c.compared(s) && !s.comparable() && !s.corrupt && !s.Remediate && !s.dead() })
+	absent := c.first(func(s *participant) bool {
+		return c.compared(s) && !s.comparable() && !s.corrupt && !s.Remediate && !s.dead()
+	})
 	if absent != nil {
 		return []Step{c.dispute()}
 	}
-	going := c.all(func(s *seat) bool {
+	going := c.all(func(s *participant) bool {
 		return s.corrupt && s.MemberID != 0 && (s.Remediate || (!s.Suspended && c.Spec.UnhealthyTimeout > 0))
 	})
 	// While only a person can end the dispute, the members are hashed for at most a tenth of the time.
 	resting := len(going) == 0 && c.Now.Sub(c.last.At) < 10*c.last.Took
-	marked := c.all(func(s *seat) bool { return s.Remediate && slices.Contains(going, s) })
+	marked := c.all(func(s *participant) bool { return s.Remediate && slices.Contains(going, s) })
 	switch {
 	case len(marked) > 0 && c.incomparable():
 		going = marked // a person's word does not wait for a comparison that cannot be had

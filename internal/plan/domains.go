@@ -39,23 +39,23 @@ func (c *cluster) newMachine(message string) Step {
 // has joined: the fault may have been one of all domains, such as a quota, and be over.
 func (c *cluster) domainFailures() map[string]int {
 	failures := c.failures()
-	if c.first(func(s *seat) bool { return s.voter() && s.Created.After(failures.At) }) != nil {
+	if c.first(func(s *participant) bool { return s.voter() && s.Created.After(failures.At) }) != nil {
 		return nil
 	}
 	return failures.Domains
 }
 
 func (c *cluster) anyPlaced() bool {
-	return c.first(func(s *seat) bool { return s.FailureDomain != "" }) != nil
+	return c.first(func(s *participant) bool { return s.FailureDomain != "" }) != nil
 }
 
 // emptier orders failure domains so that the wanted Machines are spread evenly, and then all of them.
 func (c *cluster) emptier(a, b string) int {
 	wanted := func(domain string) int {
-		return c.count(func(s *seat) bool { return s.wanted && s.FailureDomain == domain })
+		return c.count(func(s *participant) bool { return s.wanted && s.FailureDomain == domain })
 	}
 	live := func(domain string) int {
-		return c.count(func(s *seat) bool { return s.live() && s.FailureDomain == domain })
+		return c.count(func(s *participant) bool { return s.live() && s.FailureDomain == domain })
 	}
 	return cmp.Or(wanted(a)-wanted(b), live(a)-live(b))
 }
@@ -90,7 +90,7 @@ func (c *cluster) missingDomains() Notice {
 
 // misplaced is a Machine that has no host yet, and waits for one where the spec's own list would not put it.
 // The Cluster's status has no say in this, because a provider drops a failure domain on any passing error.
-func (c *cluster) misplaced(s *seat) bool {
+func (c *cluster) misplaced(s *participant) bool {
 	if !c.Spec.DomainsListed || !s.newcomer() || s.Provisioned || s.ClientURL != "" || s.Host.Stage != HostSilent {
 		return false
 	}

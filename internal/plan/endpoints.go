@@ -21,19 +21,21 @@ func (c *cluster) lists() [][]string {
 	return append(slices.Clip(c.Record.Earlier), c.Record.Endpoints)
 }
 
-func (c *cluster) published(s *seat) bool { return slices.Contains(c.Record.Endpoints, s.ClientURL) }
+func (c *cluster) published(s *participant) bool {
+	return slices.Contains(c.Record.Endpoints, s.ClientURL)
+}
 
 // clients adds the lists that the control plane was seen to have, which somebody else may have written.
 func (c *cluster) clients() [][]string { return append(c.lists(), c.ControlPlane.Lists...) }
 
-func (c *cluster) listed(s *seat) bool {
+func (c *cluster) listed(s *participant) bool {
 	return slices.ContainsFunc(c.clients(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
 }
 
 // lastOnAList is true if some client lists this voter and no other healthy one.
-func (c *cluster) lastOnAList(s *seat) bool {
+func (c *cluster) lastOnAList(s *participant) bool {
 	return s.voter() && slices.ContainsFunc(c.clients(), func(list []string) bool {
-		return slices.Contains(list, s.ClientURL) && c.first(func(o *seat) bool {
+		return slices.Contains(list, s.ClientURL) && c.first(func(o *participant) bool {
 			return o != s && o.voter() && o.healthy() && slices.Contains(list, o.ClientURL)
 		}) == nil
 	})
@@ -44,21 +46,21 @@ func (c *cluster) servingURLs() []string {
 	if len(c.Spec.StableEndpoints) > 0 {
 		// While the stable endpoints change, the old ones stand until every member has the new.
 		for _, list := range [][]string{c.Spec.StableEndpoints, c.Record.Endpoints} {
-			if len(list) > 0 && c.first(func(s *seat) bool { return s.serving() && !s.answersTo(list) }) == nil {
+			if len(list) > 0 && c.first(func(s *participant) bool { return s.serving() && !s.answersTo(list) }) == nil {
 				return list
 			}
 		}
 	}
-	return c.urls((*seat).serving)
+	return c.urls((*participant).serving)
 }
 
-func (s *seat) answersTo(list []string) bool {
+func (s *participant) answersTo(list []string) bool {
 	return !slices.ContainsFunc(list, func(url string) bool { return !slices.Contains(s.Aliases, url) })
 }
 
-func (c *cluster) urls(is func(*seat) bool) []string {
+func (c *cluster) urls(is func(*participant) bool) []string {
 	var urls []string
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		if is(s) {
 			urls = append(urls, s.ClientURL)
 		}
@@ -88,17 +90,17 @@ func publishEndpoints(c *cluster) []Step {
 
 // nextList is the list to publish now, or nil if it is not the time.
 func (c *cluster) nextList() []string {
-	onList := func(is func(*seat) bool) bool {
-		return c.first(func(s *seat) bool { return s.voter() && c.published(s) && is(s) }) != nil
+	onList := func(is func(*participant) bool) bool {
+		return c.first(func(s *participant) bool { return s.voter() && c.published(s) && is(s) }) != nil
 	}
-	doomed := func(s *seat) bool { return s.expired || s.corrupt || (s.Deleting && s.health == Unhealthy) }
-	stranded := !onList(func(s *seat) bool { return s.serving() && !s.expired && !s.corrupt })
-	serving := c.count((*seat).serving)
+	doomed := func(s *participant) bool { return s.expired || s.corrupt || (s.Deleting && s.health == Unhealthy) }
+	stranded := !onList(func(s *participant) bool { return s.serving() && !s.expired && !s.corrupt })
+	serving := c.count((*participant).serving)
 	switch {
-	case c.first(func(s *seat) bool { return s.serving() && s.healthy() && !s.corrupt }) == nil:
+	case c.first(func(s *participant) bool { return s.serving() && s.healthy() && !s.corrupt }) == nil:
 		// If only members that were leaving still work, clients go back to them, or the dead could never be removed.
-		if onList(doomed) && !onList(func(s *seat) bool { return !doomed(s) }) {
-			return c.urls(func(s *seat) bool { return s.voter() && !s.stray })
+		if onList(doomed) && !onList(func(s *participant) bool { return !doomed(s) }) {
+			return c.urls(func(s *participant) bool { return s.voter() && !s.stray })
 		}
 		return nil
 	case stranded && onList(doomed):
@@ -107,7 +109,7 @@ func (c *cluster) nextList() []string {
 		return nil
 	case serving == c.Spec.Replicas:
 	// Short of replicas and at the cap: only a new list lets released members go and make room.
-	case !onList(func(s *seat) bool { return s.Ownership == Released }) || (!stranded && c.needsRoom()):
+	case !onList(func(s *participant) bool { return s.Ownership == Released }) || (!stranded && c.needsRoom()):
 		return nil
 	}
 	return c.servingURLs()
@@ -119,7 +121,7 @@ func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
 	if len(c.Announced) == 0 && !c.ClientSecret {
 		return nil, nil
 	}
-	urls := c.urls(func(s *seat) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
+	urls := c.urls(func(s *participant) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
 	if endpoints = slices.Sorted(slices.Values(c.Announced)); len(endpoints) == 0 {
 		endpoints = urls
 	}

@@ -76,7 +76,7 @@ func TestAnEarlyAcknowledgementGoesBeforeAListIsPublished(t *testing.T) {
 	}
 	decide(t, due, []decision{
 		{"it is removed first", func(*fixture) {}, "ClearAck CleaningUp"},
-		{"nothing is published while that fails", func(f *fixture) { f.Setbacks = map[Attempt]Setback{{Action: ClearAck}: {}} }, "Wait StepFailed"},
+		{"nothing is published while that fails", func(f *fixture) { f.Backoffs = map[Attempt]Backoff{{Action: ClearAck}: {}} }, "Wait StepFailed"},
 		{"then the list is published", func(f *fixture) { f.Ack = Ack{} }, "WriteRecord Publishing"},
 	})
 }

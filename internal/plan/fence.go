@@ -22,7 +22,7 @@ type Fence struct {
 func (f Fence) holds() bool                 { return f.Token != "" && !f.Lifted }
 func (f Fence) liftedFor(token string) bool { return f.Token == token && f.Lifted }
 
-func (c *cluster) wasOld(s *seat) bool {
+func (c *cluster) wasOld(s *participant) bool {
 	return slices.ContainsFunc(c.Record.Restore.Old, func(old OldHost) bool { return old.Name == s.Name })
 }
 
@@ -37,7 +37,7 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 	strays := slices.Collect(maps.Keys(c.StraysUnhealthySince))
 	if c.quorum {
 		strays = nil
-		for _, s := range c.all(func(s *seat) bool { return s.stray }) {
+		for _, s := range c.all(func(s *participant) bool { return s.stray }) {
 			strays = append(strays, s.MemberID)
 		}
 	}
@@ -57,7 +57,7 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 	r := &record.Restore
 	r.Saved = saved
 	r.Phase, r.Since, r.Old, r.After = Fencing, c.Now, slices.Clone(r.Old), c.highestRevision()
-	for _, s := range c.all(func(s *seat) bool { return !s.stray && !c.wasOld(s) }) {
+	for _, s := range c.all(func(s *participant) bool { return !s.stray && !c.wasOld(s) }) {
 		if hasJoined(s) || s.member != nil || s.Name == r.Seed || s.Name == c.Record.Seed || len(s.OtherPeerURLs) > 0 {
 			r.Old = append(r.Old, OldHost{Name: s.Name, Infrastructure: s.Infrastructure})
 		}
@@ -79,9 +79,9 @@ func fenceOldHosts(c *cluster) []Step {
 		return c.fenceReturned()
 	}
 	r.Old = slices.Clone(r.Old)
-	var reachable, silent []*seat
+	var reachable, silent []*participant
 	for i, old := range r.Old {
-		switch s := c.first(func(s *seat) bool { return s.Name == old.Name }); {
+		switch s := c.first(func(s *participant) bool { return s.Name == old.Name }); {
 		case s == nil || old.Fenced:
 		case s.Host.Fence.Token == r.Token:
 			r.Old[i].Fenced = true
@@ -113,10 +113,10 @@ func fenceOldHosts(c *cluster) []Step {
 }
 
 // fence leaves out the hosts on which it has just failed.
-func (c *cluster) fence(hosts []*seat, token string) []Step {
+func (c *cluster) fence(hosts []*participant, token string) []Step {
 	var names []string
 	for _, s := range hosts {
-		if _, held := c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}]; !held {
+		if _, held := c.Backoffs[Attempt{Action: FenceHosts, Machine: s.Name}]; !held {
 			names = append(names, s.Name)
 		}
 	}
@@ -130,8 +130,8 @@ func (c *cluster) fence(hosts []*seat, token string) []Step {
 func (c *cluster) readySeed() []Step {
 	r, seed := c.Record.Restore, c.seed()
 	if r.Source.Survivor {
-		fenced := c.all(func(s *seat) bool { return s.live() && s.Host.Fence.Token == r.Token })
-		if i := slices.IndexFunc(fenced, func(s *seat) bool { return s.Host.Fence.Measuring }); i >= 0 {
+		fenced := c.all(func(s *participant) bool { return s.live() && s.Host.Fence.Token == r.Token })
+		if i := slices.IndexFunc(fenced, func(s *participant) bool { return s.Host.Fence.Measuring }); i >= 0 {
 			return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to tell how far its data goes.", fenced[i].Name))}
 		}
 		best := Source{Revision: r.Source.Revision * int64(rank(seed != nil))}
@@ -146,7 +146,7 @@ func (c *cluster) readySeed() []Step {
 			return []Step{write(record, ReasonRestoring, fmt.Sprintf("Choosing %s, whose data goes furthest, to revision %d.", best.Name, best.Revision))}
 		}
 	}
-	if s := c.first(func(s *seat) bool {
+	if s := c.first(func(s *participant) bool {
 		return r.Source.Survivor && s.Deleting && s.Hooked && !c.poweredOff(s.Name) && s.Host.Fence.Token == r.Token && s.Host.Fence.Revision > r.Source.Revision
 	}); s != nil {
 		return []Step{blocked(ReasonFencing, fmt.Sprintf("The data of %s goes furthest, but its Machine is being deleted, so it cannot start the cluster. "+
@@ -174,7 +174,7 @@ func (c *cluster) readySeed() []Step {
 
 // awaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
 // A host whose agent answers is destroyed only if a person has deleted it.
-func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
+func (c *cluster) awaitUnfenced(unfenced, reachable []*participant) []Step {
 	timeout := c.Recovery.fenceTimeout(c.Record.Restore)
 	const remedy = "If the host is off for good, name it in the EtcdRestore's spec.fencing.poweredOff."
 	r := c.Record.Restore
@@ -191,7 +191,7 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 				steps = append(steps, destroy(s, ReasonFencing, "its agent cannot stop etcd")...)
 			}
 			steps = append(steps, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be fenced, which is tried again: %s Put that right, or delete its Machine.",
-				s.Name, sentence(c.Setbacks[Attempt{Action: FenceHosts, Machine: s.Name}].Detail))))
+				s.Name, sentence(c.Backoffs[Attempt{Action: FenceHosts, Machine: s.Name}].Detail))))
 		case c.poweredOff(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it is powered off")...)
 		case !s.Deleting && r.Source.Survivor && s.probe.Revision > r.Source.Revision:
@@ -226,7 +226,7 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*seat) []Step {
 	}
 	// Whatever was declared, a member that answers is not off.
 	for _, url := range slices.Sorted(maps.Keys(c.Probes)) {
-		ofOldHost := c.first(func(s *seat) bool { return s.ClientURL == url && c.wasOld(s) }) != nil
+		ofOldHost := c.first(func(s *participant) bool { return s.ClientURL == url && c.wasOld(s) }) != nil
 		if p := c.Probes[url]; p.Answer >= Answered && (p.ClusterID == c.Record.ClusterID || ofOldHost) {
 			steps = append(steps, wait(ReasonFencing, fmt.Sprintf("Nothing starts while a member of the old cluster answers at %s.", url)))
 		}
@@ -247,13 +247,13 @@ func (r Recovery) FenceOverdue(restore Restore, now time.Time) bool {
 	return restore.Phase == Fencing && timeout > 0 && now.Sub(restore.Since) >= timeout
 }
 
-func stillRuns(name, witness, remedy string) Step {
+func stillRuns(name, listener, remedy string) Step {
 	return blocked(ReasonFencing, fmt.Sprintf("Nothing starts until %s is fenced. No agent answers there, but %s can still connect to its etcd, so it is not deleted. "+
-		"Restore the manager's route to its port 2382, or %s and lose its data.", name, witness, remedy))
+		"Restore the manager's route to its port 2382, or %s and lose its data.", name, listener, remedy))
 }
 
 // destroy takes the next step towards the end of a Machine, whatever its host runs.
-func destroy(s *seat, reason Reason, why string) []Step {
+func destroy(s *participant, reason Reason, why string) []Step {
 	switch {
 	case !s.Deleting:
 		return []Step{on(s, DeleteMachine, reason, fmt.Sprintf("Deleting %s: %s.", s.Name, why))}
@@ -266,7 +266,7 @@ func destroy(s *seat, reason Reason, why string) []Step {
 // fenceReturned stops a host that was declared to be off, and is on again before the new cluster is recorded.
 func (c *cluster) fenceReturned() []Step {
 	r := c.Record.Restore
-	return c.fence(c.all(func(s *seat) bool {
+	return c.fence(c.all(func(s *participant) bool {
 		return r.Phase == Starting && s.Deleting && c.wasOld(s) && s.Host.Agent && s.Host.Fence.Token != r.Token
 	}), r.Token)
 }
@@ -281,10 +281,10 @@ func fenceLatecomers(c *cluster) []Step {
 	}
 	token := cmp.Or(c.Record.Token, c.Token)
 	// A record that was rebuilt knows of no restore.
-	outdated := func(s *seat) bool {
+	outdated := func(s *participant) bool {
 		return s.AddedAt.Before(restored) || (c.Record.Token == "" && !s.Hooked && s.Host.Stage == HostRunning)
 	}
-	return c.fence(c.all(func(s *seat) bool {
+	return c.fence(c.all(func(s *participant) bool {
 		return s.Deleting && c.departed(s) && outdated(s) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
 	}), token)
 }

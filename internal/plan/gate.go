@@ -9,10 +9,10 @@ func quorumOf(voters int) int { return voters/2 + 1 }
 
 // gate is the only way to a step that changes etcd. It judges the change by the voters that it leaves:
 // a quorum of them must have answered a probe in this pass. etcd's own checks do not ensure that.
-func (c *cluster) gate(step Step, subject *seat) Step {
+func (c *cluster) gate(step Step, subject *participant) Step {
 	var voters int
 	var absent []string
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		votes := s.voter()
 		if s == subject {
 			votes = step.Action == Promote || (votes && step.Action != RemoveMember)
@@ -28,7 +28,7 @@ func (c *cluster) gate(step Step, subject *seat) Step {
 			absent = append(absent, s.Name)
 			continue
 		}
-		step.Witnesses = append(step.Witnesses, s.witness())
+		step.RequiredVoters = append(step.RequiredVoters, s.requiredVoter())
 		// etcd judges a change by the age of the asked member's connections, so ask the oldest.
 		if step.Via == "" && s.voter() {
 			step.Via = s.ClientURL
@@ -38,25 +38,25 @@ func (c *cluster) gate(step Step, subject *seat) Step {
 		step.Message += " It is the only member, so etcd does not serve meanwhile."
 		return step
 	}
-	if len(step.Witnesses) < quorumOf(voters) || step.Via == "" {
+	if len(step.RequiredVoters) < quorumOf(voters) || step.Via == "" {
 		remedy := "Bring back " + list(absent) + " first."
 		if len(absent) == 0 {
 			remedy = "Another member must join first."
 		}
 		return wait(ReasonProtectingQuorum, fmt.Sprintf("Leaving %s as it is: after the change %d of %d voters would be healthy, and %d are needed. %s",
-			subject.Name, len(step.Witnesses), voters, quorumOf(voters), remedy))
+			subject.Name, len(step.RequiredVoters), voters, quorumOf(voters), remedy))
 	}
 	return step
 }
 
-func (s *seat) witness() Member {
-	witness := *s.member
-	witness.ClientURL = s.ClientURL
-	return witness
+func (s *participant) requiredVoter() Member {
+	voter := *s.member
+	voter.ClientURL = s.ClientURL
+	return voter
 }
 
 // remove takes a member out, if the gate and the clients allow it. A leader first hands over.
-func (c *cluster) remove(s *seat, why string) Step {
+func (c *cluster) remove(s *participant, why string) Step {
 	if c.lastOnAList(s) {
 		if c.Spec.Handover == Automatic && !c.offered() && !c.offer().Acts() {
 			return c.offer() // the hand-over cannot end, and that is what a person must put right
@@ -65,7 +65,7 @@ func (c *cluster) remove(s *seat, why string) Step {
 	}
 	step := on(s, RemoveMember, ReasonRemovingMember, fmt.Sprintf("Removing %s from etcd: %s.", s.Name, why))
 	step.Member = s.member.ID
-	if step = c.gate(step, s); !step.Acts() || s.member.ID != c.authority.Leader {
+	if step = c.gate(step, s); !step.Acts() || s.member.ID != c.membership.Leader {
 		return step
 	}
 	if c.leader == nil {
@@ -76,9 +76,11 @@ func (c *cluster) remove(s *seat, why string) Step {
 
 // moveLeader prefers a member that stays, so that a rollout moves leadership once.
 func (c *cluster) moveLeader(purpose string) Step {
-	heirs := c.all(func(s *seat) bool { return s != c.leader && s.voter() && s.healthy() })
-	stays := func(s *seat) int { return rank(s.wanted) + rank(s.replica()) + rank(s.live()) - 4*rank(s.corrupt) }
-	heir := slices.MaxFunc(heirs, func(a, b *seat) int { return stays(a) - stays(b) })
+	heirs := c.all(func(s *participant) bool { return s != c.leader && s.voter() && s.healthy() })
+	stays := func(s *participant) int {
+		return rank(s.wanted) + rank(s.replica()) + rank(s.live()) - 4*rank(s.corrupt)
+	}
+	heir := slices.MaxFunc(heirs, func(a, b *participant) int { return stays(a) - stays(b) })
 
 	step := on(heir, MoveLeader, ReasonMovingLeader, fmt.Sprintf("Moving leadership from %s, which is to %s, to %s.", c.leader.Name, purpose, heir.Name))
 	step.Member, step.Via = heir.member.ID, c.leader.ClientURL

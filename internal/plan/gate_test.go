@@ -90,8 +90,8 @@ func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
 		f := state.fixture()
 		f.addHost("n", HostInstalled)
 		view := f.view()
-		c := survey(&view)
-		for _, subject := range c.seats {
+		c := analyze(&view)
+		for _, subject := range c.participants {
 			actions := []Action{AddLearner}
 			if subject.member != nil {
 				actions = append([]Action{RemoveMember, MoveLeader}, interruptions...)
@@ -110,8 +110,8 @@ func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
 				if !ok {
 					continue
 				}
-				if !slices.EqualFunc(step.Witnesses, healthy, func(m Member, name string) bool { return m.Name == name }) {
-					t.Fatalf("%s: the witnesses are %v, want %v", change(), step.Witnesses, healthy)
+				if !slices.EqualFunc(step.RequiredVoters, healthy, func(m Member, name string) bool { return m.Name == name }) {
+					t.Fatalf("%s: the required voters are %v, want %v", change(), step.RequiredVoters, healthy)
 				}
 				if len(healthy) == 0 {
 					if !strings.Contains(step.Message, "etcd does not serve meanwhile") {
@@ -134,8 +134,8 @@ func TestTheGateAgreesWithANaiveOracleInEverySmallState(t *testing.T) {
 func TestARemovalKeepsQuorumAndSparesTheLeaderInEverySmallState(t *testing.T) {
 	for state := range smallStates() {
 		view := state.fixture().view()
-		c := survey(&view)
-		for _, subject := range c.seats {
+		c := analyze(&view)
+		for _, subject := range c.participants {
 			_, ok := state.survives(RemoveMember, subject.Name)
 			want := Wait
 			switch {
@@ -159,8 +159,8 @@ func TestARestartKeepsQuorumAndSparesTheLeaderInEverySmallState(t *testing.T) {
 	for state := range smallStates() {
 		view := state.fixture().view()
 		view.Hosting = HostedElsewhere
-		c := survey(&view)
-		for _, subject := range c.all(func(s *seat) bool { return s.voter() && s.healthy() }) {
+		c := analyze(&view)
+		for _, subject := range c.all(func(s *participant) bool { return s.voter() && s.healthy() }) {
 			for action, restart := range map[Action]Restart{SwitchSettings: {Settings: "new"}, SwitchTrust: {Trust: "new"}} {
 				want := action
 				if _, ok := state.survives(action, subject.Name); !ok {

@@ -17,8 +17,8 @@ const (
 	Unhealthy
 )
 
-// judgeHealth sets a seat's health and its repair timer.
-func (c *cluster) judgeHealth(s *seat) {
+// judgeHealth sets a participant's health and its repair timer.
+func (c *cluster) judgeHealth(s *participant) {
 	s.probe = c.ownProbe(s)
 	s.health, s.verdict = c.diagnose(s)
 
@@ -37,9 +37,9 @@ func (c *cluster) judgeHealth(s *seat) {
 	s.expired = timeout > 0 && !s.Suspended && !c.comingBack(s) && !s.since.IsZero() && c.Now.Sub(s.since) >= timeout
 }
 
-func (c *cluster) ownProbe(s *seat) Probe {
+func (c *cluster) ownProbe(s *participant) Probe {
 	p := c.Probes[s.ClientURL]
-	id, clusterID := s.MemberID, cmp.Or(c.Record.ClusterID, c.authority.ClusterID)
+	id, clusterID := s.MemberID, cmp.Or(c.Record.ClusterID, c.membership.ClusterID)
 	if s.member != nil {
 		id = s.member.ID
 	}
@@ -50,7 +50,7 @@ func (c *cluster) ownProbe(s *seat) Probe {
 }
 
 // diagnose calls a member unhealthy only on its own word, its agent's or the leader's.
-func (c *cluster) diagnose(s *seat) (Health, Notice) {
+func (c *cluster) diagnose(s *participant) (Health, Notice) {
 	p := s.probe
 	switch {
 	case s.mislabelled():
@@ -91,7 +91,7 @@ func failure(p Probe) string { return cmp.Or(p.Detail, "no answer") }
 // awaitHealth names the members that are not well and for which no other rule has anything to do.
 func awaitHealth(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.all(func(s *seat) bool { return s.member != nil && !s.healthy() }) {
+	for _, s := range c.all(func(s *participant) bool { return s.member != nil && !s.healthy() }) {
 		message := s.Name + " is not healthy. " + s.verdict.Message
 		switch {
 		case s.health == Unknown:
@@ -118,7 +118,7 @@ func reportNoQuorum(c *cluster) []Step {
 // outage describes a cluster in which no member served a read. Unless half of the voters are known
 // to be out of action, the others may still be serving behind a fault of the manager's own network.
 func (c *cluster) outage() (Health, Notice) {
-	voters := c.all(func(s *seat) bool { return s.Ready || s.Name == c.Record.Seed })
+	voters := c.all(func(s *participant) bool { return s.Ready || s.Name == c.Record.Seed })
 	if len(voters) == 0 {
 		return Unknown, because(ReasonUnreachable, "The cluster was initialised, but none of its Machines is left and no member answers. "+
 			"It is never initialised again: bring the Machines back, or create an EtcdRestore from the Latest snapshot.")

@@ -8,8 +8,8 @@ import (
 // findMislabelled marks the Machines that name one member while their host runs another, as after a restore by hand.
 // That etcd does not list the named one then proves nothing about the host.
 func (c *cluster) findMislabelled() {
-	for _, s := range c.all(func(s *seat) bool { return !s.stray && s.MemberID != 0 }) {
-		if other := c.first(func(o *seat) bool { return o != s && o.member != nil && s.seemsToRun(o) }); other != nil {
+	for _, s := range c.all(func(s *participant) bool { return !s.stray && s.MemberID != 0 }) {
+		if other := c.first(func(o *participant) bool { return o != s && o.member != nil && s.seemsToRun(o) }); other != nil {
 			s.actual = other.member
 		}
 		// Without a record, no member's list counts until a Machine names that member.
@@ -22,19 +22,19 @@ func (c *cluster) findMislabelled() {
 }
 
 // seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.
-func (s *seat) seemsToRun(other *seat) bool {
+func (s *participant) seemsToRun(other *participant) bool {
 	url := other.member.PeerURL
 	atItsAddress := slices.Contains(s.OtherPeerURLs, url) || (url == s.PeerURL && s.Host.Agent && s.Host.Stage == HostRunning)
 	return other.member.Name == s.Name || (s.member == nil && other.stray && other.member.Name != "" && atItsAddress)
 }
 
-func (s *seat) mislabelled() bool { return s.actual != nil }
+func (s *participant) mislabelled() bool { return s.actual != nil }
 
-func (s *seat) mislabelling() Notice {
+func (s *participant) mislabelling() Notice {
 	return because(ReasonMemberIDMismatch, fmt.Sprintf("The Machine %s names the member %s, but its host runs the member %s, so no member or Machine is changed. "+
 		"Run: kubectl annotate machine %s etcdcluster.cluster.x-k8s.io/member-id-", s.Name, s.MemberID, s.actual.ID, s.Name))
 }
 
 func reportMislabelled(c *cluster) []Step {
-	return []Step{{Action: Blocked, Notice: c.first((*seat).mislabelled).mislabelling()}}
+	return []Step{{Action: Blocked, Notice: c.first((*participant).mislabelled).mislabelling()}}
 }

@@ -7,14 +7,14 @@ func (c *cluster) disposable() bool {
 	return c.Record.ClusterID == 0 && !c.ClientSecret && len(c.Record.Endpoints)+len(c.Announced) == 0 && c.first(hasJoined) == nil
 }
 
-func hasJoined(s *seat) bool { return !s.stray && (s.Ready || s.MemberID != 0) }
+func hasJoined(s *participant) bool { return !s.stray && (s.Ready || s.MemberID != 0) }
 
 // unrecordedClusterID is the cluster that the seed serves or, if the record was lost, the one that every
 // answering member serves.
 func (c *cluster) unrecordedClusterID() ID {
 	var id ID
 	disposable := c.disposable()
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		p := c.Probes[s.ClientURL]
 		switch {
 		case p.Answer != Serving:
@@ -35,10 +35,10 @@ func (c *cluster) unrecordedClusterID() ID {
 // initialise records a seed, starts it, and records the cluster that it forms, in that order.
 func initialise(c *cluster) []Step {
 	record := c.Record
-	seed := c.first(func(s *seat) bool { return s.Name == record.Seed && s.live() })
+	seed := c.first(func(s *participant) bool { return s.Name == record.Seed && s.live() })
 	switch {
 	case seed == nil:
-		next := c.first((*seat).joiner)
+		next := c.first((*participant).joiner)
 		if next == nil {
 			return nil
 		}
@@ -50,7 +50,7 @@ func initialise(c *cluster) []Step {
 		if c.Recovery.Initial && !seed.Host.Agent {
 			break // only the agent knows where the restored cluster began
 		}
-		record.ClusterID, record.FirstRevision = c.authority.ClusterID, seed.Host.Restored.FirstRevision
+		record.ClusterID, record.FirstRevision = c.membership.ClusterID, seed.Host.Restored.FirstRevision
 		record.Compared.At = c.Now
 		return []Step{write(record, ReasonInitializing, fmt.Sprintf("Recording cluster %s, which %s has started.", record.ClusterID, seed.Name))}
 	case seed.Host.Stage == HostInstalled && c.Recovery.Initial:
@@ -65,11 +65,11 @@ func initialise(c *cluster) []Step {
 func recoverIdentity(c *cluster) []Step {
 	if c.quorum {
 		record := c.Record
-		record.ClusterID = c.authority.ClusterID
+		record.ClusterID = c.membership.ClusterID
 		record.Endpoints, record.Earlier = c.recoverLists()
 		return []Step{write(record, ReasonAdopting, fmt.Sprintf("Recording cluster %s, which was already running.", record.ClusterID))}
 	}
-	if c.first((*seat).mislabelled) != nil {
+	if c.first((*participant).mislabelled) != nil {
 		return reportMislabelled(c)
 	}
 	if s := c.first(hasJoined); s != nil {

@@ -30,11 +30,11 @@ func forgetRollback(c *cluster) []Step {
 	return []Step{write(record, ReasonCleaningUp, "Forgetting the rollback: the spec asks for other settings.")}
 }
 
-func (c *cluster) dueInPlace(s *seat) bool {
+func (c *cluster) dueInPlace(s *participant) bool {
 	return s.InPlace && s.wanted && s.voter() && !s.Suspended && !c.copying
 }
 
-func (c *cluster) staged(s *seat) bool {
+func (c *cluster) staged(s *participant) bool {
 	return s.Host.Staged.For == c.Spec.Settings && s.Host.Staged.Done && s.Host.Reverted != c.Spec.Settings
 }
 
@@ -66,14 +66,14 @@ func updateInPlace(c *cluster) []Step {
 	return c.beginRestart(due, Restart{Settings: c.Spec.Settings})
 }
 
-func recordUpdate(s *seat, record Record) Step {
+func recordUpdate(s *participant, record Record) Step {
 	step := on(s, RecordUpdate, ReasonUpdatingInPlace, fmt.Sprintf("%s runs the new settings.", s.Name))
 	step.Settings, step.Record = s.Host.Settings, record
 	return step
 }
 
 // judgeSwitch is for the member that was restarted with other settings. The record is the one to write if that went well.
-func (c *cluster) judgeSwitch(s *seat, record Record) Step {
+func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	r := c.Record.Restart
 	// Without quorum a member serves nothing whatever its settings, unless it is the only one.
 	// Its silence may be the manager's own network, so that is held against it only briefly where the
@@ -96,13 +96,13 @@ func (c *cluster) judgeSwitch(s *seat, record Record) Step {
 
 // outgrown is true once the cluster's version has risen above that of a member. It rises when the last has left it.
 func (c *cluster) outgrown(old version) bool {
-	return parseVersion(c.authority.StorageVersion).minor > old.minor
+	return parseVersion(c.membership.StorageVersion).minor > old.minor
 }
 
 // updateAgents goes on only while every agent answers, so that a bad one reaches one host at a time.
 func updateAgents(c *cluster) []Step {
-	s := c.first(func(s *seat) bool { return s.live() && s.voter() && s.Host.Outdated && !s.Suspended })
-	silent := func(s *seat) bool {
+	s := c.first(func(s *participant) bool { return s.live() && s.voter() && s.Host.Outdated && !s.Suspended })
+	silent := func(s *participant) bool {
 		return s.live() && s.voter() && s.Host.Stage == HostSilent && len(s.OtherPeerURLs) == 0
 	}
 	if s == nil || !c.calm() || c.first(silent) != nil {

@@ -11,8 +11,8 @@ import (
 // prepareHosts gets every fresh host ready at once. It does not touch membership.
 func prepareHosts(c *cluster) []Step {
 	var names []string
-	for _, s := range c.seats {
-		if _, held := c.Setbacks[Attempt{Action: Prepare, Machine: s.Name}]; !held && s.wanted && s.newcomer() && s.Host.Stage == HostFresh {
+	for _, s := range c.participants {
+		if _, held := c.Backoffs[Attempt{Action: Prepare, Machine: s.Name}]; !held && s.wanted && s.newcomer() && s.Host.Stage == HostFresh {
 			names = append(names, s.Name)
 		}
 	}
@@ -24,11 +24,11 @@ func prepareHosts(c *cluster) []Step {
 
 // addLearner admits one prepared host at a time.
 func addLearner(c *cluster) []Step {
-	joiners := c.all((*seat).joiner)
+	joiners := c.all((*participant).joiner)
 	if len(joiners) == 0 {
 		return nil
 	}
-	if learner := c.first((*seat).learner); learner != nil {
+	if learner := c.first((*participant).learner); learner != nil {
 		if learner.stray && learner.member.Name != "" && learner.health != Unhealthy {
 			return []Step{blocked(ReasonStrayMember, fmt.Sprintf("%s cannot join while %s (%s), which has no Machine, is a learner. Promote or remove it with etcdctl.",
 				joiners[0].Name, learner.Name, learner.member.Name))}
@@ -36,8 +36,8 @@ func addLearner(c *cluster) []Step {
 		return nil
 	}
 
-	voters := c.count((*seat).voter)
-	absent := c.all(func(s *seat) bool { return s.voter() && !s.healthy() })
+	voters := c.count((*participant).voter)
+	absent := c.all(func(s *participant) bool { return s.voter() && !s.healthy() })
 	if voters > 1 && voters-len(absent) < quorumOf(voters+1) {
 		return nil // etcd would refuse; awaitHealth or a repair deals with the absent
 	}
@@ -58,14 +58,14 @@ func addLearner(c *cluster) []Step {
 }
 
 // holderOfAddress is the member, if any, whose address a newcomer was given.
-func (c *cluster) holderOfAddress(newcomer *seat) *seat {
-	return c.first(func(s *seat) bool { return s.member != nil && s.member.PeerURL == newcomer.PeerURL })
+func (c *cluster) holderOfAddress(newcomer *participant) *participant {
+	return c.first(func(s *participant) bool { return s.member != nil && s.member.PeerURL == newcomer.PeerURL })
 }
 
 // recordMembers writes on each Machine what must outlive its member's entry in etcd.
 func recordMembers(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		switch {
 		case s.stray || s.member == nil:
 		case s.MemberID == 0:
@@ -81,7 +81,7 @@ func recordMembers(c *cluster) []Step {
 
 // advanceLearner starts our learner and promotes it once it has caught up.
 func advanceLearner(c *cluster) []Step {
-	s := c.first(func(s *seat) bool { return s.learner() && s.wanted && s.MemberID != 0 })
+	s := c.first(func(s *participant) bool { return s.learner() && s.wanted && s.MemberID != 0 })
 	switch {
 	case s == nil:
 		return nil
@@ -95,27 +95,27 @@ func advanceLearner(c *cluster) []Step {
 		if s.Host.Stage == HostStopped {
 			step.Message += " " + s.verdict.Message
 		}
-		step.Member, step.Peers = s.member.ID, c.authority.Members
+		step.Member, step.Peers = s.member.ID, c.membership.Members
 		return []Step{step}
 	}
 	return []Step{wait(ReasonWaitingForEtcd, fmt.Sprintf("Waiting for the learner %s to catch up. %s", s.Name, s.verdict.Message))}
 }
 
 // caughtUp asks the learner itself. etcd would also promote one that is dead, or a tenth of the log behind.
-func (c *cluster) caughtUp(s *seat) bool {
+func (c *cluster) caughtUp(s *participant) bool {
 	return s.healthy() && s.member.Name != "" && c.leader != nil && s.probe.Applied >= c.leader.probe.Committed
 }
 
 // evictLearner frees the one learner's place. No client lists a learner, and no quorum counts it.
 func evictLearner(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.all((*seat).learner) {
+	for _, s := range c.all((*participant).learner) {
 		switch {
 		case !s.stray && !s.wanted && s.MemberID != 0:
 			steps = append(steps, c.remove(s, "it is a learner that is no longer to join"))
 		case s.stray && s.dead():
 			steps = append(steps, c.remove(s, "it is a learner that is down and has no Machine"))
-		case s.stray && s.member.Name == "" && s.health == Unhealthy && c.first((*seat).joiner) != nil:
+		case s.stray && s.member.Name == "" && s.health == Unhealthy && c.first((*participant).joiner) != nil:
 			steps = append(steps, c.remove(s, "it is a learner that never started, has no Machine and is in the way"))
 		}
 	}
@@ -124,7 +124,7 @@ func evictLearner(c *cluster) []Step {
 
 // giveUpOnHosts records a failed join, which makes the host unwanted and delays the next.
 func giveUpOnHosts(c *cluster) []Step {
-	s := c.first(func(s *seat) bool { return s.joining() && !s.Suspended && c.failedToJoin(s) })
+	s := c.first(func(s *participant) bool { return s.joining() && !s.Suspended && c.failedToJoin(s) })
 	if s == nil {
 		return nil
 	}
@@ -132,8 +132,8 @@ func giveUpOnHosts(c *cluster) []Step {
 }
 
 // giveUpOn is nil while the last host that was given up on remains: the record names one at a time.
-func (c *cluster) giveUpOn(s *seat) []Step {
-	if s.Suspended || c.first(func(o *seat) bool {
+func (c *cluster) giveUpOn(s *participant) []Step {
+	if s.Suspended || c.first(func(o *participant) bool {
 		return o.Name == c.Record.Failure.Machine && o.live() && !o.voter() && !o.Suspended
 	}) != nil {
 		return nil
@@ -156,7 +156,7 @@ func (c *cluster) failures() Failure {
 	return c.Record.Failure
 }
 
-func (c *cluster) failedToJoin(s *seat) bool {
+func (c *cluster) failedToJoin(s *participant) bool {
 	timeout := c.Spec.JoinTimeout
 	overdue := func(since time.Time) bool { return timeout > 0 && c.Now.Sub(since) >= timeout }
 	switch {
@@ -176,19 +176,19 @@ func (c *cluster) failedToJoin(s *seat) bool {
 }
 
 // refusal is why the last attempt to bring this host in failed, if the host is to blame.
-func (c *cluster) refusal(s *seat) string {
+func (c *cluster) refusal(s *participant) string {
 	var detail string
-	for attempt, setback := range c.Setbacks {
+	for attempt, backoff := range c.Backoffs {
 		onHost := attempt.Action == Prepare || attempt.Action == StartSeed || attempt.Action == StartRestored || attempt.Action == StartLearner
-		if !setback.Routine && (attempt.Joiner == s.Name || (onHost && attempt.Machine == s.Name)) {
-			detail = max(detail, setback.Detail)
+		if !backoff.Routine && (attempt.Joiner == s.Name || (onHost && attempt.Machine == s.Name)) {
+			detail = max(detail, backoff.Detail)
 		}
 	}
 	return detail
 }
 
 // trouble names the step at which a joining host stands.
-func (c *cluster) trouble(s *seat) string {
+func (c *cluster) trouble(s *participant) string {
 	if refusal := c.refusal(s); refusal != "" {
 		return sentence(refusal)
 	}
@@ -206,7 +206,7 @@ func (c *cluster) trouble(s *seat) string {
 // awaitHosts reports on the hosts that are not ready to join, first on those of which most is known.
 func awaitHosts(c *cluster) []Step {
 	var failed, explained, pending []Step
-	for _, s := range c.all(func(s *seat) bool { return s.wanted && s.newcomer() && !s.joiner() }) {
+	for _, s := range c.all(func(s *participant) bool { return s.wanted && s.newcomer() && !s.joiner() }) {
 		waiting := wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s)))
 		switch {
 		case s.Host.Stage == HostInstallFailed:
@@ -225,7 +225,7 @@ func awaitHosts(c *cluster) []Step {
 // installPatience is how long the agent's own retries may take to get past a passing fault, such as a server's.
 const installPatience = 10 * time.Second
 
-func (c *cluster) installFailed(s *seat, message string) Step {
+func (c *cluster) installFailed(s *participant, message string) Step {
 	if since := s.Host.FailingSince; !since.IsZero() && c.Now.Sub(since) >= installPatience {
 		return blocked(ReasonInstallFailed, message)
 	}
@@ -234,7 +234,7 @@ func (c *cluster) installFailed(s *seat, message string) Step {
 
 // forgetFailedJoins ends the back-off once the cluster is whole.
 func forgetFailedJoins(c *cluster) []Step {
-	if c.Record.Failure.Count == 0 || c.shortfall() > 0 || c.first((*seat).joining) != nil {
+	if c.Record.Failure.Count == 0 || c.shortfall() > 0 || c.first((*participant).joining) != nil {
 		return nil
 	}
 	record := c.Record

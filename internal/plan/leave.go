@@ -10,13 +10,13 @@ import (
 // but it goes before that joins: etcd refuses a learner at three voters with one down.
 func removeDeadVoters(c *cluster) []Step {
 	var steps []Step
-	joiners := c.all((*seat).joiner)
-	for _, s := range c.all(func(s *seat) bool { return s.voter() && s.health == Unhealthy && s.MemberID != 0 }) {
+	joiners := c.all((*participant).joiner)
+	for _, s := range c.all(func(s *participant) bool { return s.voter() && s.health == Unhealthy && s.MemberID != 0 }) {
 		switch {
 		case s.Deleting:
 			steps = append(steps, c.remove(s, "it is down and its Machine is being deleted"))
 		case s.Suspended:
-		case s.probe.Answer < Answered && slices.ContainsFunc(joiners, func(j *seat) bool { return j.PeerURL == s.member.PeerURL }):
+		case s.probe.Answer < Answered && slices.ContainsFunc(joiners, func(j *participant) bool { return j.PeerURL == s.member.PeerURL }):
 			steps = append(steps, c.remove(s, "it is down and a new host has its address"))
 		case !s.dead():
 		case s.stray:
@@ -39,7 +39,7 @@ func removeDeadVoters(c *cluster) []Step {
 // batchOver is true when no more members can join for now. Releasing and publishing only then
 // costs one hand-over for each batch.
 func (c *cluster) batchOver() bool {
-	return c.first((*seat).joining) == nil && (c.shortfall() <= 0 || c.atCap())
+	return c.first((*participant).joining) == nil && (c.shortfall() <= 0 || c.atCap())
 }
 
 // needsRoom is true when, under maxSurge 0, a member must leave before the next can be made, and nothing else
@@ -53,17 +53,17 @@ func releaseSurplus(c *cluster) []Step {
 	if !c.batchOver() || c.disputed {
 		return nil
 	}
-	surplus := c.count((*seat).serving) - c.Spec.Replicas
-	released := c.all(func(s *seat) bool { return s.live() && s.Ownership == Released && !s.Suspended })
-	candidates := c.all(func(s *seat) bool { return s.serving() && !s.Suspended })
+	surplus := c.count((*participant).serving) - c.Spec.Replicas
+	released := c.all(func(s *participant) bool { return s.live() && s.Ownership == Released && !s.Suspended })
+	candidates := c.all(func(s *participant) bool { return s.serving() && !s.Suspended })
 	switch {
 	case surplus > 0:
-		if c.shortfall() > 0 && slices.ContainsFunc(released, func(s *seat) bool { return !c.published(s) }) {
+		if c.shortfall() > 0 && slices.ContainsFunc(released, func(s *participant) bool { return !c.published(s) }) {
 			return nil // the last batch is still leaving, and makes room for more of this one
 		}
 	case surplus == 0 && c.needsRoom() && len(released) == 0:
 		surplus = 1
-		candidates = slices.DeleteFunc(candidates, func(s *seat) bool { return s.wanted || s.doubtful() })
+		candidates = slices.DeleteFunc(candidates, func(s *participant) bool { return s.wanted || s.doubtful() })
 	default:
 		return nil
 	}
@@ -74,7 +74,9 @@ func releaseSurplus(c *cluster) []Step {
 	slices.SortStableFunc(candidates, c.leavesFirst)
 	going := candidates[:min(surplus, len(candidates))]
 	s := going[0]
-	if sick := c.first(func(o *seat) bool { return o.serving() && !o.healthy() && !o.Suspended && !slices.Contains(going, o) }); sick != nil && s.healthy() {
+	if sick := c.first(func(o *participant) bool {
+		return o.serving() && !o.healthy() && !o.Suspended && !slices.Contains(going, o)
+	}); sick != nil && s.healthy() {
 		return nil // awaitHealth says why
 	}
 	why := "there are more members than replicas"
@@ -86,9 +88,9 @@ func releaseSurplus(c *cluster) []Step {
 
 // leavesFirst orders the voters that could be released. Ties go to the oldest.
 // A dead one comes before even a person's choice, because no healthy one is released while it stays.
-func (c *cluster) leavesFirst(a, b *seat) int {
-	crowd := func(s *seat) int {
-		return c.count(func(o *seat) bool { return o.serving() && o.FailureDomain == s.FailureDomain })
+func (c *cluster) leavesFirst(a, b *participant) int {
+	crowd := func(s *participant) int {
+		return c.count(func(o *participant) bool { return o.serving() && o.FailureDomain == s.FailureDomain })
 	}
 	return cmp.Or(
 		rank(b.expired)-rank(a.expired),
@@ -106,8 +108,8 @@ func reclaimReleasedMachines(c *cluster) []Step {
 		return nil
 	}
 	// Without any replica there is no list to publish, so none of the released could ever leave and make room.
-	anyWillDo := c.first((*seat).serving) == nil && c.atCap()
-	s := c.first(func(s *seat) bool {
+	anyWillDo := c.first((*participant).serving) == nil && c.atCap()
+	s := c.first(func(s *participant) bool {
 		return s.live() && s.Ownership == Released && s.voter() && s.healthy() && c.published(s) && (anyWillDo || (s.UpToDate && !s.DeleteFirst))
 	})
 	if s == nil {
@@ -118,10 +120,10 @@ func reclaimReleasedMachines(c *cluster) []Step {
 
 // removeLeavingVoters lets released and deleted Machines go, the leader last.
 func removeLeavingVoters(c *cluster) []Step {
-	leaving := c.all(func(s *seat) bool {
+	leaving := c.all(func(s *participant) bool {
 		return s.voter() && !s.stray && s.MemberID != 0 && (s.Deleting || (s.Ownership == Released && !s.Suspended))
 	})
-	slices.SortStableFunc(leaving, func(a, b *seat) int {
+	slices.SortStableFunc(leaving, func(a, b *participant) int {
 		return cmp.Or(rank(a.healthy())-rank(b.healthy()), rank(a == c.leader)-rank(b == c.leader))
 	})
 	var steps []Step
@@ -136,12 +138,12 @@ func removeLeavingVoters(c *cluster) []Step {
 	return steps
 }
 
-func (c *cluster) leave(s *seat) []Step {
+func (c *cluster) leave(s *participant) []Step {
 	// A member that works does not leave the cluster weaker than was asked for.
 	floor := c.floor()
-	others := c.count(func(o *seat) bool { return o != s && !o.stray && o.voter() && o.healthy() })
+	others := c.count(func(o *participant) bool { return o != s && !o.stray && o.voter() && o.healthy() })
 	if s.health != Unhealthy && others < floor {
-		if c.first((*seat).joining) != nil {
+		if c.first((*participant).joining) != nil {
 			return nil // the joining host's own wait says more
 		}
 		return []Step{wait(ReasonWaitingForReplacement, fmt.Sprintf("Keeping %s until %d other members are healthy; %d are.", s.Name, floor, others))}
@@ -154,7 +156,7 @@ func (c *cluster) leave(s *seat) []Step {
 		return []Step{wait(ReasonDraining, fmt.Sprintf("Keeping %s for %s, so that the stable endpoints can follow the Service.", s.Name, c.Spec.Drain))}
 	case !c.listed(s):
 		return []Step{c.remove(s, "no client lists it any more")}
-	case c.lastOnAList(s) && c.published(s) && c.first((*seat).joining) != nil:
+	case c.lastOnAList(s) && c.published(s) && c.first((*participant).joining) != nil:
 		return nil // a new list is on its way
 	case s.Deleting:
 		return []Step{c.remove(s, "its Machine is being deleted")}

@@ -15,7 +15,7 @@ const (
 // adoptMachines puts right what a restore of the management cluster, or a person, has changed.
 func adoptMachines(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		switch {
 		case !s.live():
 		case s.Ownership == Stale:
@@ -51,8 +51,8 @@ func createMachines(c *cluster) []Step {
 	step := c.newMachine(fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
 	if c.copying {
 		// A copy of a version that may not join would be deleted and made again without end.
-		models := c.all(func(s *seat) bool { return s.voter() && !s.stray && !s.Altered && c.versionFits(s) })
-		slices.SortStableFunc(models, func(a, b *seat) int { return rank(a.live()) - rank(b.live()) })
+		models := c.all(func(s *participant) bool { return s.voter() && !s.stray && !s.Altered && c.versionFits(s) })
+		slices.SortStableFunc(models, func(a, b *participant) int { return rank(a.live()) - rank(b.live()) })
 		if len(models) == 0 {
 			return nil
 		}
@@ -65,7 +65,7 @@ func createMachines(c *cluster) []Step {
 }
 
 func (c *cluster) hostsMember(l Leftover) bool {
-	return slices.ContainsFunc(c.authority.Members, func(m Member) bool { return m.Name == l.Name })
+	return slices.ContainsFunc(c.membership.Members, func(m Member) bool { return m.Name == l.Name })
 }
 
 func (c *cluster) reusable(l Leftover) bool {
@@ -91,7 +91,7 @@ func discard(l Leftover) Step {
 // The hook holds the latter until their member can leave.
 func deleteUnneededMachines(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		var why string
 		switch {
 		case !s.live() || s.Suspended || !s.Hooked:
@@ -113,7 +113,7 @@ func deleteUnneededMachines(c *cluster) []Step {
 // unhookDepartedHosts lets a host be destroyed only when it provably runs no member.
 func unhookDepartedHosts(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		if s.Deleting && s.Hooked && (c.departed(s) || s.newcomer() || c.disposable()) {
 			steps = append(steps, on(s, Unhook, ReasonDeletingMachine, fmt.Sprintf("Letting %s go: it runs no member.", s.Name)))
 		}
@@ -122,7 +122,7 @@ func unhookDepartedHosts(c *cluster) []Step {
 }
 
 func reportSuspended(c *cluster) []Step {
-	s := c.first(func(s *seat) bool {
+	s := c.first(func(s *participant) bool {
 		return s.live() && s.Suspended && (!s.UpToDate || s.Remediate || !s.serving() || c.shortfall() < 0)
 	})
 	if s == nil {
@@ -143,7 +143,7 @@ func tearDown(c *cluster) []Step {
 		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running: the deletion asked for that, or they were not all owned.")}}
 	}
 	var steps []Step
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		switch {
 		case s.live():
 			steps = append(steps, on(s, DeleteMachine, ReasonDeleting, fmt.Sprintf("Deleting %s with the whole cluster.", s.Name)))

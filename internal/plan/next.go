@@ -40,7 +40,7 @@ var rules = []rule{
 	removeCorruptMembers,
 	clearAlarms,
 	reportSpecFault,
-	takeSafeguard,
+	takePreUpgradeSnapshot,
 	resetHosts,
 	advanceLearner,
 	evictLearner,
@@ -81,7 +81,7 @@ func Next(v View) Step {
 	if v.Paused != "" {
 		return wait(ReasonPaused, v.Paused)
 	}
-	c := survey(&v)
+	c := analyze(&v)
 	var idle Step
 	for _, rule := range append(c.rules(), reportBrokenSeals) {
 		for _, step := range rule(c) {
@@ -125,7 +125,7 @@ func (c *cluster) rules() []rule {
 		return noQuorumRules
 	case c.unsettled:
 		return []rule{awaitAgreement}
-	case c.first((*seat).mislabelled) != nil:
+	case c.first((*participant).mislabelled) != nil:
 		return []rule{adoptMachines, renewCertificates, reportMislabelled}
 	case c.Denied:
 		return deniedRules
@@ -135,14 +135,14 @@ func (c *cluster) rules() []rule {
 
 // heldBack turns an action that was just tried into a wait, so that a failing step starves no other.
 func (c *cluster) heldBack(step Step) Step {
-	setback, found := c.Setbacks[step.Attempt()]
+	backoff, found := c.Backoffs[step.Attempt()]
 	switch {
 	case !found || !step.Acts():
 		return step
-	case setback.Routine:
-		return wait(ReasonWaitingForEtcd, step.Message+" "+setback.Detail)
+	case backoff.Routine:
+		return wait(ReasonWaitingForEtcd, step.Message+" "+backoff.Detail)
 	}
-	return wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+setback.Detail)
+	return wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+backoff.Detail)
 }
 
 func reportObstacle(c *cluster) []Step { return []Step{{Action: Blocked, Notice: c.Obstacle}} }

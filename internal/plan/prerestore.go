@@ -15,7 +15,7 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 	failed := func(why string) ([]Step, string) {
 		return nil, "Warning: The data that it replaced could not be saved first: " + sentence(why)
 	}
-	setback := c.Setbacks[Attempt{Action: SaveOldData}]
+	backoff := c.Backoffs[Attempt{Action: SaveOldData}]
 	switch {
 	case len(r.Old) > 0:
 		return nil, r.Saved
@@ -29,10 +29,12 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 		return failed(fmt.Sprintf("the EtcdSnapshot %s did not end in time", g.Name))
 	case g.Exists:
 		return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s, which saves the data that the restore replaces.", g.Name))}, ""
-	case c.first(func(s *seat) bool { return s.Ready && (s.probe.Answer >= Answered || s.Host.Stage == HostRunning) }) == nil:
+	case c.first(func(s *participant) bool {
+		return s.Ready && (s.probe.Answer >= Answered || s.Host.Stage == HostRunning)
+	}) == nil:
 		return failed("no member answers")
-	case setback.Detail != "" && !setback.Routine && c.Now.Sub(r.Since) >= sourcePatience:
-		return failed(setback.Detail)
+	case backoff.Detail != "" && !backoff.Routine && c.Now.Sub(r.Since) >= sourcePatience:
+		return failed(backoff.Detail)
 	}
 	return []Step{{Action: SaveOldData, Notice: because(ReasonTakingSnapshot, fmt.Sprintf("Saving the data that the restore replaces, as the EtcdSnapshot %s.", g.Name))}}, ""
 }

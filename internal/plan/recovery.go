@@ -10,7 +10,7 @@ type Recovery struct {
 	Initial  bool
 	Transfer Transfer
 	// OldData saves what the restore is about to replace.
-	OldData Safeguard
+	OldData RequiredSnapshot
 	// Heard has the silent old hosts that every answering agent has just tried to connect to. The value names
 	// one that found etcd there, and is empty if none did.
 	Heard map[string]string

@@ -55,20 +55,20 @@ type MemberReport struct {
 
 // Assess describes the cluster by the same judgement that Next acts on.
 func Assess(v View) Report {
-	c := survey(&v)
+	c := analyze(&v)
 	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover(), Endpoints: c.announcement()}
 	r.Available, r.Availability = c.availability()
 	r.Certificates, r.MissingDomains = c.certificateTrouble(), c.missingDomains()
-	r.Tolerated = max(0, c.count(func(s *seat) bool { return s.voter() && s.healthy() })-quorumOf(c.count((*seat).voter)))
+	r.Tolerated = max(0, c.count(func(s *participant) bool { return s.voter() && s.healthy() })-quorumOf(c.count((*participant).voter)))
 	if !r.Fault.IsSet() {
 		r.Fault = v.ControlPlane.Fault
 	}
 	if c.lowest.known() {
 		r.Version = c.lowest.String()
 	}
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		m := MemberReport{
-			Name: s.Name, Member: s.member, Leader: s.voter() && s.member.ID == c.authority.Leader,
+			Name: s.Name, Member: s.member, Leader: s.voter() && s.member.ID == c.membership.Leader,
 			Health: s.health, Verdict: s.verdict, UnhealthySince: s.since, Repairing: s.expired, Side: c.side(s),
 		}
 		if c.Spec.Defragment && s.serving() && s.healthy() && s.probe.bloated() && !s.defragmentable() {
@@ -97,17 +97,19 @@ func (c *cluster) availability() (Health, Notice) {
 		return Unhealthy, because(ReasonRestoring, fmt.Sprintf("etcd is stopped for the EtcdRestore %s.", c.Record.Restore.Name))
 	case !c.quorum:
 		return c.outage()
-	case len(c.authority.Alarms) > 0:
+	case len(c.membership.Alarms) > 0:
 		return Unhealthy, c.alarm()
 	}
 	return Healthy, because(ReasonAvailable, fmt.Sprintf("etcd has quorum, with %d of %d voters healthy.",
-		c.count(func(s *seat) bool { return s.voter() && s.healthy() }), c.count((*seat).voter)))
+		c.count(func(s *participant) bool { return s.voter() && s.healthy() }), c.count((*participant).voter)))
 }
 
 // ready means that exactly the replicas asked for are up to date, healthy and published, and accept writes.
 func (c *cluster) ready() bool {
-	fit := c.count(func(s *seat) bool { return s.serving() && s.Ownership == Owned && s.Ready && s.UpToDate && s.healthy() })
-	return fit == c.Spec.Replicas && c.count((*seat).replica) == fit &&
+	fit := c.count(func(s *participant) bool {
+		return s.serving() && s.Ownership == Owned && s.Ready && s.UpToDate && s.healthy()
+	})
+	return fit == c.Spec.Replicas && c.count((*participant).replica) == fit &&
 		c.Record.ClusterID != 0 && c.ClientSecret && slices.Equal(c.servingURLs(), c.Record.Endpoints) &&
-		len(c.authority.Alarms) == 0 && !c.fault.IsSet() && !c.disputed && !c.restoring() && c.Teardown == NoTeardown
+		len(c.membership.Alarms) == 0 && !c.fault.IsSet() && !c.disputed && !c.restoring() && c.Teardown == NoTeardown
 }

@@ -44,24 +44,24 @@ func (r Restart) reason() Reason {
 }
 
 // comingBack exempts a member from repair for as long as a restart, and then a rollback, may take.
-func (c *cluster) comingBack(s *seat) bool {
+func (c *cluster) comingBack(s *participant) bool {
 	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.At) < c.Record.Restart.patience()+restartOffer
 }
 
 // calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
-	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && !c.last.Running && c.first(func(s *seat) bool {
+	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && !c.last.Running && c.first(func(s *participant) bool {
 		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy() || s.Host.Stage == HostStopped))
 	}) == nil
 }
 
 // nextToInterrupt takes the followers first.
-func (c *cluster) nextToInterrupt(due []*seat) *seat {
-	return slices.MinFunc(due, func(a, b *seat) int { return rank(a == c.leader) - rank(b == c.leader) })
+func (c *cluster) nextToInterrupt(due []*participant) *participant {
+	return slices.MinFunc(due, func(a, b *participant) int { return rank(a == c.leader) - rank(b == c.leader) })
 }
 
 // beginRestart records the restart of one of the due members, if it could be carried out now.
-func (c *cluster) beginRestart(due []*seat, restart Restart) []Step {
+func (c *cluster) beginRestart(due []*participant, restart Restart) []Step {
 	if len(due) == 0 || !c.calm() || c.disputed {
 		return nil
 	}
@@ -76,13 +76,13 @@ func (c *cluster) beginRestart(due []*seat, restart Restart) []Step {
 }
 
 // restart is the gated step itself, or what must come before it.
-func (c *cluster) restart(s *seat, r Restart) Step {
+func (c *cluster) restart(s *participant, r Restart) Step {
 	step := on(s, SwitchTrust, r.reason(), fmt.Sprintf("Restarting %s with the CAs that it is to trust.", s.Name))
 	if r.Settings != "" {
 		step = on(s, SwitchSettings, r.reason(), fmt.Sprintf("Restarting %s with the new settings and etcd %s.", s.Name, c.Spec.Version))
 		step.Settings = r.Settings
 	}
-	sole := c.count((*seat).voter) == 1
+	sole := c.count((*participant).voter) == 1
 	switch {
 	case sole && c.Hosting == SelfHosted:
 		return blocked(ReasonSelfHosted, fmt.Sprintf("%s must restart, but it is the only member, and the manager's own API server runs on it. Raise spec.replicas to 3.", s.Name))
@@ -105,7 +105,7 @@ func finishRestart(c *cluster) []Step {
 	}
 	record.Restart = Restart{}
 	drop := []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", r.Machine))}
-	s := c.first(func(s *seat) bool { return s.Name == r.Machine && !s.stray && !c.departed(s) })
+	s := c.first(func(s *participant) bool { return s.Name == r.Machine && !s.stray && !c.departed(s) })
 	switch {
 	case s == nil:
 		return drop
@@ -137,20 +137,20 @@ func finishRestart(c *cluster) []Step {
 	return []Step{c.restart(s, r)}
 }
 
-func (c *cluster) stillWanted(s *seat, r Restart) bool {
+func (c *cluster) stillWanted(s *participant, r Restart) bool {
 	if r.Settings != "" {
 		return r.Settings == c.Spec.Settings && c.dueInPlace(s) && c.staged(s)
 	}
 	return r.Trust == c.Credentials.Trust
 }
 
-func (c *cluster) proven(s *seat) bool {
+func (c *cluster) proven(s *participant) bool {
 	served := c.Record.Restart.Served
 	return s.healthy() && s.Host.Stage == HostRunning && !served.IsZero() && c.Now.Sub(served) >= restartProof
 }
 
 // awaitProof is for a member that has been restarted.
-func (c *cluster) awaitProof(s *seat) Step {
+func (c *cluster) awaitProof(s *participant) Step {
 	if record := c.Record; s.healthy() && record.Restart.Served.IsZero() {
 		record.Restart.Served = c.Now
 		return write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s serves again.", s.Name))
@@ -158,6 +158,6 @@ func (c *cluster) awaitProof(s *seat) Step {
 	return c.awaitReturn(s)
 }
 
-func (c *cluster) awaitReturn(s *seat) Step {
+func (c *cluster) awaitReturn(s *participant) Step {
 	return wait(c.Record.Restart.reason(), fmt.Sprintf("Waiting for %s to serve after its restart.", s.Name))
 }

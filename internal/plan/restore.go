@@ -142,7 +142,7 @@ func (c *cluster) giveUp(why string) []Step {
 }
 
 // seedFailed starts over under a new token if there is no way back, because an agent tries each token once.
-func (c *cluster) seedFailed(seed *seat) []Step {
+func (c *cluster) seedFailed(seed *participant) []Step {
 	record, r := c.Record, c.Record.Restore
 	why := sentence(seed.Name + " cannot restore the data: " + seed.Host.Restored.Error)
 	if len(r.Old) == 0 || c.Now.Sub(r.Since) < restoreRetry {
@@ -152,8 +152,8 @@ func (c *cluster) seedFailed(seed *seat) []Step {
 	return []Step{write(record, ReasonRestoreFailed, fmt.Sprintf("Starting the EtcdRestore %s over. %s", r.Name, why))}
 }
 
-func (c *cluster) seed() *seat {
-	return c.first(func(s *seat) bool { return s.Name == c.Record.Restore.Seed && s.live() })
+func (c *cluster) seed() *participant {
+	return c.first(func(s *participant) bool { return s.Name == c.Record.Restore.Seed && s.live() })
 }
 
 // reconsiderRestore lets a person cancel a restore that has stopped nothing, or take its seed away.
@@ -221,7 +221,7 @@ func (c *cluster) sourceOverdue() bool {
 	return c.Now.Sub(c.Recovery.Transfer.FailingSince) >= sourcePatience && c.Now.Sub(r.Since) >= sourcePatience+5*ReadTime(r.Source.Size)
 }
 
-func (c *cluster) sendSnapshot(seed *seat, token string) Step {
+func (c *cluster) sendSnapshot(seed *participant, token string) Step {
 	sending := fmt.Sprintf("Sending the snapshot to %s, which restores it.", seed.Name)
 	switch {
 	case !seed.Host.Agent:
@@ -236,7 +236,7 @@ func (c *cluster) sendSnapshot(seed *seat, token string) Step {
 	return step
 }
 
-func awaitSeed(seed *seat) Step {
+func awaitSeed(seed *participant) Step {
 	return wait(ReasonRestoring, fmt.Sprintf("Waiting for %s, which is to start the restored cluster. %s To use another host, delete its Machine.",
 		seed.Name, sentence(cmp.Or(seed.Host.Detail, "It does not serve yet"))))
 }
@@ -246,7 +246,7 @@ func (c *cluster) verifySurvivors() []Step {
 		return c.giveUp("etcd has quorum, so it repairs itself, and a Survivor could only lose writes. To go back in time, restore a snapshot.")
 	}
 	var names []string
-	for _, s := range c.all(func(s *seat) bool { return s.live() && s.Host.Agent && c.mayHoldData(s) }) {
+	for _, s := range c.all(func(s *participant) bool { return s.live() && s.Host.Agent && c.mayHoldData(s) }) {
 		if tooOldToRestore(s.Version) {
 			return c.giveUp(fmt.Sprintf("%s has etcd %s, and only %s or later can restore safely. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, and restore a snapshot.",
 				s.Name, s.Version, firstRestoring))
@@ -261,17 +261,17 @@ func (c *cluster) verifySurvivors() []Step {
 	})}
 }
 
-func (c *cluster) mayHoldData(s *seat) bool {
+func (c *cluster) mayHoldData(s *participant) bool {
 	return (s.Ready || c.wasOld(s) || s.Name == c.Record.Seed) && (s.Host.Stage == HostRunning || s.Host.Stage == HostStopped)
 }
 
 // canSeed is a host with an etcd that can open the snapshot.
-func (c *cluster) canSeed(s *seat) bool {
+func (c *cluster) canSeed(s *participant) bool {
 	return s.live() && s.Host.Agent && s.Host.Stage >= HostInstalled && c.opens(s.Version) && !tooOldToRestore(s.Version) && !c.aheadOfRestore(s)
 }
 
 // aheadOfRestore is a host that would take the restored cluster past the version that the spec asks for.
-func (c *cluster) aheadOfRestore(s *seat) bool {
+func (c *cluster) aheadOfRestore(s *participant) bool {
 	wanted := c.Spec.Version
 	return c.opens(wanted) && !tooOldToRestore(wanted) && parseVersion(s.Version).minor > parseVersion(wanted).minor
 }
@@ -284,7 +284,7 @@ func (c *cluster) opens(version string) bool {
 func (c *cluster) chooseSeed() []Step {
 	if hosts := c.all(c.canSeed); len(hosts) > 0 {
 		record := c.Record
-		record.Restore.Seed = slices.MinFunc(hosts, func(a, b *seat) int {
+		record.Restore.Seed = slices.MinFunc(hosts, func(a, b *participant) int {
 			return cmp.Or(parseVersion(a.Version).minor-parseVersion(b.Version).minor, rank(c.published(b))-rank(c.published(a)), rank(b.healthy())-rank(a.healthy()))
 		}).Name
 		return []Step{write(record, ReasonRestoring, fmt.Sprintf("Choosing %s to restore the snapshot %s.", record.Restore.Seed, record.Restore.Source.Name))}
@@ -302,7 +302,7 @@ func (c *cluster) chooseSeed() []Step {
 // makeSeed is for when no host is left that has a fitting etcd.
 func (c *cluster) makeSeed() []Step {
 	var steps []Step
-	for _, s := range c.all(func(s *seat) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
+	for _, s := range c.all(func(s *participant) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
 		switch {
 		case s.Deleting || !s.UpToDate || c.misplaced(s):
 			steps = append(steps, destroy(s, ReasonRestoring, "it did not get ready to restore")...)
@@ -318,7 +318,7 @@ func (c *cluster) makeSeed() []Step {
 			return []Step{wait(ReasonWaitingForHost, message)}
 		}
 	}
-	switch off := c.first(func(s *seat) bool { return s.live() && c.poweredOff(s.Name) }); {
+	switch off := c.first(func(s *participant) bool { return s.live() && c.poweredOff(s.Name) }); {
 	case c.Spec.Fault.IsSet():
 		return append(steps, Step{Action: Blocked, Notice: c.Spec.Fault})
 	case checkVersion(c.Spec.Version, version{}).IsSet():
@@ -331,7 +331,7 @@ func (c *cluster) makeSeed() []Step {
 		return append(steps, blocked(ReasonRestoring, "No host with a fitting etcd is left to restore on, and there is no room for another Machine. "+
 			"Raise spec.rollout.maxSurge, or name a Machine in the EtcdRestore's spec.fencing.poweredOff."))
 	}
-	if s := c.first(func(s *seat) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
+	if s := c.first(func(s *participant) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
 		steps = append(steps, destroy(s, ReasonRestoring, "it is powered off")...)
 	}
 	step := c.newMachine("Creating a Machine to restore the snapshot on.")
@@ -359,7 +359,7 @@ func startRestoredCluster(c *cluster) []Step {
 		step.Token = r.Token
 		return []Step{step}
 	}
-	if s := c.first(func(s *seat) bool { return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released) }); s != nil {
+	if s := c.first(func(s *participant) bool { return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released) }); s != nil {
 		return []Step{on(s, ForgetMember, ReasonCleaningUp, fmt.Sprintf("Forgetting the old member of %s.", s.Name))}
 	}
 	p := c.Probes[seed.ClientURL]
@@ -396,14 +396,14 @@ func (s Source) Describe() string {
 }
 
 // rejoining is a surviving host that is not a voter again yet. It is wanted even if out of date: clients list it.
-func (c *cluster) rejoining(s *seat) bool {
+func (c *cluster) rejoining(s *participant) bool {
 	return c.Record.Restore.Phase == Growing && c.wasOld(s) && s.live() && (s.newcomer() || s.learner()) &&
 		s.Name != c.Record.Failure.Machine && c.versionFits(s)
 }
 
 func resetHosts(c *cluster) []Step {
 	var steps []Step
-	for _, s := range c.all(func(s *seat) bool { return s.wanted && s.newcomer() && s.Host.Fence.holds() }) {
+	for _, s := range c.all(func(s *participant) bool { return s.wanted && s.newcomer() && s.Host.Fence.holds() }) {
 		step := on(s, ResetHost, ReasonRestoring, fmt.Sprintf("Setting the old data of %s aside, so that it can join.", s.Name))
 		step.Token = s.Host.Fence.Token
 		steps = append(steps, step)
@@ -413,7 +413,7 @@ func resetHosts(c *cluster) []Step {
 
 func finishRestore(c *cluster) []Step {
 	r := c.Record.Restore
-	if r.Phase != Growing || c.first(c.rejoining) != nil || c.count(func(s *seat) bool { return s.voter() && s.healthy() }) < c.Spec.Replicas {
+	if r.Phase != Growing || c.first(c.rejoining) != nil || c.count(func(s *participant) bool { return s.voter() && s.healthy() }) < c.Spec.Replicas {
 		return nil
 	}
 	record := c.Record
@@ -422,7 +422,7 @@ func finishRestore(c *cluster) []Step {
 }
 
 // startFromSnapshot takes the place of starting a new cluster's seed empty.
-func (c *cluster) startFromSnapshot(seed *seat) Step {
+func (c *cluster) startFromSnapshot(seed *participant) Step {
 	job := seed.Host.Restored
 	if job.For == c.Record.Token && job.Done {
 		step := on(seed, StartRestored, ReasonInitializing, fmt.Sprintf("Starting the cluster on %s, from a snapshot at revision %d.", seed.Name, job.Revision))

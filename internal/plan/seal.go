@@ -15,7 +15,7 @@ const (
 	SealBroken
 )
 
-func (s *seat) unsealed() bool { return s.Seal == SealBroken }
+func (s *participant) unsealed() bool { return s.Seal == SealBroken }
 
 // Believed is the Machine as far as its seal allows. Whoever answers for one with a broken seal may be anyone, so its
 // host counts as unknown: it is told nothing, nothing is signed for it, and no Machine is a copy of it.
@@ -32,7 +32,7 @@ func (m Machine) Believed() Machine {
 // applySeals has etcd itself say where the member of a Machine with a broken seal is. So the published endpoints stay,
 // a live member is not repaired, and the Machine can still be replaced, which takes a member whose health is known.
 func (c *cluster) applySeals() {
-	for _, s := range c.all((*seat).unsealed) {
+	for _, s := range c.all((*participant).unsealed) {
 		if len(c.Spec.StableEndpoints) > 0 {
 			s.Aliases = c.Record.Endpoints
 		}
@@ -52,7 +52,7 @@ func (c *cluster) respectSeals(step Step) Step {
 	if !c.restoring() || c.Teardown != NoTeardown || (!goesOn && step.Action != DeleteMachine) {
 		return step
 	}
-	if s := c.first(func(s *seat) bool {
+	if s := c.first(func(s *participant) bool {
 		return s.unsealed() && s.live() && !c.poweredOff(s.Name) && (goesOn || s.Name == step.Machine)
 	}); s != nil {
 		return blocked(ReasonSealBroken, fmt.Sprintf("The restore cannot fence %s. %s", s.Name, brokenSeals([]string{s.Name})))
@@ -62,7 +62,7 @@ func (c *cluster) respectSeals(step Step) Step {
 
 func reportBrokenSeals(c *cluster) []Step {
 	var names []string
-	for _, s := range c.all(func(s *seat) bool { return s.unsealed() && s.live() }) {
+	for _, s := range c.all(func(s *participant) bool { return s.unsealed() && s.live() }) {
 		names = append(names, s.Name)
 	}
 	if len(names) == 0 || c.Teardown != NoTeardown {

@@ -13,7 +13,7 @@ func ReadTime(size int64) time.Duration { return perGiB(time.Minute, size) }
 
 // size is that of the largest database of any member that answers.
 func (c *cluster) size() (largest int64) {
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		largest = max(largest, s.probe.Size)
 	}
 	return largest

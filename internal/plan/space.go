@@ -33,7 +33,7 @@ func (p Probe) bloated() bool {
 }
 
 // defragmentationRisk says why a member must not be defragmented, or is empty.
-func (s *seat) defragmentationRisk() string {
+func (s *participant) defragmentationRisk() string {
 	const spare = 128 << 20
 	v, free := parseVersion(s.probe.Version), s.Host.DiskFree
 	switch safe := firstSafeDefragmentation[v.minor]; {
@@ -47,11 +47,13 @@ func (s *seat) defragmentationRisk() string {
 	return ""
 }
 
-func (s *seat) defragmentable() bool { return s.defragmentationRisk() == "" }
+func (s *participant) defragmentable() bool { return s.defragmentationRisk() == "" }
 
 // defragment never compacts: the history is the API server's to manage.
 func defragment(c *cluster) []Step {
-	due := c.all(func(s *seat) bool { return s.serving() && !s.Suspended && s.probe.bloated() && s.defragmentable() })
+	due := c.all(func(s *participant) bool {
+		return s.serving() && !s.Suspended && s.probe.bloated() && s.defragmentable()
+	})
 	if len(due) == 0 || !c.Spec.Defragment || !c.calm() || !c.ready() || c.Now.Sub(c.Record.Defragmented.At) < defragmentationPause {
 		return nil
 	}
@@ -62,7 +64,7 @@ func defragment(c *cluster) []Step {
 	return nil
 }
 
-func (c *cluster) defragment(due []*seat) Step {
+func (c *cluster) defragment(due []*participant) Step {
 	s := c.nextToInterrupt(due)
 	if c.Snapshotting || c.last.Running {
 		// etcd would wait for it, with the member frozen.
@@ -76,19 +78,19 @@ func (c *cluster) defragment(due []*seat) Step {
 
 // clearAlarms never replaces a member for an alarm alone, as it stops writes on all.
 func clearAlarms(c *cluster) []Step {
-	if len(c.authority.Alarms) == 0 {
+	if len(c.membership.Alarms) == 0 {
 		return nil
 	}
 	report := Step{Action: Blocked, Notice: c.alarm()}
-	alarm := c.authority.Alarms[0]
+	alarm := c.membership.Alarms[0]
 	switch {
-	case c.first(func(s *seat) bool { return s.voter() && !s.healthy() }) != nil:
+	case c.first(func(s *participant) bool { return s.voter() && !s.healthy() }) != nil:
 	case alarm.Type == noSpace:
 		return append(c.makeRoom(alarm), report)
 	case alarm.Type != corruption || c.disputed:
 	case !c.comparedAsTheyAre():
 		return []Step{c.compare(), report}
-	case c.sourceOf(alarm) == nil && c.first((*seat).comparable) != nil:
+	case c.sourceOf(alarm) == nil && c.first((*participant).comparable) != nil:
 		return []Step{c.disarm(alarm, "the member that raised it is gone, and the others hold the same data"), report}
 	}
 	return []Step{report}
@@ -110,15 +112,17 @@ func (p Probe) Full() bool {
 // etcd learns what a compaction has freed only with the next writes, which the alarm refuses. So after each
 // compaction one member is defragmented to find out, and its size then speaks for all.
 func (c *cluster) makeRoom(alarm Alarm) []Step {
-	full := c.all(func(s *seat) bool { return s.voter() && (s.probe.Quota == 0 || !hasRoom(s.probe.Size, s.probe.Quota)) })
+	full := c.all(func(s *participant) bool {
+		return s.voter() && (s.probe.Quota == 0 || !hasRoom(s.probe.Size, s.probe.Quota))
+	})
 	if len(full) == 0 {
 		return []Step{c.disarm(alarm, "every member has room again")}
 	}
-	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *seat) bool { return s.stray || s.Suspended || !s.defragmentable() }) {
+	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *participant) bool { return s.stray || s.Suspended || !s.defragmentable() }) {
 		return nil
 	}
-	needed := slices.MinFunc(c.all((*seat).voter), func(a, b *seat) int { return cmp.Compare(a.probe.InUse, b.probe.InUse) }).probe.InUse
-	fits := needed > 0 && !slices.ContainsFunc(full, func(s *seat) bool { return !hasRoom(needed+s.probe.Quota/50, s.probe.Quota) })
+	needed := slices.MinFunc(c.all((*participant).voter), func(a, b *participant) int { return cmp.Compare(a.probe.InUse, b.probe.InUse) }).probe.InUse
+	fits := needed > 0 && !slices.ContainsFunc(full, func(s *participant) bool { return !hasRoom(needed+s.probe.Quota/50, s.probe.Quota) })
 	last := c.Record.Defragmented
 	again := c.nextToInterrupt(full).Name == last.Machine && c.Now.Sub(last.At) < defragmentationPause
 	// The trial is recorded before it is made, so it may have failed, or its member may have left with the result.
@@ -130,17 +134,17 @@ func (c *cluster) makeRoom(alarm Alarm) []Step {
 }
 
 func (c *cluster) disarm(alarm Alarm, why string) Step {
-	s := c.first((*seat).voter)
+	s := c.first((*participant).voter)
 	step := Step{Action: Disarm, Alarm: alarm, Notice: because(ReasonClearingAlarm, fmt.Sprintf("Clearing the %s alarm of member %s: %s.", alarm.Type, alarm.Member, why))}
 	return c.gate(step, s)
 }
 
-func (c *cluster) sourceOf(alarm Alarm) *seat {
-	return c.first(func(s *seat) bool { return s.member != nil && s.member.ID == alarm.Member })
+func (c *cluster) sourceOf(alarm Alarm) *participant {
+	return c.first(func(s *participant) bool { return s.member != nil && s.member.ID == alarm.Member })
 }
 
 func (c *cluster) alarm() Notice {
-	alarm := c.authority.Alarms[0]
+	alarm := c.membership.Alarms[0]
 	source := "member " + alarm.Member.String() + ", which has left the cluster"
 	if s := c.sourceOf(alarm); s != nil {
 		source = s.Name
@@ -154,7 +158,7 @@ func (c *cluster) alarm() Notice {
 	case alarm.Type == noSpace:
 		remedy = "Compact and defragment, or raise quota-backend-bytes in extraArgs. It is cleared once every member is healthy and a tenth of the quota is free."
 	}
-	if s := c.first(func(s *seat) bool { return s.serving() && !s.defragmentable() }); s != nil && alarm.Type == noSpace && c.Spec.Defragment {
+	if s := c.first(func(s *participant) bool { return s.serving() && !s.defragmentable() }); s != nil && alarm.Type == noSpace && c.Spec.Defragment {
 		remedy += fmt.Sprintf(" %s is not defragmented: %s", s.Name, s.defragmentationRisk())
 	}
 	return because(ReasonAlarm, fmt.Sprintf("etcd refuses writes because of a %s alarm from %s. %s", alarm.Type, source, remedy))

@@ -38,7 +38,7 @@ const (
 	WakeControlPlane Action = "WakeControlPlane"
 	// RecordUpdate writes on the Machine that its host runs Settings, and then writes Step.Record.
 	RecordUpdate Action = "RecordUpdate"
-	// TakeSnapshot makes the EtcdSnapshot of View.Safeguard, in place of a failed one.
+	// TakeSnapshot makes the EtcdSnapshot of View.PreUpgradeSnapshot, in place of a failed one.
 	TakeSnapshot Action = "TakeSnapshot"
 	// SaveOldData makes the EtcdSnapshot of Recovery.OldData.
 	SaveOldData Action = "SaveOldData"
@@ -91,7 +91,7 @@ const (
 	ResetHost Action = "ResetHost"
 )
 
-// Actions that take the Machine's member out of service for a moment, if every one of Witnesses answers again just before.
+// Actions that take the Machine's member out of service for a moment, if every one of RequiredVoters answers again just before.
 const (
 	// SwitchSettings first marks the Machine as out of date whatever the spec, and restarts it with Settings.
 	SwitchSettings Action = "SwitchSettings"
@@ -103,7 +103,7 @@ const (
 
 func (a Action) interrupts() bool { return a == SwitchSettings || a == SwitchTrust || a == Defragment }
 
-// Actions on etcd. Each is sent to Via, and only if every one of Witnesses answers again just before.
+// Actions on etcd. Each is sent to Via, and only if every one of RequiredVoters answers again just before.
 const (
 	AddLearner Action = "AddLearner"
 	Promote    Action = "Promote"
@@ -112,7 +112,7 @@ const (
 	RemoveMember Action = "RemoveMember"
 	// Disarm clears Alarm.
 	Disarm Action = "Disarm"
-	// CompareHashes begins to ask Witnesses one after the other, and changes nothing. Its result is a later View's Comparison.
+	// CompareHashes begins to ask RequiredVoters one after the other, and changes nothing. Its result is a later View's Comparison.
 	CompareHashes Action = "CompareHashes"
 )
 
@@ -145,9 +145,9 @@ type Step struct {
 	Peers  []Member
 	// Via is a client URL.
 	Via string
-	// Witnesses are the members whose answers make the change safe.
-	Witnesses []Member
-	// Joiner is the Machine that the change is made for. Its host must reach every witness first.
+	// RequiredVoters are the members whose answers make the change safe.
+	RequiredVoters []Member
+	// Joiner is the Machine that the change is made for. Its host must reach every required voter first.
 	Joiner string
 }
 
@@ -162,13 +162,13 @@ type Attempt struct {
 	Joiner  string
 }
 
-// Attempt returns the key of the step's Setback.
+// Attempt returns the key of the step's Backoff.
 func (s Step) Attempt() Attempt {
 	return Attempt{Action: s.Action, Machine: s.Machine, Member: s.Member, Joiner: s.Joiner}
 }
 
-// Setback is why an Attempt is not repeated yet.
-type Setback struct {
+// Backoff is why an Attempt is not repeated yet.
+type Backoff struct {
 	Detail string
 	// Routine is true if only time is needed, as when etcd wants its peer connections to age.
 	Routine bool
@@ -184,7 +184,7 @@ func blocked(reason Reason, message string) Step {
 	return Step{Action: Blocked, Notice: because(reason, message)}
 }
 
-func on(s *seat, action Action, reason Reason, message string) Step {
+func on(s *participant, action Action, reason Reason, message string) Step {
 	return Step{Action: action, Machine: s.Name, Notice: because(reason, message)}
 }
 

@@ -68,7 +68,7 @@ func (v version) compare(o version) int {
 
 func (c *cluster) lowestVersion() version {
 	var lowest version
-	for _, s := range c.seats {
+	for _, s := range c.participants {
 		if !s.voter() && (c.quorum || !s.Ready) {
 			continue
 		}
@@ -80,7 +80,7 @@ func (c *cluster) lowestVersion() version {
 }
 
 // versionFits is false for a host that installed a version which the cluster has since moved away from.
-func (c *cluster) versionFits(s *seat) bool {
+func (c *cluster) versionFits(s *participant) bool {
 	return s.Version == "" || !checkVersion(s.Version, c.lowest).IsSet()
 }
 

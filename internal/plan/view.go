@@ -75,14 +75,14 @@ type View struct {
 	// Snapshotting is true while an EtcdSnapshot is being taken, or is about to be.
 	Snapshotting bool
 
-	Hosting     Hosting
-	Credentials Credentials
-	Comparison  Comparison
-	Safeguard   Safeguard
-	Recovery    Recovery
+	Hosting            Hosting
+	Credentials        Credentials
+	Comparison         Comparison
+	PreUpgradeSnapshot RequiredSnapshot
+	Recovery           Recovery
 
-	// Setbacks are actions that were tried a moment ago and are not to be tried yet again.
-	Setbacks map[Attempt]Setback
+	// Backoffs are actions that were tried a moment ago and are not to be tried yet again.
+	Backoffs map[Attempt]Backoff
 }
 
 // Spec is what the user wants, with defaults applied.

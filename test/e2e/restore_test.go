@@ -174,7 +174,7 @@ func TestASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
 	c := backedUpCluster(t, lab.ClusterOptions{Etcd: release.V35})
 	c.mark("before")
 	old, backup := c.machineNames(), c.etcd().Spec.Backup
-	var safeguard etcdv1.EtcdSnapshot
+	var preUpgrade etcdv1.EtcdSnapshot
 
 	c.step("one that fails holds the upgrade", func(c cluster) {
 		machines := c.watchMachines()
@@ -188,9 +188,9 @@ func TestASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
 		upgraded := read[clusterv1.Machine](c, c.awaitReplaced(old...)[0])
 		list := &etcdv1.EtcdSnapshotList{}
 		c.must(shared.Client.List(c.ctx, list, client.InNamespace(c.Namespace)))
-		c.Expect(list.Items).To(ContainElement(HaveField("Status.Phase", etcdv1.CompletedPhase), &safeguard))
-		c.Expect(safeguard.Status.Version).To(Equal(c.release(release.V35).Version))
-		c.Expect(safeguard.Status.TakenAt.Time).To(BeTemporally("<=", upgraded.CreationTimestamp.Time))
+		c.Expect(list.Items).To(ContainElement(HaveField("Status.Phase", etcdv1.CompletedPhase), &preUpgrade))
+		c.Expect(preUpgrade.Status.Version).To(Equal(c.release(release.V35).Version))
+		c.Expect(preUpgrade.Status.TakenAt.Time).To(BeTemporally("<=", upgraded.CreationTimestamp.Time))
 		c.mark("after")
 		c.takeSnapshot("after")
 	})
@@ -205,7 +205,7 @@ func TestASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
 		heir.Expect(heir.status().Endpoints).To(BeEmpty())
 		heir.expectRefusal(fromLatest, "has not been started")
 
-		heir.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { spec.InitialSnapshot.Name = safeguard.Name })
+		heir.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { spec.InitialSnapshot.Name = preUpgrade.Name })
 		heir.awaitWhole()
 		heir.Expect(heir.marks()).To(ConsistOf("before"))
 		heir.Expect(heir.revision()).To(BeNumerically(">", c.revision()))

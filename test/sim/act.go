@@ -9,14 +9,14 @@ import (
 )
 
 var (
-	errCrash     = errors.New("the manager crashed")
-	errReplyLost = errors.New("the reply was lost")
-	errDropped   = errors.New("the request was lost")
-	errConflict  = errors.New("the object has changed")
-	errNoAgent   = errors.New("the agent does not answer")
-	errWitness   = errors.New("a witness no longer answers")
-	errDenied    = errors.New("permission denied")
-	errNoRoute   = errors.New("the joiner does not reach its peers")
+	errCrash       = errors.New("the manager crashed")
+	errReplyLost   = errors.New("the reply was lost")
+	errDropped     = errors.New("the request was lost")
+	errConflict    = errors.New("the object has changed")
+	errNoAgent     = errors.New("the agent does not answer")
+	errVoterSilent = errors.New("a required voter no longer answers")
+	errDenied      = errors.New("permission denied")
+	errNoRoute     = errors.New("the joiner does not reach its peers")
 )
 
 // act carries a step out. known is what the step was planned on, and may be out of date by now.
@@ -36,7 +36,7 @@ func (m *manager) act(known *objects, step plan.Step) error {
 		m.done = append(m.done, step)
 	}
 	if step.Action == plan.StartSeed || step.Action == plan.StartLearner || step.Action == plan.StartRestored || step.Action == plan.UpdateAgent {
-		m.setbacks[step.Attempt()], m.expiry[step.Attempt()] = plan.Setback{Routine: true}, m.now+time.Second
+		m.backoffs[step.Attempt()], m.expiry[step.Attempt()] = plan.Backoff{Routine: true}, m.now+time.Second
 	}
 	return nil
 }
@@ -59,7 +59,7 @@ func (m *manager) carryOut(known *objects, step plan.Step) error {
 	case plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember, plan.Disarm:
 		return m.changeEtcd(known, step)
 	case plan.CompareHashes:
-		return m.compareHashes(step.Witnesses)
+		return m.compareHashes(step.RequiredVoters)
 	case plan.RecordUpdate:
 		return m.recordUpdate(known, step)
 	case plan.IssueClientSecret, plan.RenewClientSecret:
@@ -89,7 +89,7 @@ func (m *manager) holdBack(attempt plan.Attempt, err error) {
 	if !routine {
 		delay += m.dice.upTo(10 * time.Second)
 	}
-	m.setbacks[attempt], m.expiry[attempt] = plan.Setback{Detail: err.Error(), Routine: routine}, m.now+delay
+	m.backoffs[attempt], m.expiry[attempt] = plan.Backoff{Detail: err.Error(), Routine: routine}, m.now+delay
 }
 
 // write is every external write, and so the one place where requests, replies and the manager get lost.
@@ -134,7 +134,7 @@ func (m *manager) store(known *objects, step plan.Step) error {
 	case plan.AdvanceRotation:
 		api.ca.advance()
 	case plan.TakeSnapshot:
-		m.takeSafeguard(known)
+		m.takePreUpgradeSnapshot(known)
 	case plan.SaveOldData:
 		m.saveOldData(known)
 	case plan.Finalize:
@@ -315,24 +315,24 @@ func (m *manager) startEtcd(h *host, step plan.Step) error {
 	return nil
 }
 
-// recall is true if every witness answers again.
-func (m *manager) recall(witnesses []plan.Member) bool {
-	return !slices.ContainsFunc(witnesses, func(witness plan.Member) bool {
-		h := m.at(witness.ClientURL)
-		return !h.reachable() || !h.up() || h.expired || h.member.ID != witness.ID || !h.member.works()
+// recall is true if every required voter answers again.
+func (m *manager) recall(voters []plan.Member) bool {
+	return !slices.ContainsFunc(voters, func(voter plan.Member) bool {
+		h := m.at(voter.ClientURL)
+		return !h.reachable() || !h.up() || h.expired || h.member.ID != voter.ID || !h.member.works()
 	})
 }
 
 func (m *manager) changeEtcd(known *objects, step plan.Step) error {
-	if !m.recall(step.Witnesses) {
-		return errWitness
+	if !m.recall(step.RequiredVoters) {
+		return errVoterSilent
 	}
 	if step.Joiner != "" {
 		h := m.agentOf(known.machine(step.Joiner))
 		if h == nil {
 			return errNoAgent
 		}
-		if h.flaw == firewalled || slices.ContainsFunc(step.Witnesses, func(witness plan.Member) bool { return m.at(witness.ClientURL).cutOff != h.cutOff }) {
+		if h.flaw == firewalled || slices.ContainsFunc(step.RequiredVoters, func(voter plan.Member) bool { return m.at(voter.ClientURL).cutOff != h.cutOff }) {
 			return errNoRoute
 		}
 	}

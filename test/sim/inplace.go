@@ -119,7 +119,7 @@ func (m *manager) recordUpdate(known *objects, step plan.Step) error {
 		func() error { return m.writeRecord(known, step.Record) })
 }
 
-// interrupt takes a member out of service, after the witnesses have answered again.
+// interrupt takes a member out of service, after the required voters have answered again.
 func (m *manager) interrupt(known *objects, step plan.Step) error {
 	if step.Action == plan.Defragment {
 		if err := m.write(func() error { return m.writeRecord(known, step.Record) }); err != nil {
@@ -133,8 +133,8 @@ func (m *manager) interrupt(known *objects, step plan.Step) error {
 			return err
 		}
 	}
-	if !m.recall(step.Witnesses) {
-		return errWitness
+	if !m.recall(step.RequiredVoters) {
+		return errVoterSilent
 	}
 	if step.Action == plan.Defragment {
 		return m.defragment(known, m.at(known.machine(step.Machine).ClientURL))

@@ -24,9 +24,9 @@ const (
 type manager struct {
 	*world
 	lag      lag
-	setbacks map[plan.Attempt]plan.Setback
+	backoffs map[plan.Attempt]plan.Backoff
 	expiry   map[plan.Attempt]time.Duration
-	// idled is true after a pass that did not act. Setbacks lapse only then.
+	// idled is true after a pass that did not act. Backoffs lapse only then.
 	idled bool
 
 	hosting    plan.Hosting
@@ -67,7 +67,7 @@ type manager struct {
 
 func newManager(w *world) manager {
 	return manager{
-		world: w, setbacks: map[plan.Attempt]plan.Setback{}, expiry: map[plan.Attempt]time.Duration{},
+		world: w, backoffs: map[plan.Attempt]plan.Backoff{}, expiry: map[plan.Attempt]time.Duration{},
 		probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
 	}
 }
@@ -76,7 +76,7 @@ func newManager(w *world) manager {
 func (m *manager) pass() plan.Step {
 	m.tampered, m.ambushed = false, m.ambush != nil
 	if m.idled {
-		maps.DeleteFunc(m.setbacks, func(a plan.Attempt, _ plan.Setback) bool { return m.now >= m.expiry[a] })
+		maps.DeleteFunc(m.backoffs, func(a plan.Attempt, _ plan.Backoff) bool { return m.now >= m.expiry[a] })
 	}
 	m.oracle.beginPass()
 	known := m.lag.over(m.api)
@@ -122,7 +122,7 @@ func (m *manager) reach(at moment) {
 }
 
 func (m *manager) crash() {
-	clear(m.setbacks)
+	clear(m.backoffs)
 	m.lag, m.hosting, m.transfer = lag{}, plan.HostingUnknown, transfer{}
 	m.comparison, m.noDomainsSince = plan.Comparison{NotBefore: m.time().Add(5 * time.Minute)}, time.Time{}
 	m.failedKey = ""
@@ -225,10 +225,10 @@ func (m *manager) view(known *objects) plan.View {
 		Paused: cluster.paused, Teardown: known.teardown(), Finalizing: cluster.finalizing,
 		Record: known.record.Record, ClientSecret: known.secret,
 		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
-		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Setbacks: m.setbacks,
+		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Backoffs: m.backoffs,
 		Denied: m.sawDenial, Snapshotting: known.snapshots > 0,
 		Hosting: m.hosting, Comparison: m.comparison, Compacted: m.compacted,
-		Credentials: m.viewCredentials(known), Safeguard: known.viewSafeguard(), Recovery: m.viewRecovery(known),
+		Credentials: m.viewCredentials(known), PreUpgradeSnapshot: known.viewPreUpgradeSnapshot(), Recovery: m.viewRecovery(known),
 	}
 	v.Spec.FailureDomains, v.Spec.MissingDomains = cluster.domains.split()
 	v.Spec.DomainsListed, v.NoDomainsSince = cluster.domains.listed != nil, m.noteDomains(cluster.domains)

@@ -15,8 +15,8 @@ type objects struct {
 	ca      authority
 	client  clientSecrets
 	// requests are replaced and never changed.
-	requests           []plan.Request
-	safeguard, oldData plan.Safeguard
+	requests                    []plan.Request
+	preUpgradeSnapshot, oldData plan.RequiredSnapshot
 	// snapshots counts those that are being taken.
 	snapshots int
 	// controlPlane is used by the Automatic hand-over alone.

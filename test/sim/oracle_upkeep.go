@@ -95,7 +95,7 @@ func (o *oracle) admitting(known *objects, name string, minor int) {
 		o.fail(versionGuard, name+" gets a version below the cluster's")
 	case e.voters(func(m *member) bool { return m.host.up() && minor > m.minor+1 }) > 0:
 		o.fail(versionGuard, name+" gets a version two ahead of another member's")
-	case ahead && known.cluster.backup && !known.viewSafeguard().Done && !o.w.tampered:
+	case ahead && known.cluster.backup && !known.viewPreUpgradeSnapshot().Done && !o.w.tampered:
 		o.fail(versionGuard, name+" gets a new minor version before the snapshot is taken")
 	}
 }

@@ -183,23 +183,23 @@ func (o *objects) editRequest(name string) *plan.Request {
 	return &o.requests[i]
 }
 
-func safeguardName(known *objects) string {
+func preUpgradeSnapshotName(known *objects) string {
 	return "before-" + known.cluster.spec.Version[:3] + "-" + known.record.ClusterID.String()
 }
 
-func (o *objects) viewSafeguard() plan.Safeguard {
+func (o *objects) viewPreUpgradeSnapshot() plan.RequiredSnapshot {
 	if !o.cluster.backup {
-		return plan.Safeguard{}
+		return plan.RequiredSnapshot{}
 	}
-	if name := safeguardName(o); name != o.safeguard.Name {
-		return plan.Safeguard{Name: name}
+	if name := preUpgradeSnapshotName(o); name != o.preUpgradeSnapshot.Name {
+		return plan.RequiredSnapshot{Name: name}
 	}
-	return o.safeguard
+	return o.preUpgradeSnapshot
 }
 
-func (m *manager) takeSafeguard(known *objects) {
-	g, name := &m.api.safeguard, safeguardName(known)
-	*g = plan.Safeguard{Name: name, Exists: true, Created: m.time()}
+func (m *manager) takePreUpgradeSnapshot(known *objects) {
+	g, name := &m.api.preUpgradeSnapshot, preUpgradeSnapshotName(known)
+	*g = plan.RequiredSnapshot{Name: name, Exists: true, Created: m.time()}
 	m.mendAfter(m.dice.upTo(5*time.Second), "the snapshot "+name, func() {
 		if g.Name != name {
 			return
@@ -210,13 +210,13 @@ func (m *manager) takeSafeguard(known *objects) {
 	})
 }
 
-func (o *objects) viewOldData() plan.Safeguard {
+func (o *objects) viewOldData() plan.RequiredSnapshot {
 	name := "before-restore-" + o.record.Restore.Token
 	switch {
 	case !o.cluster.backup || o.record.Restore.Name == "":
-		return plan.Safeguard{}
+		return plan.RequiredSnapshot{}
 	case name != o.oldData.Name:
-		return plan.Safeguard{Name: name}
+		return plan.RequiredSnapshot{Name: name}
 	}
 	return o.oldData
 }
@@ -224,7 +224,7 @@ func (o *objects) viewOldData() plan.Safeguard {
 // saveOldData stores nothing that a later restore could take for the latest.
 func (m *manager) saveOldData(known *objects) {
 	g, name := &m.api.oldData, known.viewOldData().Name
-	*g = plan.Safeguard{Name: name, Exists: true, Created: m.time()}
+	*g = plan.RequiredSnapshot{Name: name, Exists: true, Created: m.time()}
 	m.mendAfter(m.dice.upTo(oneOf(&m.dice, 5*time.Second, 5*time.Second, 5*time.Minute)), "the snapshot "+name, func() {
 		if g.Name != name {
 			return
