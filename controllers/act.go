@@ -151,7 +151,7 @@ func (p *pass) changeObjects(ctx context.Context, m *clusterv1.Machine, step pla
 	case plan.ClearAck:
 		return p.edit(ctx, p.etcd, func() { delete(p.etcd.Annotations, etcdv1.UpgradeCompleteAnnotation) })
 	case plan.IssueClientSecret, plan.RenewClientSecret:
-		return p.issueClientSecret(ctx)
+		return p.issueClientSecret(ctx, step.Signer)
 	case plan.OfferEndpoints:
 		return p.offerEndpoints(ctx, step)
 	case plan.WakeControlPlane:

@@ -110,11 +110,11 @@ func (p *pass) publishTrust(ctx context.Context) (err error) {
 }
 
 // issueClientSecret makes the Secret or renews it. The CAs to trust come first, so whoever reads the certificate gets them too.
-func (p *pass) issueClientSecret(ctx context.Context) error {
+func (p *pass) issueClientSecret(ctx context.Context, by plan.Signer) error {
 	if err := p.publishTrust(ctx); err != nil {
 		return err
 	}
-	signer, trust := p.clientSigner()
+	signer, trust := p.clientSigner(by)
 	pair, err := signer.IssueAPIServerClient(p.validity())
 	if err != nil {
 		return err
@@ -136,16 +136,15 @@ func (p *pass) issueClientSecret(ctx context.Context) error {
 	})
 }
 
-// clientSigner is the next CA as soon as every member trusts it, so that one rollout gives the API servers both that
-// CA and a certificate from it. One that is issued before then counts as stale.
-func (p *pass) clientSigner() (signer *pki.CA, trust string) {
-	switch a := p.memory.links.ca; {
-	case a.next == nil:
-		return a.CA, p.view.Credentials.Trust
-	case plan.TrustIsEven(p.view):
+// clientSigner also returns what the Secret is to say of the CAs that the certificate was issued for.
+func (p *pass) clientSigner(by plan.Signer) (signer *pki.CA, trust string) {
+	switch a := p.memory.links.ca; by {
+	case plan.NextCA:
 		return a.next, p.view.Credentials.Trust
-	default:
+	case plan.OutgoingCA:
 		return a.CA, ""
+	default:
+		return a.CA, p.view.Credentials.Trust
 	}
 }
 

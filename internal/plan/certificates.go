@@ -80,12 +80,6 @@ func (c *cluster) distrustful(s *participant) bool {
 	return s.member != nil && s.Host.Trust != c.Credentials.Trust
 }
 
-// TrustIsEven is true if every member is known to trust the CAs that it should. Until then the next CA signs nothing.
-func TrustIsEven(v View) bool {
-	c := analyze(&v)
-	return c.first(c.distrustful) == nil
-}
-
 // clientNeedsRenewal lets a change of the CAs wait for the last certificate to be loaded, or an acknowledgement of
 // that could pass for one of this. The end of a certificate waits for nothing.
 func (c *cluster) clientNeedsRenewal() bool {
@@ -108,7 +102,7 @@ func renewClientCertificate(c *cluster) []Step {
 	case !c.ClientSecret:
 		return nil
 	case c.clientNeedsRenewal():
-		return act(RenewClientSecret, ReasonRenewingCertificates, "Renewing the API server's client certificate.")
+		return []Step{{Action: RenewClientSecret, Signer: c.clientSigner(), Notice: because(ReasonRenewingCertificates, "Renewing the API server's client certificate.")}}
 	case !held:
 		return nil
 	case c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet() && !k.Rolling && !k.TooEarly:

@@ -44,11 +44,12 @@ func TestWhenARotationRenewsTheClientCertificate(t *testing.T) {
 }
 
 func TestTheNextCASignsNothingWhileAMemberMayNotTrustIt(t *testing.T) {
-	for trust, want := range map[string]bool{"both": true, "old": false, "": false} {
+	for trust, want := range map[string]Signer{"both": NextCA, "old": OutgoingCA, "": OutgoingCA} {
 		f := introducing()
 		f.machine("b").Host.Trust = trust
-		if got := TrustIsEven(f.view()); got != want {
-			t.Errorf("with a member that trusts %q: got %t, want %t", trust, got, want)
+		f.Credentials.ClientExpiry = f.Now.Add(testDay)
+		if step := Next(f.view()); step.Action != RenewClientSecret || step.Signer != want {
+			t.Errorf("with a member that trusts %q: got %s by the signer %d, want %d", trust, step.Action, step.Signer, want)
 		}
 	}
 }

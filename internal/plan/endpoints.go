@@ -224,5 +224,5 @@ func issueClientSecret(c *cluster) []Step {
 	if c.ClientSecret || len(c.Record.Endpoints) == 0 || gated {
 		return nil
 	}
-	return []Step{{Action: IssueClientSecret, Notice: because(ReasonPublishing, "Issuing the API server's client certificate.")}}
+	return []Step{{Action: IssueClientSecret, Signer: c.clientSigner(), Notice: because(ReasonPublishing, "Issuing the API server's client certificate.")}}
 }

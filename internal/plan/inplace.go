@@ -51,7 +51,7 @@ func updateInPlace(c *cluster) []Step {
 		case s.Host.Settings == c.Spec.Settings && !s.healthy():
 			return nil // awaitHealth says why
 		case s.Host.Settings == c.Spec.Settings:
-			acts = append(acts, recordUpdate(s, c.Record))
+			acts = append(acts, c.recordUpdate(s, c.Record))
 		case job.For != c.Spec.Settings || s.Host.Reverted == c.Spec.Settings:
 			acts = append(acts, on(s, StageSettings, ReasonUpdatingInPlace, fmt.Sprintf("Staging etcd %s and its settings on %s.", c.Spec.Version, s.Name)))
 		case job.Error != "":
@@ -66,9 +66,13 @@ func updateInPlace(c *cluster) []Step {
 	return c.beginRestart(due, Restart{Settings: c.Spec.Settings})
 }
 
-func recordUpdate(s *participant, record Record) Step {
+// recordUpdate leaves the Machine out of date if the spec has changed since its host was given its settings.
+func (c *cluster) recordUpdate(s *participant, record Record) Step {
 	step := on(s, RecordUpdate, ReasonUpdatingInPlace, fmt.Sprintf("%s runs the new settings.", s.Name))
-	step.Settings, step.Record = s.Host.Settings, record
+	step.Settings, step.Record, step.Revision = s.Host.Settings, record, Superseded
+	if s.SameHost && s.Host.Settings == c.Spec.Settings {
+		step.Revision = c.Spec.Revision
+	}
 	return step
 }
 
@@ -82,7 +86,7 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
 	switch {
 	case c.proven(s):
-		return recordUpdate(s, record)
+		return c.recordUpdate(s, record)
 	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < r.patience()):
 		return c.awaitProof(s)
 	case c.outgrown(parseVersion(r.From)):

@@ -29,20 +29,22 @@ const (
 	Release       Action = "Release"
 	DeleteMachine Action = "DeleteMachine"
 	// Unhook lets Cluster API destroy the Machine's host.
-	Unhook            Action = "Unhook"
-	ClearAck          Action = "ClearAck"
+	Unhook   Action = "Unhook"
+	ClearAck Action = "ClearAck"
+	// IssueClientSecret makes the API servers' Secrets, with a certificate from Signer.
 	IssueClientSecret Action = "IssueClientSecret"
 	// OfferEndpoints writes the published list into the control plane, and then Step.Record.
 	OfferEndpoints Action = "OfferEndpoints"
 	// WakeControlPlane tells the control plane that the client Secret exists.
 	WakeControlPlane Action = "WakeControlPlane"
-	// RecordUpdate writes on the Machine that its host runs Settings, and then writes Step.Record.
+	// RecordUpdate writes Revision on the Machine, whose host runs Settings, and then writes Step.Record.
+	// Unless that is Superseded, the Machine's config first gets the spec's.
 	RecordUpdate Action = "RecordUpdate"
 	// TakeSnapshot makes the EtcdSnapshot of View.PreUpgradeSnapshot, in place of a failed one.
 	TakeSnapshot Action = "TakeSnapshot"
 	// SaveOldData makes the EtcdSnapshot of Recovery.OldData.
 	SaveOldData Action = "SaveOldData"
-	// RenewClientSecret gives the API servers' Secrets a new certificate and the CAs to trust.
+	// RenewClientSecret gives the API servers' Secrets a new certificate from Signer, and the CAs to trust.
 	RenewClientSecret Action = "RenewClientSecret"
 	// RollControlPlane names the control-plane Machines that hold an earlier certificate, and has them replaced.
 	RollControlPlane Action = "RollControlPlane"
@@ -138,6 +140,8 @@ type Step struct {
 	Settings      string
 	Token         string
 	Alarm         Alarm
+	Revision      string
+	Signer        Signer
 	// Periodic is true for a comparison that no change waits for, so that hashes from the last compaction will do.
 	Periodic bool
 

@@ -94,8 +94,11 @@ type Spec struct {
 	Version  string
 	// Revision identifies what new Machines are made from.
 	Revision string
-	// Settings identifies the part of that which a host can change in place.
-	Settings string
+	// Settings identifies the part of that which a host can change in place, and HostRevision the rest.
+	Settings, HostRevision string
+	// InPlace is the rollout's strategy. RolloutAfter, once it has passed, replaces the Machines that are older.
+	InPlace      bool
+	RolloutAfter time.Time
 	// FailureDomains are those that Machines may be put in, sorted.
 	FailureDomains []string
 	// DomainsListed is true if the spec names the failure domains itself, or none. MissingDomains are those
@@ -250,6 +253,8 @@ type Machine struct {
 	UpToDate bool
 	// InPlace is true if it is out of date, and Spec.Settings alone would bring it up to date.
 	InPlace bool
+	// SameHost is true if it has Spec.HostRevision.
+	SameHost bool
 	// Altered is true if its host may run other settings than its config has, so that a copy would not be one.
 	Altered bool
 	// Infrastructure identifies its InfraMachine.

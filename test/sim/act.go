@@ -63,7 +63,7 @@ func (m *manager) carryOut(known *objects, step plan.Step) error {
 	case plan.RecordUpdate:
 		return m.recordUpdate(known, step)
 	case plan.IssueClientSecret, plan.RenewClientSecret:
-		return m.issueClientSecret(known)
+		return m.issueClientSecret(known, step.Signer)
 	case plan.RollControlPlane:
 		return m.rollControlPlane(known)
 	case plan.FindSnapshot:

@@ -145,11 +145,14 @@ func (w *world) recreateObjects() {
 	}
 }
 
-func (m *manager) issueClientSecret(known *objects) error {
+func (m *manager) issueClientSecret(known *objects, by plan.Signer) error {
 	ca, api := known.ca, m.api
-	signer, issuedFor := cmp.Or(ca.next, ca.current), ca.bundle()
-	if ca.next != 0 && !plan.TrustIsEven(m.view(known)) {
-		signer, issuedFor = ca.current, 0
+	signer, issuedFor := ca.current, ca.bundle()
+	switch by {
+	case plan.NextCA:
+		signer = ca.next
+	case plan.OutgoingCA:
+		issuedFor = 0
 	}
 	return m.writeAll(
 		func() error {

@@ -1,0 +1,78 @@
+package view
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// Build returns the View. It shares maps and slices with the inputs.
+func Build(in *Inputs) plan.View {
+	objects, probes, memory := &in.Objects, &in.Probes, &in.Memory
+	v := plan.View{
+		Now: in.Now, Token: in.Token, Spec: objects.Spec,
+
+		Paused:                objects.Paused,
+		Obstacle:              cmp.Or(objects.ClusterFault, objects.Lifecycle.Refusal(objects.Spec.Cluster), objects.StoredFault),
+		Teardown:              objects.Lifecycle.Teardown(),
+		Finalizing:            objects.Lifecycle.Deleting,
+		InfrastructurePending: objects.InfrastructurePending,
+		NoDomainsSince:        noDomainsSince(in),
+
+		Record: objects.Record, ClientSecret: objects.ClientSecret, Announced: objects.Announced,
+		HandoverPending: objects.HandoverPending, Ack: objects.Ack, ControlPlane: objects.ControlPlane,
+		Leftovers: objects.Leftovers, StraysUnhealthySince: objects.StraysUnhealthySince,
+		Snapshotting: objects.Snapshotting, PreUpgradeSnapshot: objects.PreUpgradeSnapshot, Recovery: objects.Recovery,
+
+		Credentials: in.Credentials.judge(in.Now),
+
+		Probes: withQuotas(probes.Members, objects.Machines), LeaderSees: probes.LeaderSees,
+		Compacted: probes.Compacted, Denied: probes.Denied, Hosting: probes.Hosting,
+
+		ServiceSince: memory.ServiceSince, Backoffs: memory.Backoffs, Comparison: memory.Comparison,
+	}
+	v.Spec.DomainsListed = objects.Domains.Listed
+	v.Spec.FailureDomains, v.Spec.MissingDomains = failureDomains(objects)
+	v.Recovery.Transfer, v.Recovery.Heard = memory.Transfer, probes.Heard
+
+	v.Machines = make([]plan.Machine, len(objects.Machines))
+	for i := range v.Machines {
+		m, stored, host := &v.Machines[i], &objects.Machines[i], &probes.Hosts[i]
+		*m = stored.Machine
+		m.Host, m.Version = host.Host, cmp.Or(host.Version, m.Version)
+		v.Judge(m, &stored.Origin)
+		if m.Seal != plan.SealIntact {
+			*m = m.Believed() // so that status shows what the planner makes of the seal
+		}
+		if failsToInstall(&m.Host) {
+			m.Host.FailingSince = cmp.Or(memory.Timers.failingSince[m.Name], in.Now)
+		}
+	}
+	return v
+}
+
+const (
+	defaultQuota = 2 << 30
+	noQuota      = 1 << 50
+)
+
+// withQuotas is for etcd 3.5, which does not tell its own.
+func withQuotas(probes map[string]plan.Probe, machines []Machine) map[string]plan.Probe {
+	copied := false
+	for i := range machines {
+		m := &machines[i]
+		probe, found := probes[m.ClientURL]
+		if !found || probe.Quota > 0 || probe.Answer < plan.Answered {
+			continue
+		}
+		if !copied {
+			probes, copied = maps.Clone(probes), true
+		}
+		if probe.Quota = cmp.Or(m.Quota, defaultQuota); m.Quota < 0 {
+			probe.Quota = noQuota // as etcd reads a negative one
+		}
+		probes[m.ClientURL] = probe
+	}
+	return probes
+}
