@@ -58,12 +58,12 @@ func (c Credentials) Due(expiry, now time.Time) bool {
 }
 
 func (c *cluster) needsRenewal(s *participant) bool {
-	h := s.Host
+	h := &s.Host
 	if s.Deleting && c.quorum && s.member == nil {
 		return false // whatever its annotations say, it has left or never joins
 	}
-	return h.Agent && !h.Expiry.IsZero() && (h.Stage == HostRunning || h.Stage == HostStopped) && !c.departed(s) &&
-		(c.Credentials.Due(h.Expiry, c.Now) || h.Issuer != c.Credentials.Issuer)
+	certified := h.Agent && !h.Expiry.IsZero() && h.started()
+	return certified && !c.departed(s) && (c.Credentials.Due(h.Expiry, c.Now) || h.Issuer != c.Credentials.Issuer)
 }
 
 // renewCertificates needs no quorum, as it restarts nothing, and expired certificates may be why there is none.
@@ -83,8 +83,9 @@ func (c *cluster) distrustful(s *participant) bool {
 // clientNeedsRenewal lets a change of the CAs wait for the last certificate to be loaded, or an acknowledgement of
 // that could pass for one of this. The end of a certificate waits for nothing.
 func (c *cluster) clientNeedsRenewal() bool {
-	k := c.Credentials
-	return k.Due(k.ClientExpiry, c.Now) || (k.ClientStale && k.HeldExpiry.IsZero() && (k.Rotation != Introducing || c.first(c.distrustful) == nil))
+	k := &c.Credentials
+	wouldBeTrusted := k.Rotation != Introducing || c.first(c.distrustful) == nil
+	return k.Due(k.ClientExpiry, c.Now) || (k.ClientStale && k.HeldExpiry.IsZero() && wouldBeTrusted)
 }
 
 // renewClientCertificate renews the API servers' certificate and has them take it up. Their hosts read it only once.
@@ -105,7 +106,7 @@ func renewClientCertificate(c *cluster) []Step {
 		return []Step{{Action: RenewClientSecret, Signer: c.clientSigner(), Notice: because(ReasonRenewingCertificates, "Renewing the API server's client certificate.")}}
 	case !held:
 		return nil
-	case c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet() && !k.Rolling && !k.TooEarly:
+	case c.drivesControlPlane() && !k.Rolling && !k.TooEarly:
 		return act(RollControlPlane, ReasonHandingOver, "Rolling the control plane, so that its API servers get the new certificate.")
 	case c.Now.After(k.HeldExpiry):
 		return []Step{{Action: Blocked, Notice: c.clientTrouble()}}

@@ -120,10 +120,16 @@ func awaitComparison(c *cluster) []Step {
 	return []Step{c.compare()}
 }
 
+// comparisonDue is true if the last try failed or the last comparison is old, once it is time for the next.
+func (c *cluster) comparisonDue() bool {
+	failed := c.last.Failures > 0 || c.Record.Compared.FailingSince.After(c.last.At)
+	stale := c.Now.Add(-ComparisonInterval)
+	old := !c.Record.Compared.At.After(stale) && !c.last.At.After(stale)
+	return (failed || old) && !c.Now.Before(c.last.NotBefore) && !c.Now.Before(c.last.RetryAt)
+}
+
 func compareNowAndThen(c *cluster) []Step {
-	due := c.last.Failures > 0 || c.Record.Compared.FailingSince.After(c.last.At) ||
-		min(c.Now.Sub(c.Record.Compared.At), c.Now.Sub(c.last.At)) >= ComparisonInterval
-	if !due || c.Now.Before(c.last.NotBefore) || c.Now.Before(c.last.RetryAt) || !c.calm() || c.count((*participant).comparable) < 2 {
+	if !c.comparisonDue() || !c.calm() || c.count((*participant).comparable) < 2 {
 		return nil
 	}
 	step := c.compare()

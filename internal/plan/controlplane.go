@@ -19,6 +19,11 @@ func (c *cluster) offered() bool {
 	return !c.ControlPlane.Fault.IsSet() && slices.Equal(c.ControlPlane.Asked, c.Record.Endpoints)
 }
 
+// drivesControlPlane is true if there is a control plane that is ours to write to, and can be.
+func (c *cluster) drivesControlPlane() bool {
+	return c.Spec.Handover == Automatic && c.ControlPlane.Exists && !c.ControlPlane.Fault.IsSet()
+}
+
 // driveControlPlane is the Automatic hand-over's half that writes.
 func driveControlPlane(c *cluster) []Step {
 	cp := c.ControlPlane

@@ -60,9 +60,12 @@ func (c *cluster) comparedLately() bool { return c.Now.Sub(c.last.At) < comparis
 // comparedAsTheyAre is true if the comparison is recent and covers today's healthy voters, or if there are not two.
 // A dispute must be of exactly those.
 func (c *cluster) comparedAsTheyAre() bool {
-	voters := c.all((*participant).comparable)
-	covered := !slices.ContainsFunc(voters, func(s *participant) bool { return !c.compared(s) })
-	return !c.last.Running && (len(voters) < 2 || (c.comparedLately() && covered && (!c.disputed || len(voters) == len(c.last.Hashes))))
+	voters := c.count((*participant).comparable)
+	if c.last.Running || voters < 2 {
+		return !c.last.Running
+	}
+	covered := c.first(func(s *participant) bool { return s.comparable() && !c.compared(s) }) == nil
+	return c.comparedLately() && covered && (!c.disputed || voters == len(c.last.Hashes))
 }
 
 // checkDataBeforeJoin returns what must come first, if anything. A joiner would give the leader's data a second vote.

@@ -31,6 +31,13 @@ func (c *cluster) poweredOff(name string) bool {
 	return r != nil && slices.Contains(r.PoweredOff, name)
 }
 
+// mayRunMember is a host that has run etcd, or was chosen to start a cluster.
+func (c *cluster) mayRunMember(s *participant) bool {
+	seed := s.Name == c.Record.Restore.Seed || s.Name == c.Record.Seed
+	takenOver := len(s.OtherPeerURLs) > 0
+	return hasJoined(s) || s.member != nil || seed || takenOver
+}
+
 // beginFencing hands step the Record that lists every host which may run a member. The seed is among them whatever it
 // runs, so that a later restore fences what this one starts. A member without a Machine cannot be fenced.
 func (c *cluster) beginFencing(step func(Record) Step) Step {
@@ -58,7 +65,7 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 	r.Saved = saved
 	r.Phase, r.Since, r.Old, r.After = Fencing, c.Now, slices.Clone(r.Old), c.highestRevision()
 	for _, s := range c.all(func(s *participant) bool { return !s.stray && !c.wasOld(s) }) {
-		if hasJoined(s) || s.member != nil || s.Name == r.Seed || s.Name == c.Record.Seed || len(s.OtherPeerURLs) > 0 {
+		if c.mayRunMember(s) {
 			r.Old = append(r.Old, OldHost{Name: s.Name, Infrastructure: s.Infrastructure})
 		}
 	}

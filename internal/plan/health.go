@@ -33,8 +33,17 @@ func (c *cluster) judgeHealth(s *participant) {
 	case !c.LeaderSees[s.member.ID]:
 		s.since = s.UnhealthySince
 	}
-	timeout := c.Spec.UnhealthyTimeout
-	s.expired = timeout > 0 && !s.Suspended && !c.comingBack(s) && !s.since.IsZero() && c.Now.Sub(s.since) >= timeout
+	s.expired = !s.since.IsZero() && c.repairable(s) && c.Now.Sub(s.since) >= c.Spec.UnhealthyTimeout
+}
+
+// repairable is false for a member that a person has exempted from repair, or that we are restarting.
+func (c *cluster) repairable(s *participant) bool {
+	return c.Spec.UnhealthyTimeout > 0 && !s.Suspended && !c.comingBack(s)
+}
+
+// lostByLeader is a member that the leader has said it does not hear from.
+func (c *cluster) lostByLeader(s *participant) bool {
+	return s.member != nil && c.LeaderSees != nil && !c.LeaderSees[s.member.ID]
 }
 
 func (c *cluster) ownProbe(s *participant) Probe {
@@ -58,7 +67,7 @@ func (c *cluster) diagnose(s *participant) (Health, Notice) {
 	case p.Answer == Serving:
 		return Healthy, because(ReasonHealthy, "It serves linearizable reads.")
 	// A learner never campaigns, so it names its last leader however long it has been cut off.
-	case p.Answer == Answered && s.learner() && c.LeaderSees != nil && !c.LeaderSees[s.member.ID]:
+	case p.Answer == Answered && s.learner() && c.lostByLeader(s):
 		return Unhealthy, because(ReasonUnhealthy, "It answers, but the leader has no connection to it.")
 	case p.Answer == Answered && s.learner() && p.Leader != 0:
 		return Healthy, because(ReasonHealthy, "It follows the leader, as a learner.")
@@ -78,7 +87,7 @@ func (c *cluster) diagnose(s *participant) (Health, Notice) {
 		return Unhealthy, because(ReasonUnhealthy, sentence("It answers, but serves no linearizable read: "+p.Detail))
 	case s.learner() && s.Host.Stage == HostInstalled:
 		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
-	case s.member != nil && c.LeaderSees != nil && !c.LeaderSees[s.member.ID]:
+	case c.lostByLeader(s):
 		return Unhealthy, because(ReasonUnhealthy, sentence("The leader has no connection to it, and its probe failed: "+failure(p)))
 	case s.learner() && s.member.Name == "":
 		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")

@@ -19,7 +19,7 @@ func (c *cluster) unrecordedClusterID() ID {
 		switch {
 		case p.Answer != Serving:
 		case disposable:
-			if s.Name == c.Record.Seed && len(p.Members) == 1 && p.Members[0].Name == s.Name {
+			if s.Name == c.Record.Seed && p.servesAlone(s.Name) {
 				id = p.ClusterID
 			}
 		case !hasJoined(s) || (s.MemberID != 0 && s.MemberID != p.MemberID):

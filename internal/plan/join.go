@@ -134,7 +134,7 @@ func giveUpOnHosts(c *cluster) []Step {
 // giveUpOn is nil while the last host that was given up on remains: the record names one at a time.
 func (c *cluster) giveUpOn(s *participant) []Step {
 	if s.Suspended || c.first(func(o *participant) bool {
-		return o.Name == c.Record.Failure.Machine && o.live() && !o.voter() && !o.Suspended
+		return c.givenUp(o) && o.live() && !o.voter() && !o.Suspended
 	}) != nil {
 		return nil
 	}

@@ -28,48 +28,78 @@ var noQuorumRules = []rule{
 	reportNoQuorum,
 }
 
-// With quorum. Membership comes before Machines because etcd's five-second clocks start with each join.
+// With quorum. The first rule that can act has the pass, so a rule holds up those below it only while it has work.
+// Of those that cannot act, the earliest gives the reason in status.
 var rules = []rule{
+	// Protect what exists. A host without its hook can be destroyed, an old cluster that returns can take writes,
+	// and an expired certificate stops every other step.
 	adoptMachines,
 	fenceLatecomers,
 	renewCertificates,
+
+	// Finish what was begun, and record what was learnt, so that nothing below rests on what a crash would lose.
 	finishRestart,
 	forgetRollback,
 	recordMembers,
 	recordComparison,
+
+	// Put the data right before a joiner can copy it.
 	removeCorruptMembers,
 	clearAlarms,
+
+	// Say what keeps the spec from being used. Repair goes on below, with copies of a running member.
 	reportSpecFault,
 	takePreUpgradeSnapshot,
+
+	// Bring members in. This comes before Machines, because etcd's five-second clocks start with each join.
+	// etcd takes one learner at a time, and none while too many voters are down, so both are seen to first.
 	resetHosts,
 	advanceLearner,
 	evictLearner,
 	removeDeadVoters,
 	addLearner,
 	prepareHosts,
+
+	// Move the clients. An acknowledgement is used up before the next list is published, and the client Secret,
+	// which lets a control plane start, comes after its endpoints.
 	acknowledgeHandover,
 	publishEndpoints,
 	driveControlPlane,
 	issueClientSecret,
+
+	// Let members go that no client needs. One that is needed again is taken back before another is released.
 	reclaimReleasedMachines,
 	releaseSurplus,
 	removeLeavingVoters,
+
+	// Delete Machines and then make them, as that frees room under the cap. A leftover is reused before it is discarded.
 	unhookDepartedHosts,
 	giveUpOnHosts,
 	deleteUnneededMachines,
 	createMachines,
 	discardLeftovers,
+
+	// Close the records of a cluster that is whole again.
 	forgetFailedJoins,
 	finishRestore,
+
+	// Say what the cluster waits for. These never act, and explain more than the waits of the planned work below.
 	awaitHosts,
 	awaitComparison,
 	awaitHealth,
+
+	// Planned work, which restarts members or rolls clients, and so comes after every repair.
+	// The agents' CA goes before etcd's, because whoever has it could take the new certificates.
 	updateInPlace,
 	renewClientCertificate,
 	replaceAgentCA,
 	rotateCA,
+
+	// Say what only a person or a client can end.
 	awaitHandover,
 	reportSuspended,
+
+	// Upkeep that nothing waits for.
 	updateAgents,
 	defragment,
 	compareNowAndThen,

@@ -109,7 +109,15 @@ func (c *cluster) ready() bool {
 	fit := c.count(func(s *participant) bool {
 		return s.serving() && s.Ownership == Owned && s.Ready && s.UpToDate && s.healthy()
 	})
-	return fit == c.Spec.Replicas && c.count((*participant).replica) == fit &&
-		c.Record.ClusterID != 0 && c.ClientSecret && slices.Equal(c.servingURLs(), c.Record.Endpoints) &&
-		len(c.membership.Alarms) == 0 && !c.fault.IsSet() && !c.disputed && !c.restoring() && c.Teardown == NoTeardown
+	return fit == c.Spec.Replicas && c.count((*participant).replica) == fit && c.usableByClients() && c.untroubled()
+}
+
+// usableByClients is true once clients have been given a certificate, and the endpoints of today's members.
+func (c *cluster) usableByClients() bool {
+	return c.Record.ClusterID != 0 && c.ClientSecret && slices.Equal(c.servingURLs(), c.Record.Endpoints)
+}
+
+// untroubled is true if nothing is wrong with the data or the spec, and the cluster is to go on as it is.
+func (c *cluster) untroubled() bool {
+	return len(c.membership.Alarms) == 0 && !c.fault.IsSet() && !c.disputed && !c.restoring() && c.Teardown == NoTeardown
 }

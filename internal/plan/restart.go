@@ -50,9 +50,14 @@ func (c *cluster) comingBack(s *participant) bool {
 
 // calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
-	return c.quorum && c.Record.Restart.Machine == "" && c.leader != nil && !c.last.Running && c.first(func(s *participant) bool {
-		return s.joining() || (s.member != nil && ((s.learner() && !s.stray) || !s.healthy() || s.Host.Stage == HostStopped))
-	}) == nil
+	busy := c.Record.Restart.Machine != "" || c.last.Running
+	return c.quorum && c.leader != nil && !busy && c.first((*participant).unsteady) == nil
+}
+
+// unsteady is on its way in, or a member that is not well.
+func (s *participant) unsteady() bool {
+	unwell := s.member != nil && (!s.healthy() || s.Host.Stage == HostStopped)
+	return s.joining() || (s.learner() && !s.stray) || unwell
 }
 
 // nextToInterrupt takes the followers first.

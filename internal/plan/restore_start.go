@@ -1,0 +1,74 @@
+package plan
+
+import "fmt"
+
+// startRestoredCluster starts the seed first, which ends the outage, and records the new cluster last:
+// from then on a Machine that still named its old member would count as departed.
+func startRestoredCluster(c *cluster) []Step {
+	r, seed := c.Record.Restore, c.seed()
+	if r.Phase != Starting || seed == nil {
+		return nil
+	}
+	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled) {
+		step := on(seed, StartRestored, ReasonRestoring, fmt.Sprintf("Starting the restored cluster on %s.", seed.Name))
+		step.Token = r.Token
+		return []Step{step}
+	}
+	if s := c.first(func(s *participant) bool { return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released) }); s != nil {
+		return []Step{on(s, ForgetMember, ReasonCleaningUp, fmt.Sprintf("Forgetting the old member of %s.", s.Name))}
+	}
+	p := c.Probes[seed.ClientURL]
+	if !seed.Host.Agent || !p.servesAlone(seed.Name) || p.ClusterID == c.Record.ClusterID {
+		return []Step{awaitSeed(seed)}
+	}
+	record := c.Record
+	record.ClusterID, record.Token, record.FirstRevision = p.ClusterID, r.Token, seed.Host.Restored.FirstRevision
+	record.Failure, record.Restart, record.Compared = Failure{}, Restart{}, Compared{At: c.Now}
+	record.Restore.Phase, record.Restore.Since = Growing, c.Now
+	record.Unauthenticated = r.Source.unauthenticatedAfter(record.Unauthenticated)
+	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source, Saved: r.Saved})
+	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Recording cluster %s. %s", p.ClusterID, r.Source.Describe()))}
+}
+
+// rejoining is a surviving host that is not a voter again yet. It is wanted even if out of date: clients list it.
+func (c *cluster) rejoining(s *participant) bool {
+	return c.Record.Restore.Phase == Growing && c.wasOld(s) && s.live() && (s.newcomer() || s.learner()) &&
+		!c.givenUp(s) && c.versionFits(s)
+}
+
+func resetHosts(c *cluster) []Step {
+	var steps []Step
+	for _, s := range c.all(func(s *participant) bool { return s.wanted && s.newcomer() && s.Host.Fence.holds() }) {
+		step := on(s, ResetHost, ReasonRestoring, fmt.Sprintf("Setting the old data of %s aside, so that it can join.", s.Name))
+		step.Token = s.Host.Fence.Token
+		steps = append(steps, step)
+	}
+	return steps
+}
+
+func finishRestore(c *cluster) []Step {
+	r := c.Record.Restore
+	if r.Phase != Growing || c.first(c.rejoining) != nil || c.count(func(s *participant) bool { return s.voter() && s.healthy() }) < c.Spec.Replicas {
+		return nil
+	}
+	record := c.Record
+	record.Restore = Restore{}
+	return []Step{write(record, ReasonRestored, fmt.Sprintf("The EtcdRestore %s is complete. %s", r.Name, r.Source.Describe()))}
+}
+
+// startFromSnapshot takes the place of starting a new cluster's seed empty.
+func (c *cluster) startFromSnapshot(seed *participant) Step {
+	job := seed.Host.Restored
+	if job.For == c.Record.Token && job.Done {
+		step := on(seed, StartRestored, ReasonInitializing, fmt.Sprintf("Starting the cluster on %s, from a snapshot at revision %d.", seed.Name, job.Revision))
+		step.Token = c.Record.Token
+		return step
+	}
+	if job.For == c.Record.Token && job.Error != "" && !c.Recovery.Transfer.Running {
+		return blocked(ReasonRestoreFailed, fmt.Sprintf("spec.initialSnapshot: %s cannot restore it: %s Put that right, and delete the Machine.", seed.Name, sentence(job.Error)))
+	}
+	if fault := c.Recovery.Transfer.Error; fault != "" {
+		return blocked(ReasonRestoreFailed, "spec.initialSnapshot: "+sentence(fault))
+	}
+	return c.sendSnapshot(seed, c.Record.Token)
+}
