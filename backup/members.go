@@ -18,6 +18,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // members are the EtcdMembers of one cluster.
@@ -83,11 +84,21 @@ type origin struct {
 	disputed bool
 }
 
+// route is how the members of one cluster are reached.
+type route struct {
+	dialer transport.Dialer
+	tls    *tls.Config
+}
+
+func (r route) client(clientURL string) *etcdclient.Client {
+	return etcdclient.NewClient(r.dialer, clientURL, r.tls)
+}
+
 // ask is one of etcdclient.Client's ways to learn a Position.
 type ask func(*etcdclient.Client, context.Context) (etcdclient.Position, error)
 
-func (all members) ask(ctx context.Context, m etcdv1.EtcdMember, config *tls.Config, how ask) (origin, error) {
-	member := etcdclient.NewClient(m.Status.ClientURL, config)
+func (all members) ask(ctx context.Context, m etcdv1.EtcdMember, via route, how ask) (origin, error) {
+	member := via.client(m.Status.ClientURL)
 	defer member.Close()
 	at, err := how(member, ctx)
 	// Without quorum, an EtcdMember that was made anew does not know its ID.
@@ -103,11 +114,11 @@ func (all members) ask(ctx context.Context, m etcdv1.EtcdMember, config *tls.Con
 func (o origin) accused() bool { return slices.Contains(o.Corrupt, o.MemberID) }
 
 // upToDate returns a candidate that has every acknowledged write. Each attempt begins with another.
-func (all members) upToDate(ctx context.Context, config *tls.Config, s types.UID, attempt int) (origin, error) {
+func (all members) upToDate(ctx context.Context, via route, s types.UID, attempt int) (origin, error) {
 	voters := all.candidates(s)
 	for i := range voters {
 		m := voters[(attempt+i)%len(voters)]
-		o, err := all.ask(ctx, m, config, (*etcdclient.Client).CatchUp)
+		o, err := all.ask(ctx, m, via, (*etcdclient.Client).CatchUp)
 		if err != nil || !o.accused() {
 			return o, errors.WithMessagef(err, "%s cannot show that it is up to date", m.Name)
 		}
@@ -117,12 +128,12 @@ func (all members) upToDate(ctx context.Context, config *tls.Config, s types.UID
 
 // furthest needs no quorum. It returns the voter with the highest revision, and one that is outvoted or has a
 // CORRUPT alarm only if no other answers.
-func (all members) furthest(ctx context.Context, config *tls.Config) (origin, error) {
+func (all members) furthest(ctx context.Context, via route) (origin, error) {
 	listening := slices.DeleteFunc(slices.Clone(all), func(m etcdv1.EtcdMember) bool { return m.Status.ClientURL == "" })
 	origins, errs := make([]origin, len(listening)), make([]error, len(listening))
 	var asking panics.WaitGroup
 	for i, m := range listening {
-		asking.Go(func() { origins[i], errs[i] = all.ask(ctx, m, config, (*etcdclient.Client).Locate) })
+		asking.Go(func() { origins[i], errs[i] = all.ask(ctx, m, via, (*etcdclient.Client).Locate) })
 	}
 	asking.Wait()
 

@@ -18,6 +18,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 const (
@@ -35,6 +36,8 @@ type Reconciler struct {
 	APIReader client.Reader
 	Recorder  events.EventRecorder
 	Stores    Stores
+	// Dialers lead to each cluster's members. The zero value dials them directly.
+	Dialers transport.Dialers
 	// ClientTLS returns what the members of a cluster accept.
 	ClientTLS        func(context.Context, *etcdv1.EtcdadmCluster) (*tls.Config, error)
 	WatchFilterValue string

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // progress is a status with only the phase and the Complete condition, whose time is that of the phase.
@@ -24,7 +24,7 @@ func progress(s *etcdv1.EtcdSnapshot, phase etcdv1.Phase, reason, message string
 		next.SetConditions(slices.Clone(s.GetConditions()))
 	}
 	conditions.Set(next, metav1.Condition{
-		Type: etcdv1.CompleteCondition, Status: conditions.BoolToStatus(phase == etcdv1.CompletedPhase), Reason: reason, Message: agent.Printable(message),
+		Type: etcdv1.CompleteCondition, Status: conditions.BoolToStatus(phase == etcdv1.CompletedPhase), Reason: reason, Message: errtext.Printable(message),
 	})
 	return next.Status
 }

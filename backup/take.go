@@ -2,7 +2,6 @@ package backup
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"slices"
@@ -15,8 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
-	etcdclient "github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
@@ -28,7 +26,7 @@ type copying struct {
 	*Reconciler
 	etcd     *etcdv1.EtcdadmCluster
 	snapshot *etcdv1.EtcdSnapshot
-	tls      *tls.Config
+	via      route
 	from     origin
 	// takenAt is from before the member was asked where it stands.
 	takenAt time.Time
@@ -43,7 +41,8 @@ func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *e
 	}
 	defer archive.Close()
 	c := copying{Reconciler: r, etcd: etcd, snapshot: s, takenAt: time.Now()}
-	if c.tls, err = r.ClientTLS(ctx, etcd); err != nil {
+	c.via.dialer = r.Dialers.For(etcd.Namespace, etcd.Name)
+	if c.via.tls, err = r.ClientTLS(ctx, etcd); err != nil {
 		return status, err
 	}
 	if c.from, err = c.chooseOrigin(ctx, all, attempt); err != nil {
@@ -66,7 +65,7 @@ func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *e
 			reason, message = reasonRetentionFailed, fmt.Sprintf("%s is stored, but older snapshots could not be deleted: %s.", s.Name, err)
 		}
 	}
-	status = withStorage(s, etcdv1.EtcdSnapshotStatus{Phase: etcdv1.CompletedPhase}, metav1.ConditionTrue, reason, agent.Printable(message))
+	status = withStorage(s, etcdv1.EtcdSnapshotStatus{Phase: etcdv1.CompletedPhase}, metav1.ConditionTrue, reason, errtext.Printable(message))
 	status.TakenAt, status.Revision, status.Version = new(metav1.NewTime(d.TakenAt).Rfc3339Copy()), d.Revision, d.Version
 	status.SizeBytes, status.StoredBytes, status.Location = d.Size, d.StoredSize, archive.Location(d)
 	status.Purpose, status.Disputed = string(d.Purpose), d.Disputed
@@ -80,9 +79,9 @@ func (e statusError) Unwrap() error { return e.error }
 
 func (c copying) chooseOrigin(ctx context.Context, all members, attempt int) (origin, error) {
 	if preRestore(c.snapshot) {
-		return all.furthest(ctx, c.tls)
+		return all.furthest(ctx, c.via)
 	}
-	from, err := all.upToDate(ctx, c.tls, c.snapshot.UID, attempt)
+	from, err := all.upToDate(ctx, c.via, c.snapshot.UID, attempt)
 	if err == nil && from.disputed && claimedPurpose(c.snapshot) != snapshot.Manual {
 		err = snapshot.Unusable("the members hold different data, and no majority says which is right: " +
 			"see the EtcdadmCluster's condition Blocked. An EtcdSnapshot that you create still copies one of them")
@@ -131,7 +130,7 @@ func (c copying) read(ctx context.Context, w io.Writer) error {
 	if err := c.checkPreRestore(ctx); err != nil {
 		return err
 	}
-	member := etcdclient.NewClient(c.from.url, c.tls)
+	member := c.via.client(c.from.url)
 	defer member.Close()
 	if err := member.Snapshot(ctx, w); err != nil {
 		return errors.WithMessagef(err, "reading from %s", c.from.name)

@@ -15,6 +15,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 var addressTypes = []clusterv1.MachineAddressType{
@@ -158,7 +159,7 @@ func (o *objects) movedTarget(m *clusterv1.Machine) agent.Target {
 func describeAddresses(addresses clusterv1.MachineAddresses) string {
 	var texts []string
 	for _, a := range addresses[:min(len(addresses), 16)] {
-		texts = append(texts, fmt.Sprintf("%s %s", a.Type, agent.Printable(a.Address)))
+		texts = append(texts, fmt.Sprintf("%s %s", a.Type, errtext.Printable(a.Address)))
 	}
 	slices.Sort(texts)
 	return strings.Join(texts, ", ")

@@ -13,7 +13,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // readInfraMachine returns nil unless the InfraMachine may say more than the Machine does.
@@ -124,9 +124,9 @@ func (r providerReport) describe(kind string) string {
 	case r == providerReport{}:
 		return ""
 	case r.message == "":
-		return agent.Printable(fmt.Sprintf("The %s reports %s", kind, r.reason))
+		return errtext.Printable(fmt.Sprintf("The %s reports %s", kind, r.reason))
 	case r.reason == "" || r.reason == conditions.NoReasonReported:
-		return agent.Printable(fmt.Sprintf("The %s reports: %s", kind, r.message))
+		return errtext.Printable(fmt.Sprintf("The %s reports: %s", kind, r.message))
 	}
-	return agent.Printable(fmt.Sprintf("The %s reports %s: %s", kind, r.reason, r.message))
+	return errtext.Printable(fmt.Sprintf("The %s reports %s: %s", kind, r.reason, r.message))
 }

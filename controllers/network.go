@@ -8,6 +8,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // Network is the reconciler's way to hosts.
@@ -58,25 +59,40 @@ type Agent interface {
 	Close()
 }
 
-// DirectNetwork dials hosts from the manager's own network.
+// DirectNetwork dials hosts from the manager's own network, unless Via has given it another way.
 type DirectNetwork struct {
 	// Binaries are the agents to deliver.
 	Binaries []agent.Binary
+
+	via transport.Dialer
+}
+
+// Via returns the same network with every connection made by dialer.
+func (n DirectNetwork) Via(dialer transport.Dialer) Network {
+	n.via = dialer
+	return n
+}
+
+func (n DirectNetwork) dialer() transport.Dialer {
+	if n.via == nil {
+		return transport.Direct{}
+	}
+	return n.via
 }
 
 // Member implements Network.
-func (DirectNetwork) Member(clientURL string, config *tls.Config) Member {
-	return etcd.NewClient(clientURL, config)
+func (n DirectNetwork) Member(clientURL string, config *tls.Config) Member {
+	return etcd.NewClient(n.dialer(), clientURL, config)
 }
 
 // Agent implements Network.
-func (DirectNetwork) Agent(credentials agent.Credentials, target agent.Target) Agent {
-	return agent.NewClient(credentials, target)
+func (n DirectNetwork) Agent(credentials agent.Credentials, target agent.Target) Agent {
+	return agent.NewClient(n.dialer(), credentials, target)
 }
 
 // Deliver implements Network.
 func (n DirectNetwork) Deliver(ctx context.Context, address string) error {
-	return agent.Deliver(ctx, address, n.Binaries)
+	return agent.Deliver(ctx, n.dialer(), address, n.Binaries)
 }
 
 // Program implements Network.

@@ -22,6 +22,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 func build(t *testing.T) []agent.Binary {
@@ -90,7 +91,7 @@ func TestFromDeliveryToAServingMember(t *testing.T) {
 	delivered := host.Receive(t)
 	began := time.Now()
 	lap := func(step string) { t.Logf("%s after %v", step, time.Since(began).Round(time.Millisecond)) }
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(Succeed())
 	<-delivered
 	lap("delivered")
 

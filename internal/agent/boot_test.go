@@ -15,6 +15,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
@@ -70,16 +71,16 @@ func TestReceiverTakesOnlyTheGenuineAgent(t *testing.T) {
 	g := NewWithT(t)
 	binaries := append(binariesOf(t, otherArch(), []byte("another")), binariesOf(t, runtime.GOARCH, genuine)...)
 	host := agenttest.NewHost(t, binaries...)
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(MatchError(agent.ErrNotListening))
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(MatchError(agent.ErrNotListening))
 	delivered := host.Receive(t)
 
 	tampered := bytes.Clone(genuine)
 	tampered[len(tampered)/2]++
 	for _, wrong := range [][]byte{tampered, genuine[:100], append([]byte("x"), bytes.Repeat(genuine, 8)...)} {
-		err := agent.Deliver(t.Context(), host.Address, binariesOf(t, runtime.GOARCH, wrong))
+		err := agent.Deliver(t.Context(), transport.Direct{}, host.Address, binariesOf(t, runtime.GOARCH, wrong))
 		g.Expect(err).To(MatchError(HaveSuffix("the host refused it: the SHA-256 is not the one in the user data")))
 	}
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries[:1])).To(MatchError(ContainSubstring("no agent for the host's architecture")))
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries[:1])).To(MatchError(ContainSubstring("no agent for the host's architecture")))
 	for _, junk := range []string{"", "GET / HTTP/1.1\r\n\r\n", "$(exit 0)\n"} {
 		conn := agenttest.Must(net.Dial("tcp", host.Endpoint(agent.Port)))
 		agenttest.Must(conn.Write([]byte(junk)))
@@ -94,7 +95,7 @@ func TestReceiverTakesOnlyTheGenuineAgent(t *testing.T) {
 
 	// A connection that says nothing holds up no other.
 	silent := agenttest.Must(net.Dial("tcp", host.Endpoint(agent.Port)))
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(Succeed())
 	g.Expect(silent.Close()).To(Succeed())
 	g.Eventually(delivered, "10s").Should(BeClosed())
 	g.Expect(bytes.Equal(agenttest.Must(os.ReadFile(host.Path(agent.BinaryPath))), genuine)).To(BeTrue())
@@ -104,7 +105,7 @@ func TestReceiverTakesOnlyTheGenuineAgent(t *testing.T) {
 func TestReceiverRefusesAnArchitectureThatTheUserDataLacks(t *testing.T) {
 	host := agenttest.NewHost(t, binariesOf(t, otherArch(), genuine)...)
 	host.Receive(t)
-	err := agent.Deliver(t.Context(), host.Address, binariesOf(t, runtime.GOARCH, genuine))
+	err := agent.Deliver(t.Context(), transport.Direct{}, host.Address, binariesOf(t, runtime.GOARCH, genuine))
 	NewWithT(t).Expect(err).To(MatchError(ContainSubstring("the user data names no agent for " + runtime.GOARCH)))
 }
 
@@ -114,12 +115,12 @@ func TestReceiverSaysWhyTheAgentDoesNotRunAndStaysOpen(t *testing.T) {
 	binaries := binariesOf(t, runtime.GOARCH, []byte("#!/bin/sh\n[ -e \"${0%/*}/allowed\" ] && exit\nprintf '%s: no%0300d\\nmore\\n' \"$0\" 0 >&2\nexit 3\n"))
 	host := agenttest.NewHost(t, binaries...)
 	delivered := host.Receive(t)
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(MatchError(MatchRegexp(
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(MatchError(MatchRegexp(
 		`the host refused it: programs do not run from /opt/etcd-agent \(status 3, no0{58}\): mount it without noexec, .* SELinux$`)))
 	g.Expect(host.Path(agent.BinaryPath)).NotTo(BeAnExistingFile())
 
 	host.Write(filepath.Dir(agent.BinaryPath)+"/allowed", "")
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(Succeed())
 	g.Eventually(delivered, "10s").Should(BeClosed())
 }
 
@@ -130,7 +131,7 @@ func TestTheReceiverOfTheFirstReleaseTakesTheAgent(t *testing.T) {
 	fill := strings.NewReplacer("@ARCH@", runtime.GOARCH, "@SIZE@", strconv.Itoa(len(genuine)), "@SUM@", binaries[0].SHA256)
 	host.Write(agent.ReceiverPath, fill.Replace(string(agenttest.Must(os.ReadFile("testdata/receive-v0.1.0.sh")))))
 	host.Receive(t)
-	g.Expect(agent.Deliver(t.Context(), host.Address, binaries)).To(Succeed())
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, binaries)).To(Succeed())
 	g.Expect(host.Path(agent.BinaryPath)).To(BeARegularFile())
 }
 

@@ -15,6 +15,9 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // What may be found on a host's port in place of its agent. Match them with errors.Is.
@@ -53,14 +56,15 @@ type Target struct {
 // Client calls one agent, and trusts it with nothing: every reply is bounded in size and time, and its text is made
 // fit for a Kubernetes status. It is safe for concurrent use.
 type Client struct {
+	dialer    transport.Dialer
 	target    Target
 	tls       *tls.Config
 	transport *http.Transport
 }
 
-// NewClient returns a client that connects on first use and keeps one idle connection. It never uses a proxy.
-func NewClient(credentials Credentials, target Target) *Client {
-	c := &Client{target: target, tls: clientTLS(credentials, target)}
+// NewClient returns a client that connects on first use and keeps one idle connection.
+func NewClient(dialer transport.Dialer, credentials Credentials, target Target) *Client {
+	c := &Client{dialer: dialer, target: target, tls: clientTLS(credentials, target)}
 	c.transport = &http.Transport{
 		DialTLSContext:         c.dial,
 		DisableCompression:     true,
@@ -199,7 +203,7 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*dialTimeout)
 	defer cancel()
 
-	raw, err := dialHost(ctx, c.target.Address)
+	raw, err := dialHost(ctx, c.dialer, c.target.Address)
 	if err != nil {
 		return nil, err
 	}
@@ -211,8 +215,9 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	return conn, nil
 }
 
-func dialHost(ctx context.Context, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
+func dialHost(ctx context.Context, dialer transport.Dialer, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
 	conn, err := dialer.DialContext(ctx, "tcp", endpoint(address))
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return nil, ErrNotListening
@@ -249,5 +254,5 @@ func judgeHandshake(err error) error {
 }
 
 func (c *Client) describe(err error) error {
-	return errors.WithMessage(Stable(err), endpoint(c.target.Address))
+	return errors.WithMessage(errtext.Stable(err), endpoint(c.target.Address))
 }

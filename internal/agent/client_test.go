@@ -15,6 +15,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // impersonate serves handler with the host's one-time identity.
@@ -74,7 +75,7 @@ func TestClientGivesUpOnASilentHost(t *testing.T) {
 
 	ctx, cancel = context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	g.Expect(agent.Deliver(ctx, host.Address, nil)).To(MatchError(HaveSuffix("timed out")))
+	g.Expect(agent.Deliver(ctx, transport.Direct{}, host.Address, nil)).To(MatchError(HaveSuffix("timed out")))
 }
 
 func TestClientTellsStrangersApart(t *testing.T) {
@@ -107,5 +108,5 @@ func TestAnotherProtocolIsAStranger(t *testing.T) {
 	}()
 	_, err := host.Client(t, "").Status(t.Context())
 	g.Expect(err).To(MatchError(agent.ErrStranger))
-	g.Expect(agent.Deliver(t.Context(), host.Address, nil)).To(MatchError(agent.ErrStranger))
+	g.Expect(agent.Deliver(t.Context(), transport.Direct{}, host.Address, nil)).To(MatchError(agent.ErrStranger))
 }

@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 const (
@@ -24,23 +27,23 @@ const (
 
 // Deliver sends the receiver at address the agent for its architecture. The binary is no secret and the receiver
 // checks it, so neither side authenticates the other. The agent listens shortly after Deliver returns.
-func Deliver(ctx context.Context, address string, binaries []Binary) error {
+func Deliver(ctx context.Context, dialer transport.Dialer, address string, binaries []Binary) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
-	return errors.WithMessagef(deliver(ctx, address, binaries), "delivering the agent to %s", endpoint(address))
+	return errors.WithMessagef(deliver(ctx, dialer, address, binaries), "delivering the agent to %s", endpoint(address))
 }
 
-func deliver(ctx context.Context, address string, binaries []Binary) error {
-	conn, err := dialHost(ctx, address)
+func deliver(ctx context.Context, dialer transport.Dialer, address string, binaries []Binary) error {
+	conn, err := dialHost(ctx, dialer, address)
 	if err != nil {
-		return Stable(err)
+		return errtext.Stable(err)
 	}
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
 	err = converse(conn, binaries)
 	if err != nil && ctx.Err() != nil {
-		return Stable(ctx.Err())
+		return errtext.Stable(ctx.Err())
 	}
 	return err
 }
@@ -72,12 +75,10 @@ func converse(conn net.Conn, binaries []Binary) error {
 	// verdict whatever became of the write turns both into a refusal.
 	_, sendErr := io.Copy(impatient{conn}, file)
 	if errors.Is(sendErr, os.ErrDeadlineExceeded) {
-		return Stable(sendErr)
+		return errtext.Stable(sendErr)
 	}
 	_ = conn.SetReadDeadline(time.Now().Add(stallTimeout))
-	if tcp, ok := conn.(*net.TCPConn); ok {
-		_ = tcp.CloseWrite()
-	}
+	transport.CloseWrite(conn)
 	verdict, err := readLine(lines)
 	reason, refused := strings.CutPrefix(verdict, receiverRefused)
 	switch {
@@ -86,7 +87,7 @@ func converse(conn net.Conn, binaries []Binary) error {
 	case refused:
 		return errors.Errorf("the host refused it: %s", reason)
 	case sendErr != nil:
-		return Stable(sendErr)
+		return errtext.Stable(sendErr)
 	case err != nil:
 		return err
 	}
@@ -107,7 +108,7 @@ func readLine(lines *bufio.Reader) (string, error) {
 	case errors.Is(err, bufio.ErrBufferFull):
 		return "", ErrStranger
 	case err != nil:
-		return "", Stable(err)
+		return "", errtext.Stable(err)
 	}
-	return Printable(string(line)), nil
+	return errtext.Printable(string(line)), nil
 }

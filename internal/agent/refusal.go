@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // ErrRefused matches the error of a call that the agent would refuse again, until the request or the host is changed.
@@ -44,9 +46,9 @@ func (e temporaryError) Unwrap() error { return e.error }
 // RefusalFor is the reply to a call that failed with err.
 func RefusalFor(err error) Refusal {
 	if errors.As(err, new(temporaryError)) {
-		return Refusal{Error: Printable(err.Error()), Code: RefusalTemporary}
+		return Refusal{Error: errtext.Printable(err.Error()), Code: RefusalTemporary}
 	}
-	return Refusal{Error: Printable(err.Error()), Code: RefusalFinal}
+	return Refusal{Error: errtext.Printable(err.Error()), Code: RefusalFinal}
 }
 
 // uncodedTemporary is how the temporary refusals of v0.1.0 begin. The list is complete, since later agents send a code.
@@ -78,10 +80,10 @@ func (finalRefusal) Is(target error) bool { return target == ErrRefused }
 func parseRefusal(status int, reply []byte) error {
 	var given Refusal
 	switch err := json.Unmarshal(reply, &given); {
-	case err != nil || Printable(given.Error) == "":
+	case err != nil || errtext.Printable(given.Error) == "":
 		return errors.Errorf("the agent answered with HTTP status %d", status)
 	case given.final(status):
-		return finalRefusal(Printable(given.Error))
+		return finalRefusal(errtext.Printable(given.Error))
 	}
-	return errors.New(Printable(given.Error))
+	return errors.New(errtext.Printable(given.Error))
 }

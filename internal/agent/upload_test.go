@@ -13,6 +13,8 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // slowAgent takes a whole snapshot, and then needs a while to answer.
@@ -48,7 +50,7 @@ func TestATransferOutlastsASlowDiskButNotADeadOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				client := NewClient(Credentials{}, Target{Address: "host"})
+				client := NewClient(transport.Direct{}, Credentials{}, Target{Address: "host"})
 				client.transport.DialTLSContext = func(context.Context, string, string) (net.Conn, error) {
 					near, far := net.Pipe()
 					go slowAgent(far, c.busy, c.heartbeat)

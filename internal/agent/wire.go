@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // The calls. Status is a GET and the others are PUTs. Any reply but 200 carries a Refusal.
@@ -89,7 +91,7 @@ func parseStatus(reply []byte) (Status, error) {
 		&s.Settings.Staging.Error, &s.Settings.Staging.Warning, &s.Settings.Cause, &s.Fence.Token, &s.Restore.Token, &s.Restore.Error,
 		&s.Transfer.Token,
 	} {
-		*text = Printable(*text)
+		*text = errtext.Printable(*text)
 	}
 	s.Etcd.Log = s.Etcd.Log[max(0, len(s.Etcd.Log)-MaxLogLines):]
 	for i, line := range s.Etcd.Log {
@@ -131,4 +133,9 @@ func (s Status) validate() error {
 		return errors.New("the status has an invalid size")
 	}
 	return nil
+}
+
+// LogLine makes text fit for an entry of EtcdStatus.Log.
+func LogLine(text string) string {
+	return errtext.Line(text, MaxLogLineBytes)
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 func FuzzReply(f *testing.F) {
@@ -30,7 +32,7 @@ func FuzzReply(f *testing.F) {
 				status.Install.Error, status.Install.Warning, status.Install.Version, string(status.Install.State), status.Transfer.Token)
 		}
 		for _, text := range texts {
-			if len(text) > maxTextBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
+			if len(text) > errtext.MaxBytes || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
 				t.Errorf("%q is not fit for a status", text)
 			}
 		}

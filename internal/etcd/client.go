@@ -14,8 +14,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 const (
@@ -31,16 +32,17 @@ var ErrDenied = errors.New("etcd has authentication enabled, and the manager's u
 
 // Client calls the member at one client URL, over one connection, and repeats no call. It is safe for concurrent use.
 type Client struct {
-	url string
-	tls *tls.Config
+	dialer transport.Dialer
+	url    string
+	tls    *tls.Config
 
 	mu   sync.Mutex
 	conn *connection
 }
 
-// NewClient returns a client that connects on first use. It never uses a proxy.
-func NewClient(clientURL string, config *tls.Config) *Client {
-	return &Client{url: clientURL, tls: config}
+// NewClient returns a client that connects on first use.
+func NewClient(dialer transport.Dialer, clientURL string, config *tls.Config) *Client {
+	return &Client{dialer: dialer, url: clientURL, tls: config}
 }
 
 // Close drops the connection. A later call makes a new one.
@@ -127,7 +129,7 @@ func (c *Client) connect() (_ *connection, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.conn == nil {
-		c.conn, err = newConnection(c.url, c.tls, grpc.WithReadBufferSize(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
+		c.conn, err = c.newConnection(grpc.WithReadBufferSize(0), grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxReplyBytes)))
 	}
 	return c.conn, err
 }
@@ -188,5 +190,5 @@ func statusOf(err error) *status.Status {
 // clip makes a member's text fit for a Kubernetes status.
 func clip(text string) string {
 	const limit = 256
-	return agent.Printable(text[:min(len(text), limit)])
+	return errtext.Printable(text[:min(len(text), limit)])
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // counter is a gRPC server that answers every method alike, and counts the calls.
@@ -75,7 +76,7 @@ func TestAChangeIsSentOnce(t *testing.T) {
 			served := serve(t, member)
 			outcomes := make(chan error)
 			for _, change := range changes {
-				client := NewClient(served.url, served.tls)
+				client := NewClient(transport.Direct{}, served.url, served.tls)
 				t.Cleanup(client.Close)
 				go func() { outcomes <- change(t.Context(), client) }()
 			}

@@ -2,7 +2,6 @@ package etcd
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"net/url"
 	"sync/atomic"
@@ -16,7 +15,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/peer"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // thisMember stands for the endpoint that some of clientv3's calls take. A connection has only one.
@@ -42,25 +41,25 @@ type connection struct {
 }
 
 // newConnection dials on first use.
-func newConnection(clientURL string, config *tls.Config, options ...grpc.DialOption) (*connection, error) {
-	u, err := url.Parse(clientURL)
+func (c *Client) newConnection(options ...grpc.DialOption) (*connection, error) {
+	u, err := url.Parse(c.url)
 	if err != nil || u.Scheme != "https" || u.Port() == "" {
 		return nil, errors.New("its client URL is not https://host:port")
 	}
-	c := &connection{}
-	c.grpc, err = grpc.NewClient("passthrough:///"+u.Host, append(options,
-		grpc.WithTransportCredentials(credentials.NewTLS(config)),
-		grpc.WithContextDialer(dial),
+	conn := &connection{}
+	conn.grpc, err = grpc.NewClient("passthrough:///"+u.Host, append(options,
+		grpc.WithTransportCredentials(credentials.NewTLS(c.tls)),
+		grpc.WithContextDialer(c.dial),
 		grpc.WithDisableRetry(),
 		grpc.WithMaxHeaderListSize(16<<10),
-		grpc.WithUnaryInterceptor(c.noteCertificate))...)
+		grpc.WithUnaryInterceptor(conn.noteCertificate))...)
 	if err != nil {
 		return nil, err
 	}
-	c.Cluster = clientv3.NewClusterFromClusterClient(pb.NewClusterClient(c.grpc), quiet)
-	c.KV = clientv3.NewKVFromKVClient(pb.NewKVClient(c.grpc), quiet)
-	c.Maintenance = clientv3.NewMaintenanceFromMaintenanceClient(pb.NewMaintenanceClient(c.grpc), quiet)
-	return c, nil
+	conn.Cluster = clientv3.NewClusterFromClusterClient(pb.NewClusterClient(conn.grpc), quiet)
+	conn.KV = clientv3.NewKVFromKVClient(pb.NewKVClient(conn.grpc), quiet)
+	conn.Maintenance = clientv3.NewMaintenanceFromMaintenanceClient(pb.NewMaintenanceClient(conn.grpc), quiet)
+	return conn, nil
 }
 
 func (c *connection) close() { _ = c.grpc.Close() }
@@ -81,13 +80,13 @@ func (c *connection) certificateExpiry() time.Time {
 	return time.Unix(c.expiry.Load(), 0).UTC()
 }
 
-func dial(ctx context.Context, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+func (c *Client) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := c.dialer.DialContext(ctx, "tcp", address)
 	switch {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return nil, errRefused
 	case err != nil:
-		return nil, agent.Stable(err)
+		return nil, errtext.Stable(err)
 	}
 	return conn, nil
 }

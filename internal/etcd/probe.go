@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"regexp"
 	"slices"
@@ -16,7 +17,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -130,10 +131,20 @@ func (c *Client) Traffic(ctx context.Context) (Traffic, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{TLSClientConfig: c.tls, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10}
-	response, err := transport.RoundTrip(request)
+	once := &http.Transport{
+		// net/http would let the dial and the handshake outlive the call.
+		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
+			return c.dialer.DialContext(ctx, network, address)
+		},
+		TLSHandshakeTimeout:    callTimeout,
+		TLSClientConfig:        c.tls,
+		DisableKeepAlives:      true,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 16 << 10,
+	}
+	response, err := once.RoundTrip(request)
 	if err != nil {
-		return nil, agent.Stable(err)
+		return nil, errtext.Stable(err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	return parseTraffic(io.LimitReader(response.Body, maxMetricsBytes))

@@ -24,6 +24,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // impostor is a member that says whatever it is told to. The real thing is probed by the end-to-end tests.
@@ -62,7 +63,7 @@ func serve(t *testing.T, handler http.Handler) *Client {
 	server.EnableHTTP2 = true
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{block.Bytes}, PrivateKey: key}}, NextProtos: []string{"h2", "http/1.1"}}
 	server.StartTLS()
-	client := NewClient(server.URL, &tls.Config{RootCAs: ca.Pool()})
+	client := NewClient(transport.Direct{}, server.URL, &tls.Config{RootCAs: ca.Pool()})
 	t.Cleanup(server.Close)
 	t.Cleanup(client.Close)
 	return client
@@ -110,7 +111,7 @@ func TestOnlyAPlausibleMemberServes(t *testing.T) {
 func TestARefusedConnectionIsToldApart(t *testing.T) {
 	listener := agenttest.Must(net.Listen("tcp", "127.0.0.1:0"))
 	agenttest.Check(listener.Close())
-	probe := NewClient("https://"+listener.Addr().String(), &tls.Config{}).Probe(t.Context())
+	probe := NewClient(transport.Direct{}, "https://"+listener.Addr().String(), &tls.Config{}).Probe(t.Context())
 	NewWithT(t).Expect(probe.Probe).To(Equal(plan.Probe{Answer: plan.Refused, Detail: "connection refused"}))
 }
 

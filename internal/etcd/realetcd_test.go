@@ -27,6 +27,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 func TestAllCallsToEtcdShareOneConnection(t *testing.T) {
@@ -113,12 +114,12 @@ func startEtcd(t *testing.T, minor string) *realMember {
 	t.Cleanup(func() { _ = etcd.Wait() })
 
 	config := &tls.Config{RootCAs: ca.Pool()}
-	direct := NewClient(clientURL, config)
+	direct := NewClient(transport.Direct{}, clientURL, config)
 	defer direct.Close()
 	NewWithT(t).Eventually(direct.Probe, time.Minute).WithArguments(t.Context()).Should(HaveField("Answer", plan.Serving))
 
 	m.relay = startRelay(t, m.address+":0", m.address+":2379")
-	m.client = NewClient("https://"+m.relay.Addr().String(), config)
+	m.client = NewClient(transport.Direct{}, "https://"+m.relay.Addr().String(), config)
 	t.Cleanup(m.client.Close)
 	return m
 }

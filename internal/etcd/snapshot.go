@@ -71,7 +71,7 @@ func (c *Client) Locate(ctx context.Context) (p Position, err error) {
 // Snapshot writes the member's database and its SHA-256 trailer to w. It takes as long as the database is large,
 // so the deadline is the caller's. It has a connection of its own, set up for bulk.
 func (c *Client) Snapshot(ctx context.Context, w io.Writer) error {
-	conn, err := newConnection(c.url, c.tls,
+	conn, err := c.newConnection(
 		grpc.WithInitialWindowSize(snapshotWindow), grpc.WithInitialConnWindowSize(snapshotWindow),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(snapshotWindow), grpc.ForceCodecV2(&chunkCodec{})))
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/fileblob"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // OpenFolder returns the archive at path under root. Root must exist; the rest is made by the first write.
@@ -27,7 +27,7 @@ func OpenFolder(root, path string, quota int64, keys Keys) (*Archive, error) {
 	}
 	bucket, err := fileblob.OpenBucket(root, &fileblob.Options{DirFileMode: 0o700, NoTempDir: true, Metadata: fileblob.MetadataDontWrite})
 	if err != nil {
-		return nil, Unusable("--snapshot-dir %s is not a folder (%s): mount a volume there", root, agent.Stable(err))
+		return nil, Unusable("--snapshot-dir %s is not a folder (%s): mount a volume there", root, errtext.Stable(err))
 	}
 	first, _, _ := strings.Cut(path, "/")
 	f := folder{root: root, dir: filepath.Join(root, path), shared: filepath.Join(root, first), quota: quota}
@@ -119,7 +119,7 @@ func (folder) explain(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return Unusable("permission denied: let the manager's user read and write --snapshot-dir")
 	}
-	return agent.Stable(err)
+	return errtext.Stable(err)
 }
 
 func (folder) missing(err error) bool { return errors.Is(err, fs.ErrNotExist) }

@@ -20,8 +20,8 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -52,7 +52,7 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 	} else {
 		var err error
 		if settings, err = config.LoadDefaultConfig(ctx, config.WithRegion(at.Region)); err != nil {
-			return nil, Unusable("the manager's own AWS settings cannot be loaded (%s): correct them", agent.Stable(err))
+			return nil, Unusable("the manager's own AWS settings cannot be loaded (%s): correct them", errtext.Stable(err))
 		}
 	}
 	transport := &http.Transport{
@@ -154,9 +154,9 @@ func (s3Store) explain(err error) error {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return errors.New("the reply was cut short")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return Unusable("the store's certificate is not trusted (%s): check storage.s3.caBundle and endpoint", agent.Stable(err))
+		return Unusable("the store's certificate is not trusted (%s): check storage.s3.caBundle and endpoint", errtext.Stable(err))
 	}
-	return agent.Stable(err)
+	return errtext.Stable(err)
 }
 
 func (s3Store) missing(err error) bool {
@@ -171,7 +171,7 @@ func (s s3Store) close() { s.transport.CloseIdleConnections() }
 func reply(err error) (code string, status int) {
 	if refusal := smithy.APIError(nil); errors.As(err, &refusal) {
 		code = refusal.ErrorCode()
-		code = agent.Printable(code[:min(len(code), 64)])
+		code = errtext.Printable(code[:min(len(code), 64)])
 	}
 	if response := (*smithyhttp.ResponseError)(nil); errors.As(err, &response) && response.Response != nil && response.Response.Response != nil {
 		status = response.HTTPStatusCode()

@@ -27,6 +27,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/loopback"
 )
@@ -148,7 +149,7 @@ func (c cluster) askAgent(machine string, issuer pki.KeyPair) error {
 	certificate, err := pair.TLS()
 	c.must(err)
 	pin := read[clusterv1.Machine](c, machine).Annotations[etcdv1.AgentPinAnnotation]
-	caller := agent.NewClient(agent.Credentials{Certificate: certificate}, agent.Target{Address: c.host(machine).Address().String(), Name: machine, Pin: pin})
+	caller := agent.NewClient(transport.Direct{}, agent.Credentials{Certificate: certificate}, agent.Target{Address: c.host(machine).Address().String(), Name: machine, Pin: pin})
 	defer caller.Close()
 	_, err = caller.Status(c.ctx)
 	return err

@@ -18,6 +18,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
@@ -50,7 +51,7 @@ func TestAHostTrustsOnlyTheControllerAndHoldsNoCAKey(t *testing.T) {
 		ask := func(pair pki.KeyPair) error {
 			certificate, err := pair.TLS()
 			c.must(err)
-			caller := agent.NewClient(agent.Credentials{Certificate: certificate}, agent.Target{Address: h.Address().String(), Name: h.Name(), Pin: pin})
+			caller := agent.NewClient(transport.Direct{}, agent.Credentials{Certificate: certificate}, agent.Target{Address: h.Address().String(), Name: h.Name(), Pin: pin})
 			defer caller.Close()
 			_, err = caller.Status(c.ctx)
 			return err

@@ -24,6 +24,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 )
@@ -135,7 +136,7 @@ func (m *model) askHosts(ctx context.Context, c *lab.Cluster) error {
 
 	for _, machine := range machines {
 		h := modelHost{name: machine.Name, address: machine.Annotations[etcdv1.AddressAnnotation]}
-		caller := agent.NewClient(credentials, agent.Target{Address: h.address, Name: h.name, Pin: machine.Annotations[etcdv1.AgentPinAnnotation]})
+		caller := agent.NewClient(transport.Direct{}, credentials, agent.Target{Address: h.address, Name: h.name, Pin: machine.Annotations[etcdv1.AgentPinAnnotation]})
 		h.agent, err = caller.Status(ctx)
 		if caller.Close(); err != nil {
 			return err

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
@@ -82,7 +83,7 @@ func (f fixture) addEtcdHost(name string, spec labv1.LabMachineSpec, files ...ag
 
 func (h etcdHost) deliver() {
 	h.f.Expect(h.WaitUp(h.f.ctx)).To(Succeed())
-	h.f.Eventually(func() error { return agent.Deliver(h.f.ctx, h.Address().String(), h.binaries) }).Should(Succeed())
+	h.f.Eventually(func() error { return agent.Deliver(h.f.ctx, transport.Direct{}, h.Address().String(), h.binaries) }).Should(Succeed())
 	h.f.Eventually(h.put).WithArguments("delivered").Should(Succeed())
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // Minors are the versions of etcd that the repository builds.
@@ -147,7 +148,7 @@ func (h *Host) Credentials() agent.Credentials {
 
 // Client returns the controller's client. The pin may be empty.
 func (h *Host) Client(t testing.TB, pin string) *agent.Client {
-	client := agent.NewClient(h.Credentials(), agent.Target{Address: h.Address, Name: h.Name, Pin: pin})
+	client := agent.NewClient(transport.Direct{}, h.Credentials(), agent.Target{Address: h.Address, Name: h.Name, Pin: pin})
 	t.Cleanup(client.Close)
 	return client
 }

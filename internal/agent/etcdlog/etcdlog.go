@@ -7,6 +7,7 @@ import (
 	"regexp"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const maxLineBytes = 16 << 10
@@ -37,7 +38,7 @@ func (r *Reason) Write(p []byte) (int, error) {
 			break
 		}
 		if text := fatal(bytes.TrimSpace(r.line)); text != "" {
-			r.text = agent.Printable(ephemeralPort.ReplaceAllString(text, ""))
+			r.text = errtext.Printable(ephemeralPort.ReplaceAllString(text, ""))
 		}
 		// One byte more than fits shows that a line was cut.
 		slot := &r.tail[r.count%len(r.tail)]

@@ -9,6 +9,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // All of a restore happens inside the data directory, which may be a mount, so that data moves by a rename.
@@ -47,7 +48,7 @@ func setAside(options Options, token string) error {
 		}
 	}
 	if err != nil {
-		return errors.Errorf("Cannot set the member's data aside in %s: %v. Check the disk.", asideDir, agent.Stable(err))
+		return errors.Errorf("Cannot set the member's data aside in %s: %v. Check the disk.", asideDir, errtext.Stable(err))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const etcdLogPath = "/var/log/etcd.log"
@@ -171,7 +172,7 @@ func (c *child) begin(current *process, err error) {
 			var reason etcdlog.Reason
 			ending := exit{status: 1}
 			if err != nil {
-				ending.reason = agent.Stable(err).Error()
+				ending.reason = errtext.Stable(err).Error()
 			} else {
 				state := current.await(ctx, io.MultiWriter(&reason, log))
 				ending = exitOf(state, reason.String())

@@ -13,6 +13,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -53,7 +54,7 @@ func (f *fence) status() agent.FenceStatus {
 }
 
 func validateToken(token string) error {
-	if token == "" || token != agent.Printable(token) {
+	if token == "" || token != errtext.Printable(token) {
 		return errors.New("the cluster token is empty or not printable")
 	}
 	return nil
@@ -75,7 +76,7 @@ func (m *member) livesUnder(token string) bool {
 
 func (m *member) storeFence(f fence) error {
 	if err := durable.Store(m.options.path(fencePath), f); err != nil {
-		return errors.Errorf("Cannot write %s: %v. Make room on the host.", fencePath, agent.Stable(err))
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", fencePath, errtext.Stable(err))
 	}
 	m.fence.Store(&f)
 	return nil
@@ -151,7 +152,7 @@ func (m *member) replay(ctx context.Context) error {
 		err = offline.Replay(ctx, command.Path, m.options.path(agent.DataDir), m.options.path(replayDir))
 	}
 	if err != nil {
-		return errors.Errorf("etcd cannot bring the member's database up to date with its log: %v", agent.Stable(err))
+		return errors.Errorf("etcd cannot bring the member's database up to date with its log: %v", errtext.Stable(err))
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/install"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // Options configure the agent.
@@ -123,7 +124,7 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 	group.Go(func() error {
 		if h.program.onTrial.Load() {
 			if err := h.callSelf(ctx); err != nil {
-				return errors.Wrap(agent.Stable(err), "calling the agent's own port")
+				return errors.Wrap(errtext.Stable(err), "calling the agent's own port")
 			}
 		}
 		if err := h.program.settle(); err != nil {

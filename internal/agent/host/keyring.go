@@ -14,6 +14,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // nextKeysPath holds the keys that wait for a renewal: etcd's, and then the agent's own.
@@ -111,7 +112,7 @@ func (k *keyring) rekey() error {
 		return err
 	}
 	if err := durable.Write(durable.File{Path: k.options.path(nextKeysPath), Mode: 0o600, Content: slices.Concat(etcd.encoded(), own.encoded)}); err != nil {
-		return errors.Errorf("Cannot write %s: %v. Make room on the host.", nextKeysPath, agent.Stable(err))
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", nextKeysPath, errtext.Stable(err))
 	}
 	k.change(func(held *holding) { held.next = &nextKeys{own: own, etcd: etcd} })
 	return nil
@@ -142,7 +143,7 @@ func (k *keyring) renew(given agent.Certificates, peerNames []string) error {
 // publish gives etcd certificates that have been validated for keys.
 func (k *keyring) publish(given agent.Certificates, keys *etcdKeys) error {
 	if err := publishCertificates(k.options, given, keys); err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", pkiDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", pkiDir, errtext.Stable(err))
 	}
 	if keys == k.held.Load().etcd {
 		k.change(func(held *holding) { held.issued = readIssued(k.options) })
@@ -167,7 +168,7 @@ func (k *keyring) finishRenewal() error {
 		err = durable.Remove(k.options.path(nextKeysPath))
 	}
 	if err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", agent.ConfigDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", agent.ConfigDir, errtext.Stable(err))
 	}
 	k.held.Store(&holding{own: next.own, etcd: next.etcd, issued: readIssued(k.options)})
 	log.Print("The keys and certificates are renewed")

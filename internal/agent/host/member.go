@@ -14,6 +14,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/install"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // memberPath exists from when a StartRequest is accepted until a reset. No launcher that starts etcd is written before
@@ -169,7 +170,7 @@ func (m *member) configure(c configuration, offered acceptance) error {
 		return err
 	}
 	if err := durable.Write(c.files()...); err != nil {
-		return errors.Errorf("Cannot write etcd's configuration: %v. Make room on the host.", agent.Stable(err))
+		return errors.Errorf("Cannot write etcd's configuration: %v. Make room on the host.", errtext.Stable(err))
 	}
 	if err := m.markLaunchDue(); err != nil {
 		return err

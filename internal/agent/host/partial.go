@@ -16,6 +16,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // partialPath says what snapshotPath is the beginning of.
@@ -56,7 +57,7 @@ func (r *restorer) receive(ctx context.Context, request agent.RestoreRequest, sn
 	check := r.partial.Load().check
 	err = snapshot.save(ctx, r.options.path(snapshotPath), request.Resume.Offset, check)
 	if failure := new(fs.PathError); errors.As(err, &failure) {
-		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, errtext.Stable(err))
 	}
 	if err == nil && !bytes.Equal(check.body.Sum(nil), check.sum) {
 		return errors.New("The snapshot does not match its SHA-256, so it is damaged. Choose another.")
@@ -70,7 +71,7 @@ func (r *restorer) startPartial(request agent.RestoreRequest) error {
 	}
 	p := partial{Token: request.Token, Size: request.Size, check: newTrailer(request.Size)}
 	if err := durable.Store(r.options.path(partialPath), p); err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, errtext.Stable(err))
 	}
 	r.partial.Store(&p)
 	return nil

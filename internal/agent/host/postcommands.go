@@ -17,6 +17,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -66,7 +67,7 @@ func (p *postCommands) runOnce(ctx context.Context, m *member) {
 	p.running.Store(true)
 	defer p.running.Store(false)
 	if err := p.store(postInterrupted); err != nil {
-		p.result.Store(new(fmt.Sprintf("postEtcdadmCommands cannot begin: %v. Make room on the host.", agent.Stable(err))))
+		p.result.Store(new(fmt.Sprintf("postEtcdadmCommands cannot begin: %v. Make room on the host.", errtext.Stable(err))))
 		return
 	}
 	var result string
@@ -75,7 +76,7 @@ func (p *postCommands) runOnce(ctx context.Context, m *member) {
 	case ctx.Err() != nil:
 		return
 	default:
-		result = fmt.Sprintf("postEtcdadmCommands failed: %v.%s", agent.Stable(err), postRemedy)
+		result = fmt.Sprintf("postEtcdadmCommands failed: %v.%s", errtext.Stable(err), postRemedy)
 	}
 	if err := p.store(result); err != nil {
 		log.Printf("Recording the result of the post commands failed: %v", err)

@@ -27,6 +27,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // An update is an exec of the candidate, which moves itself to agent.BinaryPath only once it serves. Until then the
@@ -152,7 +153,7 @@ func (p *program) reject(sum, reason string) error {
 }
 
 func notServing(cause string) string {
-	return agent.Printable(fmt.Sprintf("The new agent did not start: %s. The host keeps its agent until the manager has another.", cause))
+	return errtext.Printable(fmt.Sprintf("The new agent did not start: %s. The host keeps its agent until the manager has another.", cause))
 }
 
 // receive needs receiving. It tells whether the file is now a candidate that the agent should become.
@@ -174,9 +175,9 @@ func (p *program) receive(ctx context.Context, request agent.UpdateRequest, file
 	if err := probeProgram(ctx, path); err != nil {
 		_ = os.RemoveAll(filepath.Dir(path))
 		if ctx.Err() != nil || errors.Is(err, syscall.ETXTBSY) {
-			return false, agent.Temporary(agent.Stable(err))
+			return false, agent.Temporary(errtext.Stable(err))
 		}
-		return false, p.reject(request.SHA256, notServing(agent.Stable(err).Error()))
+		return false, p.reject(request.SHA256, notServing(errtext.Stable(err).Error()))
 	}
 	return true, nil
 }
@@ -191,7 +192,7 @@ func saveProgram(ctx context.Context, file upload, path, sum string) error {
 		err = cmp.Or(os.Chmod(path, 0o755), durable.Sync(path))
 	}
 	if failure := new(fs.PathError); errors.As(err, &failure) {
-		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", filepath.Dir(agent.BinaryPath), agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", filepath.Dir(agent.BinaryPath), errtext.Stable(err))
 	}
 	return err
 }

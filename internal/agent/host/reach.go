@@ -15,6 +15,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -34,7 +35,7 @@ func reach(ctx context.Context, request agent.ReachRequest) error {
 			address := net.JoinHostPort(peer, strconv.Itoa(agent.PeerPort))
 			conn, err := (&net.Dialer{Timeout: reachTimeout}).DialContext(ctx, "tcp", address)
 			if err != nil {
-				failures[i] = fmt.Sprintf("%s (%v)", address, agent.Stable(err))
+				failures[i] = fmt.Sprintf("%s (%v)", address, errtext.Stable(err))
 				return
 			}
 			_ = conn.Close()

@@ -14,6 +14,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // launchDuePath exists from before a change to what etcd is launched with, until etcd has been launched. An agent that
@@ -22,7 +23,7 @@ const launchDuePath = agent.ConfigDir + "/launch-due"
 
 func (m *member) markLaunchDue() error {
 	if err := durable.Write(durable.File{Path: m.options.path(launchDuePath), Mode: 0o600, Content: []byte("\n")}); err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", agent.ConfigDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", agent.ConfigDir, errtext.Stable(err))
 	}
 	return nil
 }
@@ -57,7 +58,7 @@ func (m *member) writeLauncher(script string) error {
 		return nil
 	}
 	if err := durable.Write(file); err != nil {
-		return errors.Errorf("Cannot write %s: %v. Make room on the host.", launcherPath, agent.Stable(err))
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", launcherPath, errtext.Stable(err))
 	}
 	return nil
 }
@@ -109,10 +110,10 @@ func (m *member) trust(ctx context.Context, request agent.TrustRequest) error {
 	return m.relaunch(ctx, func() error {
 		// The bundle comes last, because it is what tells that the request was carried out.
 		if err := m.restrictPeers(request.PeerCommonNames); err != nil {
-			return errors.Errorf("Cannot change %s: %v. Make room on the host.", envPath, agent.Stable(err))
+			return errors.Errorf("Cannot change %s: %v. Make room on the host.", envPath, errtext.Stable(err))
 		}
 		if err := durable.Write(durable.File{Path: m.options.path(caPath), Mode: 0o644, Content: []byte(request.CA)}); err != nil {
-			return errors.Errorf("Cannot write %s: %v. Make room on the host.", caPath, agent.Stable(err))
+			return errors.Errorf("Cannot write %s: %v. Make room on the host.", caPath, errtext.Stable(err))
 		}
 		return nil
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -131,9 +132,9 @@ func (r *restorer) checkTools(ctx context.Context) error {
 	}
 	switch able, err := offline.BumpsRevision(ctx, tools.Etcdutl); {
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, syscall.ETXTBSY):
-		return agent.Temporary(errors.Wrap(agent.Stable(err), "running etcdutl"))
+		return agent.Temporary(errors.Wrap(errtext.Stable(err), "running etcdutl"))
 	case err != nil:
-		return errors.Errorf("The host's etcdutl does not run: %v. Replace it in cloudInitConfig.installDir.", agent.Stable(err))
+		return errors.Errorf("The host's etcdutl does not run: %v. Replace it in cloudInitConfig.installDir.", errtext.Stable(err))
 	case !able:
 		return errors.New("The host's etcdutl lacks --bump-revision, which a restore needs. " +
 			"Set cloudInitConfig.version to 3.5.10 or later, or put the etcdutl of such a release into cloudInitConfig.installDir.")
@@ -264,7 +265,7 @@ func (r *restorer) finish(ctx context.Context, request agent.RestoreRequest) {
 	log.Printf("The restore failed: %v", err)
 	r.dropFiles()
 	failed := restoration{request, agent.RestoreStatus{
-		Token: request.Token, State: agent.InstallFailed, Error: agent.Printable("The restore failed: " + err.Error()),
+		Token: request.Token, State: agent.InstallFailed, Error: errtext.Printable("The restore failed: " + err.Error()),
 	}}
 	if r.store(failed) != nil {
 		r.last.Store(&failed) // The next agent finds it cut short.
@@ -290,18 +291,18 @@ func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (a
 	// The snapshot goes before the flush, which it would double. Its record stays, so an interruption is still no failure.
 	_ = os.Remove(r.options.path(snapshotPath))
 	if err := durable.SyncTree(r.options.path(restoreDir)); err != nil {
-		return status, agent.Stable(err)
+		return status, errtext.Stable(err)
 	}
 	seal := durable.File{Path: r.options.path(restoredMemberDir + sealName), Mode: 0o600, Content: []byte(agent.Digest(request.Token))}
 	if err := durable.Write(seal); err != nil {
-		return status, agent.Stable(err)
+		return status, errtext.Stable(err)
 	}
 	return status, durable.Sync(r.options.path(agent.DataDir))
 }
 
 func (r *restorer) store(record restoration) error {
 	if err := durable.Store(r.options.path(restorationPath), record); err != nil {
-		return errors.Errorf("Cannot write %s: %v. Make room on the host.", restorationPath, agent.Stable(err))
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", restorationPath, errtext.Stable(err))
 	}
 	r.last.Store(&record)
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // maxStrangers bounds the memory that callers can take without a certificate.
@@ -122,7 +123,7 @@ func accept[R agent.Request](act func(context.Context, R) error) http.HandlerFun
 // judgeBody tells a request that is wrong from one that did not arrive whole.
 func judgeBody(err error) error {
 	if network := new(net.OpError); errors.As(err, &network) {
-		return agent.Temporary(errors.Errorf("the request broke off: %v", agent.Stable(err)))
+		return agent.Temporary(errors.Errorf("the request broke off: %v", errtext.Stable(err)))
 	}
 	return errors.New("the request is not valid JSON of at most 1 MiB")
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 func TestTheOneTimeIdentityServesOnlyStatusAndOnlyUntilPinned(t *testing.T) {
@@ -72,7 +73,7 @@ func TestOnlyTheControllerMayCall(t *testing.T) {
 		callers[name] = agenttest.Must(pair.TLS())
 	}
 	for name, certificate := range callers {
-		client := agent.NewClient(agent.Credentials{Certificate: certificate}, agent.Target{Address: m.Address, Pin: pin})
+		client := agent.NewClient(transport.Direct{}, agent.Credentials{Certificate: certificate}, agent.Target{Address: m.Address, Pin: pin})
 		_, err := client.Status(t.Context())
 		m.Expect(err).To(HaveOccurred(), name)
 		client.Close()

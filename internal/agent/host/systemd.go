@@ -18,6 +18,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -240,7 +241,7 @@ func systemctl(ctx context.Context, args ...string) (string, error) {
 	cmd.Stderr = &complaint
 	output, err := cmd.Output()
 	if err != nil {
-		return "", errors.Wrapf(err, "systemctl %s: %s", args[0], agent.Printable(complaint.String()))
+		return "", errors.Wrapf(err, "systemctl %s: %s", args[0], errtext.Printable(complaint.String()))
 	}
 	return string(output), nil
 }

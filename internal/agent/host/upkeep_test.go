@@ -18,6 +18,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/install"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
 // servedKey returns the public key with which etcd answers a client of ca.
@@ -41,7 +42,7 @@ func (m *machine) launches() int {
 func (m *machine) rekey() (agent.RenewalStatus, agent.RenewRequest) {
 	m.Expect(m.client.Rekey(m.t.Context(), agent.RekeyRequest{})).To(Succeed())
 	status := agenttest.Must(m.status())
-	m.client = agent.NewClient(m.Credentials(), agent.Target{Address: m.Address, Pin: status.Pin, NextPin: status.Renewal.Pin})
+	m.client = agent.NewClient(transport.Direct{}, m.Credentials(), agent.Target{Address: m.Address, Pin: status.Pin, NextPin: status.Renewal.Pin})
 	m.t.Cleanup(m.client.Close)
 	return status.Renewal, agent.RenewRequest{Certificates: m.StartRequest(status.Renewal.Keys).Certificates}
 }
@@ -90,7 +91,7 @@ func TestACallerThatExpiresLosesItsOpenConnection(t *testing.T) {
 	m := newMachine(t)
 	pin := agenttest.Must(m.status()).Pin
 	brief := agenttest.Must(agenttest.Must(m.CA.IssueControllerClient(pki.Validity{From: time.Now(), For: 5 * time.Second})).TLS())
-	client := agent.NewClient(agent.Credentials{Roots: x509.NewCertPool(), Certificate: brief}, agent.Target{Address: m.Address, Pin: pin})
+	client := agent.NewClient(transport.Direct{}, agent.Credentials{Roots: x509.NewCertPool(), Certificate: brief}, agent.Target{Address: m.Address, Pin: pin})
 	defer client.Close()
 	m.Eventually(func() error {
 		_, err := client.Status(t.Context())

@@ -13,6 +13,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const chunkBytes = 256 << 10
@@ -85,7 +86,7 @@ func (u upload) save(ctx context.Context, path string, offset int64, tee io.Writ
 			return err
 		}
 		if readErr != nil {
-			return agent.Temporary(errors.Errorf("the transfer broke off: %v", agent.Stable(readErr)))
+			return agent.Temporary(errors.Errorf("the transfer broke off: %v", errtext.Stable(readErr)))
 		}
 		left -= int64(n)
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -242,7 +243,7 @@ func (a attempt) fromArchive(ctx context.Context, archive io.Reader, from origin
 	case runErr != nil:
 		return installed{}, errors.Errorf(
 			"The etcd in %s does not run: %v. Correct cloudInitConfig.etcdReleaseURL, or cloudInitConfig.installDir if it forbids programs.",
-			from.name, agent.Stable(runErr))
+			from.name, errtext.Stable(runErr))
 	case minor(version) != minor(a.Version):
 		return installed{}, errors.Errorf(
 			"%s holds etcd %s, not %s.x. Correct cloudInitConfig.version or cloudInitConfig.etcdReleaseURL.", from.name, version, minor(a.Version))
@@ -298,7 +299,7 @@ func (a attempt) explain(from origin, err error) error {
 	case err == nil, errors.As(err, &unavailable):
 		return err
 	case errors.As(err, &file), errors.As(err, &rename):
-		return errors.Errorf("Cannot write to %s: %v. Make room there, or correct cloudInitConfig.installDir.", a.InstallDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room there, or correct cloudInitConfig.installDir.", a.InstallDir, errtext.Stable(err))
 	}
-	return errors.Errorf("Refusing %s: %v. Correct cloudInitConfig.etcdReleaseURL.", from.name, agent.Stable(err))
+	return errors.Errorf("Refusing %s: %v. Correct cloudInitConfig.etcdReleaseURL.", from.name, errtext.Stable(err))
 }

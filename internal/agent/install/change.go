@@ -12,6 +12,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // shelvesName is a directory inside installDir with one shelf for each of the staged, the current and the previous
@@ -49,7 +50,7 @@ func (i *Installer) PrepareSwitch(digest string) error {
 		return nil
 	}
 	if err := linkPrograms(i.attempt(r.Request).dir(), i.shelf(r.Request)); err != nil {
-		return errors.Errorf("Cannot keep the present etcd in %s: %v. Make room there.", r.Request.InstallDir, agent.Stable(err))
+		return errors.Errorf("Cannot keep the present etcd in %s: %v. Make room there.", r.Request.InstallDir, errtext.Stable(err))
 	}
 	return nil
 }
@@ -97,7 +98,7 @@ func (i *Installer) Place() error {
 		return nil
 	}
 	if err := linkPrograms(i.shelf(request), i.attempt(request).dir()); err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room there.", request.InstallDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room there.", request.InstallDir, errtext.Stable(err))
 	}
 	return nil
 }

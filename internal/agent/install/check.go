@@ -18,6 +18,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -83,7 +84,7 @@ func (a attempt) checkSettings(ctx context.Context, version string) error {
 	}
 	dir := filepath.Join(a.Root, probeDir)
 	if err := emptyDir(dir); err != nil {
-		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", probeDir, agent.Stable(err))
+		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", probeDir, errtext.Stable(err))
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
@@ -131,7 +132,7 @@ func rehearse(ctx context.Context, etcd, dir string, flags []string) error {
 	case reason.String() != "":
 		return errors.New(reason.String())
 	case err != nil:
-		return agent.Stable(err)
+		return errtext.Stable(err)
 	}
 	return errors.New("it exits at once")
 }

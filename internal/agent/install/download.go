@@ -21,6 +21,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // OfficialReleases is the base URL of etcd's own releases.
@@ -145,13 +146,13 @@ type unavailableError struct {
 func (e unavailableError) Error() string {
 	var network *net.OpError
 	if errors.As(e.cause, &network) && network.Op == "proxyconnect" {
-		return fmt.Sprintf("GET %s: connecting to the proxy of the field proxy: %v", public(e.url), agent.Stable(e.cause))
+		return fmt.Sprintf("GET %s: connecting to the proxy of the field proxy: %v", public(e.url), errtext.Stable(e.cause))
 	}
 	var untrusted x509.UnknownAuthorityError
 	if errors.As(e.cause, &untrusted) {
 		return fmt.Sprintf("GET %s: the site's CA is neither on the host nor in certBundles", public(e.url))
 	}
-	return fmt.Sprintf("GET %s: %v", public(e.url), agent.Stable(e.cause))
+	return fmt.Sprintf("GET %s: %v", public(e.url), errtext.Stable(e.cause))
 }
 
 // get returns a body whose failures are unavailableErrors, like its own.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 const (
@@ -186,7 +187,7 @@ func (i *Installer) replace(edit func(*record)) error {
 
 func (i *Installer) store(r record) error {
 	if err := durable.Store(filepath.Join(i.options.Root, recordPath), r); err != nil {
-		return errors.Errorf("Cannot write %s: %v. Make room on the host.", recordPath, agent.Stable(err))
+		return errors.Errorf("Cannot write %s: %v. Make room on the host.", recordPath, errtext.Stable(err))
 	}
 	i.mu.Lock()
 	defer i.mu.Unlock()

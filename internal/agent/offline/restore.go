@@ -14,6 +14,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
 // Restoration makes the data of a new cluster of one.
@@ -29,7 +30,7 @@ type Restoration struct {
 func (r Restoration) Run(ctx context.Context) (revision, start int64, err error) {
 	source, err := Inspect(r.Source)
 	if err != nil {
-		return 0, 0, errors.Wrap(agent.Stable(err), "the source cannot be read")
+		return 0, 0, errors.Wrap(errtext.Stable(err), "the source cannot be read")
 	}
 	if source.minor > minorOf(r.Version) {
 		return 0, 0, errors.Errorf("the source is from etcd 3.%d, and this host has %s; raise cloudInitConfig.version, or choose an older snapshot",
@@ -44,7 +45,7 @@ func (r Restoration) Run(ctx context.Context) (revision, start int64, err error)
 		fmt.Sprintf("--bump-revision=%d", start-source.newestKey), "--mark-compacted")
 	cmd.Stderr = &output
 	if err := run(cmd); err != nil {
-		complaint := cmp.Or(output.String(), agent.Stable(err).Error())
+		complaint := cmp.Or(output.String(), errtext.Stable(err).Error())
 		for _, line := range output.Lines() {
 			if text, found := strings.CutPrefix(line, "Error: "); found {
 				complaint = text
@@ -55,7 +56,7 @@ func (r Restoration) Run(ctx context.Context) (revision, start int64, err error)
 
 	switch restored, err := Inspect(DatabasePath(r.DataDir)); {
 	case err != nil:
-		return 0, 0, errors.Wrap(agent.Stable(err), "the restored data cannot be read")
+		return 0, 0, errors.Wrap(errtext.Stable(err), "the restored data cannot be read")
 	case restored.Revision != start:
 		return 0, 0, errors.Errorf("etcdutl left the revision at %d, not %d", restored.Revision, start)
 	}

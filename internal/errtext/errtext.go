@@ -1,4 +1,5 @@
-package agent
+// Package errtext makes errors and foreign text fit for a Kubernetes status.
+package errtext
 
 import (
 	"context"
@@ -14,19 +15,16 @@ import (
 	"github.com/pkg/errors"
 )
 
-const maxTextBytes = 1024
+// MaxBytes bounds what Printable returns.
+const MaxBytes = 1024
 
 // Printable returns text as one line of at most 1 KiB, in valid UTF-8 and without control characters.
 func Printable(text string) string {
-	return oneLine(text, maxTextBytes)
+	return Line(text, MaxBytes)
 }
 
-// LogLine is Printable for an entry of EtcdStatus.Log.
-func LogLine(text string) string {
-	return oneLine(text, MaxLogLineBytes)
-}
-
-func oneLine(text string, maxBytes int) string {
+// Line is Printable with another limit.
+func Line(text string, maxBytes int) string {
 	const ellipsis = "..."
 	text = strings.TrimSpace(strings.Map(func(r rune) rune {
 		switch {
