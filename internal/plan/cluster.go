@@ -31,14 +31,7 @@ type cluster struct {
 	disputed bool
 }
 
-func analyze(v *View) *cluster {
-	c := &cluster{View: v}
-	participants := make([]participant, len(v.Machines))
-	c.participants = make([]*participant, len(v.Machines))
-	for i := range v.Machines {
-		participants[i].Machine = v.Machines[i].Believed()
-		c.participants[i] = &participants[i]
-	}
+func (c *cluster) analyze() {
 	c.findAuthority()
 	c.matchMembers()
 	c.applySeals()
@@ -55,7 +48,6 @@ func analyze(v *View) *cluster {
 	c.copying = c.specUnusable()
 	c.judgeData()
 	c.chooseWanted()
-	return c
 }
 
 // specUnusable is true while a new Machine must not be made from the spec.

@@ -107,30 +107,35 @@ var rules = []rule{
 
 // Next returns the first action that a rule wants. A rule that cannot act yields to the later ones;
 // if none can, the first that is blocked, or else the first that waits, says why.
-func Next(v View) Step {
-	if v.Paused != "" {
-		return wait(ReasonPaused, v.Paused)
+func (p *Planner) Next() Step {
+	c := &p.cluster
+	if c.Paused != "" {
+		return wait(ReasonPaused, c.Paused)
 	}
-	c := analyze(&v)
-	var idle Step
-	for _, rule := range append(c.rules(), reportBrokenSeals) {
-		for _, step := range rule(c) {
-			step = c.heldBack(c.respectSeals(step))
-			if step.Acts() {
-				return step
-			}
-			if idle.Action == "" || (idle.Action == Wait && step.Action == Blocked) {
-				idle = step
+	var idle *Step
+	for _, rules := range [][]rule{c.rules(), {reportBrokenSeals}} {
+		for _, rule := range rules {
+			steps := rule(c)
+			for i := range steps {
+				step := &steps[i]
+				c.respectSeals(step)
+				c.holdBack(step)
+				if step.Acts() {
+					return *step
+				}
+				if idle == nil || (idle.Action == Wait && step.Action == Blocked) {
+					idle = step
+				}
 			}
 		}
 	}
 	switch {
-	case idle.Action != "":
-		return idle
+	case idle != nil:
+		return *idle
 	case !c.ready():
 		return wait(ReasonWaitingForEtcd, "Waiting for every replica to be a healthy, published voter.")
 	}
-	return Step{Action: Done, Notice: because(ReasonReady, fmt.Sprintf("%d of %d members are healthy and up to date.", v.Spec.Replicas, v.Spec.Replicas))}
+	return Step{Action: Done, Notice: because(ReasonReady, fmt.Sprintf("%d of %d members are healthy and up to date.", c.Spec.Replicas, c.Spec.Replicas))}
 }
 
 func (c *cluster) rules() []rule {
@@ -163,16 +168,15 @@ func (c *cluster) rules() []rule {
 	return rules
 }
 
-// heldBack turns an action that was just tried into a wait, so that a failing step starves no other.
-func (c *cluster) heldBack(step Step) Step {
-	backoff, found := c.Backoffs[step.Attempt()]
-	switch {
+// holdBack turns an action that was just tried into a wait, so that a failing step starves no other.
+func (c *cluster) holdBack(step *Step) {
+	switch backoff, found := c.Backoffs[step.Attempt()]; {
 	case !found || !step.Acts():
-		return step
 	case backoff.Routine:
-		return wait(ReasonWaitingForEtcd, step.Message+" "+backoff.Detail)
+		*step = wait(ReasonWaitingForEtcd, step.Message+" "+backoff.Detail)
+	default:
+		*step = wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+backoff.Detail)
 	}
-	return wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+backoff.Detail)
 }
 
 func reportObstacle(c *cluster) []Step { return []Step{{Action: Blocked, Notice: c.Obstacle}} }

@@ -54,18 +54,19 @@ type MemberReport struct {
 }
 
 // Assess describes the cluster by the same judgement that Next acts on.
-func Assess(v View) Report {
-	c := analyze(&v)
+func (p *Planner) Assess() Report {
+	c := &p.cluster
 	r := Report{Quorum: c.quorum, Ready: c.ready(), Fault: c.fault, Handover: c.pendingHandover(), Endpoints: c.announcement()}
 	r.Available, r.Availability = c.availability()
 	r.Certificates, r.MissingDomains = c.certificateTrouble(), c.missingDomains()
 	r.Tolerated = max(0, c.count(func(s *participant) bool { return s.voter() && s.healthy() })-quorumOf(c.count((*participant).voter)))
 	if !r.Fault.IsSet() {
-		r.Fault = v.ControlPlane.Fault
+		r.Fault = c.ControlPlane.Fault
 	}
 	if c.lowest.known() {
 		r.Version = c.lowest.String()
 	}
+	r.Members = slices.Grow(r.Members, len(c.Machines))
 	for _, s := range c.participants {
 		m := MemberReport{
 			Name: s.Name, Member: s.member, Leader: s.voter() && s.member.ID == c.membership.Leader,

@@ -47,17 +47,16 @@ func (c *cluster) applySeals() {
 
 // respectSeals keeps a restore from taking a host for silent that is only not called: etcd is not stopped while such
 // a host could not be fenced, and the host is neither replaced nor deleted.
-func (c *cluster) respectSeals(step Step) Step {
+func (c *cluster) respectSeals(step *Step) {
 	goesOn := step.Action == CreateMachine || (c.Record.Restore.Phase == Verifying && step.Record.Restore.Phase == Fencing)
 	if !c.restoring() || c.Teardown != NoTeardown || (!goesOn && step.Action != DeleteMachine) {
-		return step
+		return
 	}
 	if s := c.first(func(s *participant) bool {
 		return s.unsealed() && s.live() && !c.poweredOff(s.Name) && (goesOn || s.Name == step.Machine)
 	}); s != nil {
-		return blocked(ReasonSealBroken, fmt.Sprintf("The restore cannot fence %s. %s", s.Name, brokenSeals([]string{s.Name})))
+		*step = blocked(ReasonSealBroken, fmt.Sprintf("The restore cannot fence %s. %s", s.Name, brokenSeals([]string{s.Name})))
 	}
-	return step
 }
 
 func reportBrokenSeals(c *cluster) []Step {

@@ -3,7 +3,6 @@ package plan
 import (
 	"cmp"
 	"fmt"
-	"strconv"
 	"strings"
 )
 
@@ -42,21 +41,31 @@ func (c *cluster) initialVersionFault() Notice {
 
 // parseVersion ignores a leading "v" and a suffix such as "-rc.1".
 func parseVersion(text string) version {
-	text = strings.TrimPrefix(text, "v")
-	if i := strings.IndexAny(text, "-+"); i >= 0 {
-		text = text[:i]
-	}
 	var numbers [3]int
-	for i := range numbers {
-		part, rest, more := strings.Cut(text, ".")
-		n, err := strconv.ParseUint(part, 10, 16)
-		if err != nil || more != (i < 2) {
+	part, digits := 0, 0
+	for _, char := range []byte(strings.TrimPrefix(text, "v")) {
+		if char == '-' || char == '+' {
+			break
+		}
+		switch {
+		case char == '.' && digits > 0 && part < 2:
+			part, digits = part+1, 0
+		case char >= '0' && char <= '9':
+			numbers[part], digits = 10*numbers[part]+int(char-'0'), digits+1
+		default:
 			return version{}
 		}
-		numbers[i], text = int(n), rest
+		if numbers[part] > largestVersionNumber {
+			return version{}
+		}
+	}
+	if part < 2 || digits == 0 {
+		return version{}
 	}
 	return version{numbers[0], numbers[1], numbers[2]}
 }
+
+const largestVersionNumber = 1<<16 - 1
 
 func (v version) known() bool { return v != version{} }
 

@@ -23,6 +23,7 @@ const (
 // manager drives the planner as the controller does: observe, plan, read again, plan, act, report.
 type manager struct {
 	*world
+	planner  plan.Planner
 	lag      lag
 	backoffs map[plan.Attempt]plan.Backoff
 	expiry   map[plan.Attempt]time.Duration
@@ -85,14 +86,14 @@ func (m *manager) pass() plan.Step {
 	}
 	m.observe(known)
 	view := m.view(known)
-	step := plan.Next(view)
+	step := m.planner.Analyze(&view).Next()
 
 	if step.Acts() {
 		m.reach(beforeLiveRead)
 		if known != m.api {
 			known = m.api.clone()
 			view = m.view(known)
-			step = plan.Next(view)
+			step = m.planner.Analyze(&view).Next()
 		}
 	}
 	cluster, record := known.cluster, known.record
@@ -109,7 +110,7 @@ func (m *manager) pass() plan.Step {
 	if m.mute > 0 {
 		m.mute--
 	} else if !step.Acts() || m.dice.oneIn(4) {
-		m.report(&cluster, &record, plan.Assess(view))
+		m.report(&cluster, &record, m.planner.Assess())
 	}
 	return step
 }

@@ -1,0 +1,3 @@
+package plan
+
+func analyze(v *View) *cluster { return &new(Planner).Analyze(v).cluster }
