@@ -2,14 +2,10 @@ package sim
 
 import (
 	"flag"
-	"fmt"
-	"maps"
 	"runtime"
-	"slices"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"runtime/debug"
 	"testing"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -17,57 +13,33 @@ import (
 const defaultHistories = 10000
 
 var (
-	histories = flag.Uint64("histories", defaultHistories, "how many histories to simulate")
-	firstSeed = flag.Uint64("seed", 1, "the seed of the first history; the others count up from it")
+	histories   = flag.Uint64("histories", defaultHistories, "how many histories to simulate")
+	firstSeed   = flag.Uint64("seed", 1, "the seed of the first history; the others count up from it")
+	maxFailures = flag.Int("failures", 100, "stop once this many histories have failed")
+	progress    = flag.Duration("progress", time.Minute, "how often to log progress, which -v shows at once")
 )
 
 func TestHistories(t *testing.T) {
-	var (
-		taken    atomic.Uint64
-		stop     atomic.Bool
-		workers  sync.WaitGroup
-		mutex    sync.Mutex
-		seen     = coverage{}
-		failures []uint64
-	)
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			own := coverage{}
-			var failed []uint64
-			for !stop.Load() {
-				n := taken.Add(1) - 1
-				if n >= *histories {
-					break
-				}
-				w := draw(*firstSeed+n).run(own, nil)
-				own["passes"] += w.oracle.pass
-				if w.oracle.broken != "" {
-					failed = append(failed, *firstSeed+n)
-					stop.Store(true)
-				}
-			}
-			mutex.Lock()
-			defer mutex.Unlock()
-			failures = append(failures, failed...)
-			for name, n := range own {
-				seen[name] += n
-			}
-		})
-	}
-	workers.Wait()
+	// Next to nothing outlives a history, so by default the collector would run hundreds of times a second.
+	defer debug.SetGCPercent(debug.SetGCPercent(1600))
 
-	if len(failures) > 0 {
-		h := draw(slices.Min(failures))
-		broken := h.run(coverage{}, nil).oracle.broken
-		t.Fatalf("history %d breaks %s. Run it again with -histories 1 -seed %d.\n%s", h.seed-*firstSeed+1, broken, h.seed, h.shrink(broken).tell())
+	b := newBatch(*firstSeed, *histories, *maxFailures)
+	done := b.start(runtime.GOMAXPROCS(0), func(seed uint64, seen coverage) *world { return draw(seed).run(seen, nil) })
+	for running := true; running; {
+		select {
+		case <-done:
+			running = false
+		case <-time.After(*progress):
+		}
+		t.Log(b.progress())
 	}
-	var table strings.Builder
-	for _, name := range slices.Sorted(maps.Keys(seen)) {
-		fmt.Fprintf(&table, "\n%10d  %s", seen[name], name)
+
+	if len(b.failures) > 0 {
+		t.Fatalf("%s\n%s", b.failuresByRule(), b.transcripts())
 	}
-	t.Logf("%d histories:%s", *histories, &table)
+	t.Log(b.seen.table())
 	if *histories >= defaultHistories {
-		requireCoverage(t, seen)
+		requireCoverage(t, b.seen)
 	}
 }
 
