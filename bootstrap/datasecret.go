@@ -17,6 +17,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 )
 
@@ -25,11 +26,6 @@ const (
 	// identityLife is how long a host may take from its config to its enrolment.
 	identityLife = 30 * 24 * time.Hour
 )
-
-// AgentCASecretName names the Secret, with the keys tls.crt and tls.key, of the CA that a Cluster's agents belong to.
-func AgentCASecretName(clusterName string) string {
-	return clusterName + "-etcd-agent-ca"
-}
 
 // ensureDataSecret returns the name of the config's user data, or why there is none. It never makes user data twice:
 // a host may have booted from the first, also where a move or a restore has dropped the status.
@@ -149,7 +145,7 @@ func (r *Reconciler) createDataSecret(ctx context.Context, config *v1beta1.Etcda
 // inputSecrets reads the agent CA and the Secrets that the spec names, each once. A missing one is nil.
 func (r *Reconciler) inputSecrets(ctx context.Context, config *v1beta1.EtcdadmConfig) (map[string]*corev1.Secret, error) {
 	secrets := map[string]*corev1.Secret{AgentCASecretName(config.Labels[clusterv1.ClusterNameLabel]): nil}
-	for _, ref := range secretReferences(config.Spec) {
+	for _, ref := range hostconfig.SecretReferences(config.Spec) {
 		secrets[ref.Name] = nil
 	}
 	for name := range secrets {
@@ -173,11 +169,11 @@ func userData(config *v1beta1.EtcdadmConfig, secrets map[string]*corev1.Secret, 
 	}
 
 	values := map[v1beta1.SecretKey][]byte{}
-	for _, ref := range secretReferences(config.Spec) {
+	for _, ref := range hostconfig.SecretReferences(config.Spec) {
 		secret := secrets[ref.Name]
 		if secret == nil {
 			return nil, errors.Errorf("spec.%s: Secret %s does not exist: create it in namespace %s, with the key %s",
-				ref.field, ref.Name, config.Namespace, ref.Key)
+				ref.Field, ref.Name, config.Namespace, ref.Key)
 		}
 		if value, found := secret.Data[ref.Key]; found {
 			values[ref.SecretKey] = value

@@ -1,4 +1,4 @@
-package bootstrap
+package hostconfig
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap/internal/jinja"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit/jinja"
 )
 
 // maxUnpacked bounds the work of checking a compressed file, and the memory that cloud-init needs for it.

@@ -1,4 +1,4 @@
-package bootstrap
+package hostconfig
 
 import (
 	"fmt"
@@ -12,30 +12,37 @@ import (
 // passwordHash is printable ASCII without the colon, which separates the fields of /etc/shadow.
 var passwordHash = regexp.MustCompile(`^\s*[!-9;-~]+\s*$`)
 
-// secretReference is a place where the spec takes a value from a Secret.
-type secretReference struct {
+// AgentCASecretName names the Secret, with the keys tls.crt and tls.key, of the CA that a Cluster's agents belong to.
+func AgentCASecretName(clusterName string) string {
+	return clusterName + "-etcd-agent-ca"
+}
+
+// SecretReference is a place where the spec takes a value from a Secret.
+type SecretReference struct {
 	v1beta1.SecretKey
-	field string
+	// Field is the path below the spec.
+	Field string
 	// check never quotes the value.
 	check func(value []byte) error
 }
 
-func secretReferences(spec v1beta1.EtcdadmConfigSpec) []secretReference {
-	var refs []secretReference
+// SecretReferences lists the values that Input.Secrets must hold.
+func SecretReferences(spec v1beta1.EtcdadmConfigSpec) []SecretReference {
+	var refs []SecretReference
 	for i, f := range spec.Files {
 		if f.ContentFrom != nil {
-			refs = append(refs, secretReference{
+			refs = append(refs, SecretReference{
 				SecretKey: f.ContentFrom.Secret,
-				field:     fmt.Sprintf("files[%d].contentFrom", i),
+				Field:     fmt.Sprintf("files[%d].contentFrom", i),
 				check:     func(value []byte) error { return checkEncoded(f.Encoding, value) },
 			})
 		}
 	}
 	for i, u := range spec.Users {
 		if u.PasswdFrom != nil {
-			refs = append(refs, secretReference{
+			refs = append(refs, SecretReference{
 				SecretKey: u.PasswdFrom.Secret,
-				field:     fmt.Sprintf("users[%d].passwdFrom", i),
+				Field:     fmt.Sprintf("users[%d].passwdFrom", i),
 				check:     checkPasswordHash,
 			})
 		}

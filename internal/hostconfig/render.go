@@ -1,5 +1,5 @@
-// Package bootstrap turns an EtcdadmConfig into the user data of one host.
-package bootstrap
+// Package hostconfig checks an EtcdadmConfig's spec, and turns it into what a host and its agent are given.
+package hostconfig
 
 import (
 	"path"
@@ -9,8 +9,8 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap/internal/jinja"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit/jinja"
 )
 
 const (
@@ -37,13 +37,13 @@ func Render(in Input) ([]byte, error) {
 	if err := Check(in.Spec); err != nil {
 		return nil, err
 	}
-	for _, ref := range secretReferences(in.Spec) {
+	for _, ref := range SecretReferences(in.Spec) {
 		value, found := in.Secrets[ref.SecretKey]
 		if !found {
-			return nil, errors.Errorf("%s: Secret %s has no key %s: add it, or name another key", ref.field, ref.Name, ref.Key)
+			return nil, errors.Errorf("%s: Secret %s has no key %s: add it, or name another key", ref.Field, ref.Name, ref.Key)
 		}
 		if err := ref.check(value); err != nil {
-			return nil, errors.Wrapf(err, "%s: key %s of Secret %s", ref.field, ref.Key, ref.Name)
+			return nil, errors.Wrapf(err, "%s: key %s of Secret %s", ref.Field, ref.Key, ref.Name)
 		}
 	}
 	return assemble(in.Spec, in.Secrets, agentPart(in.Identity, in.Binaries), MaxUserData)

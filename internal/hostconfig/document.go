@@ -1,9 +1,9 @@
-package bootstrap
+package hostconfig
 
 import (
 	"strconv"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap/internal/jinja"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit/jinja"
 )
 
 // node is a value in a cloud-config document. A YAML library would not do: it chooses quotes and folds lines

@@ -1,4 +1,4 @@
-package bootstrap
+package hostconfig
 
 import (
 	"bytes"
@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
@@ -72,9 +71,11 @@ func newCA(t *testing.T) pki.KeyPair {
 
 func input(t *testing.T, spec v1beta1.EtcdadmConfigSpec) Input {
 	t.Helper()
-	ca := newCA(t)
-	identity, err := newIdentity(strings.Repeat("a", 63), &corev1.Secret{Data: map[string][]byte{"tls.crt": ca.Certificate, "tls.key": ca.Key}}, time.Now())
+	ca, err := pki.ParseCA(newCA(t), time.Now())
 	must(t, err)
+	pair, err := ca.IssueAgentIdentity(strings.Repeat("a", 63), pki.Validity{From: time.Now(), For: time.Hour})
+	must(t, err)
+	identity := agent.Identity{CA: ca.Certificate(), Certificate: pair.Certificate, Key: pair.Key}
 	sum := strings.Repeat("ab", 32)
 	return Input{Spec: spec, Identity: identity, Binaries: []agent.Binary{{Arch: "amd64", SHA256: sum, Size: 1}, {Arch: "arm64", SHA256: sum, Size: 2}}}
 }

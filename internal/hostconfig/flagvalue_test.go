@@ -1,4 +1,4 @@
-package bootstrap
+package hostconfig
 
 import (
 	"context"
