@@ -16,14 +16,17 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane/kubeadm"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 const defaultTopologyVariable = "etcdEndpoints"
 
+var controlPlanes controlplane.Driver = kubeadm.Driver{}
+
 func (o *objects) handover() plan.Handover {
 	switch asked := o.etcd.Spec.ControlPlane.Handover; {
-	case asked == etcdv1.AutomaticHandover, asked == "" && o.hasControlPlane() && controlplane.Drivable(o.cluster):
+	case asked == etcdv1.AutomaticHandover, asked == "" && o.hasControlPlane() && controlPlanes.Drivable(o.cluster):
 		return plan.Automatic
 	case asked == etcdv1.NoHandover, asked == "" && !o.hasControlPlane():
 		return plan.None
@@ -41,7 +44,7 @@ func (r *Reconciler) readControlPlane(ctx context.Context, from client.Reader, o
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	variable := cmp.Or(o.etcd.Spec.ControlPlane.TopologyVariable, defaultTopologyVariable)
-	if o.controlPlane, err = controlplane.Read(ctx, from, o.cluster, variable); err != nil || !o.controlPlane.Exists() {
+	if o.controlPlane, err = controlPlanes.Read(ctx, from, o.cluster, variable); err != nil || !o.controlPlane.Exists() {
 		return err
 	}
 	if err := r.watchControlPlanes(); err != nil {

@@ -33,7 +33,7 @@ type objects struct {
 	clusterName string
 	cluster     *clusterv1.Cluster
 	// controlPlane is set for an Automatic hand-over.
-	controlPlane    *controlplane.ControlPlane
+	controlPlane    controlplane.ControlPlane
 	controlPlaneErr error
 	record          record
 	secrets         secrets

@@ -13,8 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
-	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
-	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -55,7 +53,7 @@ import (
 func NewScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	for _, add := range []func(*runtime.Scheme) error{
-		corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, controlplanev1.AddToScheme, kubeadmv1.AddToScheme,
+		corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, controlPlanes.AddToScheme,
 		bootstrapv1.AddToScheme, etcdv1.AddToScheme,
 	} {
 		utilruntime.Must(add(scheme))
@@ -116,15 +114,15 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		}).
 		Build(r)
 	r.startWatch = sync.OnceValue(func() error {
-		return c.Watch(source.Kind[client.Object](mgr.GetCache(), &controlplanev1.KubeadmControlPlane{},
+		return c.Watch(source.Kind(mgr.GetCache(), controlPlanes.NewObject(),
 			handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 				return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetLabels()[clusterv1.ClusterNameLabel])
-			}), wakeup.On(controlPlaneChanged)))
+			}), wakeup.On(controlPlanes.Changed)))
 	})
 	return err
 }
 
-// watchControlPlanes is called once a KubeadmControlPlane has been seen, because its provider need not be installed.
+// watchControlPlanes is called once a control plane has been seen, because its provider need not be installed.
 func (r *Reconciler) watchControlPlanes() error {
 	if r.startWatch == nil {
 		return nil
@@ -137,20 +135,6 @@ func clusterChanged(before, after client.Object) bool {
 	return wakeup.Intent(a, b) || !b.DeletionTimestamp.IsZero() ||
 		!equality.Semantic.DeepEqual(a.Status.Initialization, b.Status.Initialization) ||
 		!equality.Semantic.DeepEqual(a.Status.FailureDomains, b.Status.FailureDomains)
-}
-
-// controlPlaneChanged passes over the messages of conditions, which change all through a rollout. The rest of status
-// is the only news of the control plane's Machines.
-func controlPlaneChanged(before, after client.Object) bool {
-	gist := func(o client.Object) *controlplanev1.KubeadmControlPlaneStatus {
-		status := o.(*controlplanev1.KubeadmControlPlane).Status.DeepCopy()
-		status.Deprecated = nil
-		for i := range status.Conditions {
-			status.Conditions[i].Message = ""
-		}
-		return status
-	}
-	return wakeup.Intent(before, after) || !equality.Semantic.DeepEqual(gist(before), gist(after))
 }
 
 func machineChanged(before, after client.Object) bool {

@@ -9,10 +9,10 @@ import (
 
 	"github.com/pkg/errors"
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
-	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 )
@@ -86,7 +86,7 @@ func getWhole(ctx context.Context, from client.Reader, key client.ObjectKey, obj
 	if err := from.Get(ctx, key, object, options...); err != nil {
 		return err
 	}
-	if _, isControlPlane := object.(*controlplanev1.KubeadmControlPlane); isControlPlane && unreadable(object).IsSet() {
+	if controlplane.Is(controlPlanes, object) && unreadable(object).IsSet() {
 		return errors.New(unreadable(object).Message)
 	}
 	return nil

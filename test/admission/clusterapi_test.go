@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
+	kubeadmdriver "github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane/kubeadm"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
 )
 
@@ -95,10 +96,10 @@ func rollOut(t *testing.T, c client.Client, topology clusterv1.ControlPlaneTopol
 	must(t, c.Create(ctx, cluster))
 
 	moment := time.Now().Truncate(time.Second)
-	observe := func() (_ *controlplane.ControlPlane, asked bool) {
+	observe := func() (_ controlplane.ControlPlane, asked bool) {
 		must(t, c.Get(ctx, client.ObjectKeyFromObject(cluster), cluster))
 		must(t, c.Get(ctx, client.ObjectKeyFromObject(kubeadm), kubeadm))
-		controlPlane, err := controlplane.Read(ctx, c, cluster, "etcdEndpoints")
+		controlPlane, err := kubeadmdriver.Driver{}.Read(ctx, c, cluster, "etcdEndpoints")
 		must(t, err)
 		rollout := controlPlane.Rollout(moment)
 		rollout.Listed = true

@@ -1,4 +1,4 @@
-package controlplane
+package kubeadm
 
 import (
 	"context"
@@ -13,7 +13,7 @@ import (
 )
 
 // Rollout is the control plane's part of the evidence for a certificate that was renewed at a moment.
-func (c *ControlPlane) Rollout(renewed time.Time) plan.ClientRollout {
+func (c *controlPlane) Rollout(renewed time.Time) plan.ClientRollout {
 	r := plan.ClientRollout{Renewed: renewed}
 	if c.object == nil {
 		return r
@@ -33,7 +33,7 @@ func (c *ControlPlane) Rollout(renewed time.Time) plan.ClientRollout {
 //
 // A topology has a field for that only from Cluster API v1.13 on. While it is not set, the topology's controller
 // leaves the KubeadmControlPlane's own field alone.
-func (c *ControlPlane) RollOut(ctx context.Context, to client.Writer, moment time.Time) error {
+func (c *controlPlane) RollOut(ctx context.Context, to client.Writer, moment time.Time) error {
 	if c.cluster.Spec.Topology.IsDefined() {
 		if stored, err := c.rollOutTopology(ctx, to, moment); stored || err != nil {
 			return err
@@ -46,7 +46,7 @@ func (c *ControlPlane) RollOut(ctx context.Context, to client.Writer, moment tim
 
 // rollOutTopology reads the field back, because an API server drops one that it does not know. If that leaves
 // topology.controlPlane empty, it refuses the patch instead.
-func (c *ControlPlane) rollOutTopology(ctx context.Context, to client.Writer, moment time.Time) (stored bool, err error) {
+func (c *controlPlane) rollOutTopology(ctx context.Context, to client.Writer, moment time.Time) (stored bool, err error) {
 	patched := c.cluster.DeepCopy()
 	patched.Spec.Topology.ControlPlane.Rollout.After = metav1.NewTime(moment)
 	err = to.Patch(ctx, patched, client.MergeFrom(c.cluster))

@@ -1,5 +1,4 @@
-// Package controlplane tells which etcd endpoints a KubeadmControlPlane and its Machines use, and gives it new ones.
-package controlplane
+package kubeadm
 
 import (
 	"context"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
 	kubeadmv1 "sigs.k8s.io/cluster-api/api/bootstrap/kubeadm/v1beta2"
 	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
@@ -27,17 +25,8 @@ const (
 	wakeAnnotation = "etcdcluster.cluster.x-k8s.io/client-certificate"
 )
 
-// Drivable is true if the Cluster's control plane is a KubeadmControlPlane, or is still to come from its class.
-func Drivable(cluster *clusterv1.Cluster) bool {
-	ref := cluster.Spec.ControlPlaneRef
-	if !ref.IsDefined() {
-		return cluster.Spec.Topology.IsDefined()
-	}
-	return ref.Kind == kind && ref.APIGroup == controlplanev1.GroupVersion.Group
-}
-
-// ControlPlane is a Cluster's KubeadmControlPlane at one moment.
-type ControlPlane struct {
+// controlPlane is a Cluster's KubeadmControlPlane at one moment.
+type controlPlane struct {
 	cluster *clusterv1.Cluster
 	// variable carries the endpoints if the Cluster has a class, whose controller reverts any other way.
 	variable string
@@ -56,26 +45,11 @@ type machines struct {
 	readAt  time.Time
 }
 
-// Read finds the control plane. It is no error if there is none yet.
-func Read(ctx context.Context, from client.Reader, cluster *clusterv1.Cluster, variable string) (*ControlPlane, error) {
-	c := &ControlPlane{cluster: cluster, variable: variable}
-	if ref := cluster.Spec.ControlPlaneRef; ref.IsDefined() && Drivable(cluster) {
-		object := &controlplanev1.KubeadmControlPlane{}
-		err := from.Get(ctx, client.ObjectKey{Namespace: cluster.Namespace, Name: ref.Name}, object)
-		if err == nil {
-			c.object = object
-		} else if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
-			return nil, errors.WithMessage(err, "reading the control plane")
-		}
-	}
-	return c, nil
-}
-
 // Exists is true once the KubeadmControlPlane does.
-func (c *ControlPlane) Exists() bool { return c.object != nil }
+func (c *controlPlane) Exists() bool { return c.object != nil }
 
 // ReadMachines finds the list that each control-plane Machine started with, those being deleted included.
-func (c *ControlPlane) ReadMachines(ctx context.Context, from client.Reader) error {
+func (c *controlPlane) ReadMachines(ctx context.Context, from client.Reader) error {
 	if c.object == nil {
 		return nil
 	}
@@ -117,7 +91,7 @@ func endpointsOf(spec *kubeadmv1.KubeadmConfigSpec) []string {
 }
 
 // State is what the planner needs to know. The certificate identifies the API server's client certificate.
-func (c *ControlPlane) State(certificate string) plan.ControlPlane {
+func (c *controlPlane) State(certificate string) plan.ControlPlane {
 	state := plan.ControlPlane{Exists: c.object != nil, Field: c.field()}
 	state.Asked, state.Fault = c.asked()
 	if c.object == nil {
@@ -146,7 +120,7 @@ func (c *ControlPlane) State(certificate string) plan.ControlPlane {
 	return state
 }
 
-func (c *ControlPlane) field() string {
+func (c *controlPlane) field() string {
 	if c.cluster.Spec.Topology.IsDefined() {
 		return fmt.Sprintf("the topology variable %s of the Cluster %s", c.variable, c.cluster.Name)
 	}
@@ -154,13 +128,13 @@ func (c *ControlPlane) field() string {
 }
 
 // asked reads the field that SetEndpoints writes.
-func (c *ControlPlane) asked() ([]string, plan.Notice) {
+func (c *controlPlane) asked() ([]string, plan.Notice) {
 	unusable := func(message string) ([]string, plan.Notice) {
 		return nil, plan.Notice{Reason: plan.ReasonControlPlaneUnusable, Message: message}
 	}
 	ref := c.cluster.Spec.ControlPlaneRef
 	switch {
-	case ref.IsDefined() && !Drivable(c.cluster):
+	case ref.IsDefined() && !Driver{}.Drivable(c.cluster):
 		return unusable(fmt.Sprintf("spec.controlPlane.handover: Automatic drives only a %s, and the Cluster has a %s. Use Manual.", kind, ref.Kind))
 	case c.object != nil && !c.object.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.IsDefined():
 		return unusable(fmt.Sprintf("The %s %s runs its own etcd, and Cluster API cannot change that. Create it anew with "+
@@ -179,12 +153,12 @@ func (c *ControlPlane) asked() ([]string, plan.Notice) {
 	return endpointsOf(&c.object.Spec.KubeadmConfigSpec), plan.Notice{}
 }
 
-func (c *ControlPlane) variableIndex() int {
+func (c *controlPlane) variableIndex() int {
 	return slices.IndexFunc(c.cluster.Spec.Topology.Variables, func(v clusterv1.ClusterVariable) bool { return v.Name == c.variable })
 }
 
 // SetEndpoints makes Cluster API replace every control-plane Machine with one that has these endpoints.
-func (c *ControlPlane) SetEndpoints(ctx context.Context, to client.Writer, endpoints []string) error {
+func (c *controlPlane) SetEndpoints(ctx context.Context, to client.Writer, endpoints []string) error {
 	if !c.cluster.Spec.Topology.IsDefined() {
 		before := c.object.DeepCopy()
 		c.object.Spec.KubeadmConfigSpec.ClusterConfiguration.Etcd.External.Endpoints = endpoints
@@ -201,7 +175,7 @@ func (c *ControlPlane) SetEndpoints(ctx context.Context, to client.Writer, endpo
 }
 
 // Wake makes the KubeadmControlPlane's controller look for the client Secret now.
-func (c *ControlPlane) Wake(ctx context.Context, to client.Writer, certificate string) error {
+func (c *controlPlane) Wake(ctx context.Context, to client.Writer, certificate string) error {
 	before := c.object.DeepCopy()
 	if c.object.Annotations == nil {
 		c.object.Annotations = map[string]string{}
