@@ -66,7 +66,7 @@ func (p *pass) act(ctx context.Context, step plan.Step) (worked bool) {
 	if !worked {
 		return false
 	}
-	if slices.Contains([]plan.Action{plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.UpdateAgent}, step.Action) {
+	if step.Action.Traits().StartsProcess {
 		p.memory.holdBack(step.Attempt(), plan.Backoff{Routine: true, Detail: "Waiting for it to come up."}, startDelay)
 	}
 	p.memory.progressed = time.Now()
@@ -198,7 +198,7 @@ func (p *pass) announce(step plan.Step) {
 	switch {
 	case step.Reason == plan.ReasonJoinFailed || step.Reason == plan.ReasonRollingBack || step.Reason == plan.ReasonRestoreFailed:
 		p.event(corev1.EventTypeWarning, string(step.Action), step.Machine, step.Notice)
-	case step.Reason != plan.ReasonCleaningUp && !slices.Contains([]plan.Action{plan.RecordMember, plan.StartLearner, plan.CompareHashes, plan.Finalize}, step.Action):
+	case step.Reason != plan.ReasonCleaningUp && !step.Action.Traits().NoEvent:
 		p.event(corev1.EventTypeNormal, string(step.Action), step.Machine, step.Notice)
 	}
 }

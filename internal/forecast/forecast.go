@@ -3,7 +3,6 @@
 package forecast
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -67,10 +66,8 @@ func Run(view plan.View) (Forecast, error) {
 	return Forecast{}, errors.Errorf("the forecast has not ended after %d steps; the last was: %s", maxPasses, w.next().Message)
 }
 
-var bookkeeping = []plan.Action{plan.RecordMember, plan.StartLearner, plan.LabelReady, plan.Unhook, plan.CompareHashes}
-
 func (w *world) tell(step plan.Step) {
-	if step.Reason != plan.ReasonCleaningUp && !slices.Contains(bookkeeping, step.Action) {
+	if step.Reason != plan.ReasonCleaningUp && !step.Action.Traits().NotInForecast {
 		w.forecast.Steps = append(w.forecast.Steps, w.reword(step))
 	}
 }

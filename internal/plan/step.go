@@ -103,8 +103,6 @@ const (
 	Defragment Action = "Defragment"
 )
 
-func (a Action) interrupts() bool { return a == SwitchSettings || a == SwitchTrust || a == Defragment }
-
 // Actions on etcd. Each is sent to Via, and only if every one of RequiredVoters answers again just before.
 const (
 	AddLearner Action = "AddLearner"
