@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 )
 
 // The record's ConfigMap has these keys. It is an object of its own because status does not survive a move,
@@ -45,12 +45,20 @@ func readRecord(ctx context.Context, from client.Reader, etcd *etcdv1.EtcdadmClu
 	if r.object, err = get[corev1.ConfigMap](ctx, from, etcd.Namespace, RecordName(etcd.Name)); r.object == nil {
 		return r, err
 	}
-	if r.object.Data[formatKey] != recordFormat || json.Unmarshal([]byte(r.object.Data[recordKey]), &r.Record) != nil {
+	if r.Record, err = stored.Decode(r.object.Data[recordKey]); err != nil || r.object.Data[formatKey] != recordFormat {
 		r.Record = plan.Record{}
 		r.fault = notice(reasonRecordUnreadable, fmt.Sprintf("The ConfigMap %s is not a record of format %s. "+
 			"If a later release wrote it, run that release; otherwise delete it, and it is rebuilt from the running members.", r.object.Name, recordFormat))
 	}
 	return r, nil
+}
+
+// text is what was read, if it is to be believed.
+func (r record) text() string {
+	if r.object == nil || r.fault.IsSet() {
+		return ""
+	}
+	return r.object.Data[recordKey]
 }
 
 func (r record) version() string {
@@ -108,12 +116,12 @@ func restoreStage(r plan.Record) [3]string {
 
 // writeRecord succeeds only if the record is still as it was read.
 func (p *pass) writeRecord(ctx context.Context, next plan.Record) error {
-	text, err := json.Marshal(next)
+	text, err := stored.Encode(next, p.record.text())
 	if err != nil {
 		return err
 	}
 	ca, agentCA := p.memory.links.ca, p.memory.links.agentAuthority
-	data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: ca.Fingerprint(), agentCAKey: agentCA.Fingerprint()}
+	data := map[string]string{formatKey: recordFormat, recordKey: text, caKey: ca.Fingerprint(), agentCAKey: agentCA.Fingerprint()}
 	serial := p.nextSerial(next)
 	data[sealKey] = newSeal(p.memory.links.keys.current, serial, recordFields(RecordName(p.etcd.Name), data))
 

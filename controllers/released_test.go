@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"encoding/json"
 	"os"
 	"testing"
 	"time"
@@ -18,6 +17,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/golden"
 )
 
@@ -31,11 +31,11 @@ func releasedFile(g Gomega, name string) []byte {
 func TestEveryFieldOfTheReleasesRecordIsReadAndWritten(t *testing.T) {
 	g := NewWithT(t)
 	released := releasedFile(g, "record.json")
-	var record plan.Record
-	g.Expect(json.Unmarshal(released, &record)).To(Succeed())
-	written, err := json.Marshal(record)
+	record, err := stored.Decode(string(released))
 	g.Expect(err).NotTo(HaveOccurred())
-	g.Expect(golden.Kept(released, written)).To(Succeed())
+	written, err := stored.Encode(record, "")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(golden.Kept(released, []byte(written))).To(Succeed())
 }
 
 // Machines and hosts store these hashes. Another would replace every Machine, or restart every member, at an upgrade.

@@ -106,7 +106,7 @@ func (o *objects) requests() (requests []plan.Request) {
 		spec := restore.Spec
 		requests = append(requests, plan.Request{
 			Name: restore.Name, Begun: restore.Status.Phase == etcdv1.RunningPhase, Settled: ended(restore),
-			Source:       plan.Source{Survivor: spec.Source.Type == etcdv1.SurvivorSource, Name: spec.Source.Name},
+			Source:       plan.Source{Kind: sourceKind(spec.Source.Type), Name: spec.Source.Name},
 			FenceTimeout: time.Duration(ptr.Deref(spec.Fencing.TimeoutSeconds, defaultFenceSeconds)) * time.Second, PoweredOff: spec.Fencing.PoweredOff,
 		})
 	}
@@ -191,4 +191,11 @@ func (p *pass) checkHosting(ctx context.Context, memberURL string) {
 		}
 	}
 	p.memory.hosting, p.memory.hostingAt = plan.HostedElsewhere, version
+}
+
+func sourceKind(source etcdv1.SourceType) plan.SourceKind {
+	if source == etcdv1.SurvivorSource {
+		return plan.FromSurvivor
+	}
+	return plan.FromSnapshot
 }

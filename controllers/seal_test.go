@@ -1,7 +1,6 @@
 package controllers
 
 import (
-	"encoding/json"
 	"maps"
 	"testing"
 
@@ -13,6 +12,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 )
 
 // sealedHistory is a cluster with the Machine a, which was made, enrolled and renewed, and b, which was enrolled and is gone.
@@ -135,15 +135,17 @@ func TestOnlyTheLatestStageOfARestoreIsBelieved(t *testing.T) {
 	g, p := NewWithT(t), sealingPass()
 	load := func(data map[string]string) plan.Notice {
 		p.record = record{object: &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "record"}, Data: data}}
-		g.Expect(json.Unmarshal([]byte(data[recordKey]), &p.record.Record)).To(Succeed())
+		var err error
+		p.record.Record, err = stored.Decode(data[recordKey])
+		g.Expect(err).NotTo(HaveOccurred())
 		p.judgeRecord(&p.ledger)
 		return p.record.fault
 	}
 	var copies []map[string]string
 	write := func(r plan.Record) {
-		text, err := json.Marshal(r)
+		text, err := stored.Encode(r, "")
 		g.Expect(err).NotTo(HaveOccurred())
-		data := map[string]string{formatKey: recordFormat, recordKey: string(text), caKey: "ca", agentCAKey: "agents"}
+		data := map[string]string{formatKey: recordFormat, recordKey: text, caKey: "ca", agentCAKey: "agents"}
 		data[sealKey] = newSeal(p.memory.links.keys.current, p.nextSerial(r), recordFields("record", data))
 		for range 2 {
 			g.Expect(load(data)).To(BeZero())

@@ -34,12 +34,12 @@ type Comparison struct {
 // Compared is the part of the last Comparison that must outlive the manager.
 type Compared struct {
 	// At may be up to half a ComparisonInterval behind, which spares a rollout most writes.
-	At time.Time `json:"at"`
+	At time.Time
 	// Dispute has the hashes if they differed.
-	Dispute   map[ID]uint32 `json:"dispute,omitempty"`
-	Compacted int64         `json:"compacted,omitempty"`
+	Dispute   map[ID]uint32
+	Compacted int64
 	// FailingSince is set while every later try has failed.
-	FailingSince time.Time `json:"failingSince,omitzero"`
+	FailingSince time.Time
 }
 
 // lastComparison falls back on the recorded dispute, which is never recent enough to act on.

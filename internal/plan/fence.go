@@ -136,7 +136,7 @@ func (c *cluster) fence(hosts []*participant, token string) []Step {
 // readySeed returns nil once the seed has the data of the new cluster.
 func (c *cluster) readySeed() []Step {
 	r, seed := c.Record.Restore, c.seed()
-	if r.Source.Survivor {
+	if r.Source.Kind == FromSurvivor {
 		fenced := c.all(func(s *participant) bool { return s.live() && s.Host.Fence.Token == r.Token })
 		if i := slices.IndexFunc(fenced, func(s *participant) bool { return s.Host.Fence.Measuring }); i >= 0 {
 			return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to tell how far its data goes.", fenced[i].Name))}
@@ -144,7 +144,7 @@ func (c *cluster) readySeed() []Step {
 		best := Source{Revision: r.Source.Revision * int64(rank(seed != nil))}
 		for _, s := range fenced {
 			if f := s.Host.Fence; f.Revision > best.Revision {
-				best = Source{Survivor: true, Name: s.Name, Revision: f.Revision, Time: f.Modified}
+				best = Source{Kind: FromSurvivor, Name: s.Name, Revision: f.Revision, Time: f.Modified}
 			}
 		}
 		if best.Name != "" {
@@ -154,7 +154,7 @@ func (c *cluster) readySeed() []Step {
 		}
 	}
 	if s := c.first(func(s *participant) bool {
-		return r.Source.Survivor && s.Deleting && s.Hooked && !c.poweredOff(s.Name) && s.Host.Fence.Token == r.Token && s.Host.Fence.Revision > r.Source.Revision
+		return r.Source.Kind == FromSurvivor && s.Deleting && s.Hooked && !c.poweredOff(s.Name) && s.Host.Fence.Token == r.Token && s.Host.Fence.Revision > r.Source.Revision
 	}); s != nil {
 		return []Step{blocked(ReasonFencing, fmt.Sprintf("The data of %s goes furthest, but its Machine is being deleted, so it cannot start the cluster. "+
 			"To go on without that data, name it in the EtcdRestore's spec.fencing.poweredOff.", s.Name))}
@@ -171,7 +171,7 @@ func (c *cluster) readySeed() []Step {
 		return c.seedFailed(seed)
 	case job.For == r.Token:
 		return []Step{wait(ReasonRestoring, fmt.Sprintf("Waiting for %s to restore the data.", seed.Name))}
-	case !r.Source.Survivor:
+	case r.Source.Kind != FromSurvivor:
 		return []Step{c.sendSnapshot(seed, r.Token)}
 	}
 	step := on(seed, RestoreOwnData, ReasonRestoring, fmt.Sprintf("Restoring from the data of %s.", seed.Name))
@@ -201,7 +201,7 @@ func (c *cluster) awaitUnfenced(unfenced, reachable []*participant) []Step {
 				s.Name, sentence(c.Backoffs[Attempt{Action: FenceHosts, Machine: s.Name}].Detail))))
 		case c.poweredOff(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it is powered off")...)
-		case !s.Deleting && r.Source.Survivor && s.probe.Revision > r.Source.Revision:
+		case !s.Deleting && r.Source.Kind == FromSurvivor && s.probe.Revision > r.Source.Revision:
 			steps = append(steps, blocked(ReasonFencing, fmt.Sprintf("%s holds later writes than %s, but its agent does not answer. "+
 				"Bring that back, or delete its Machine and lose them.", s.Name, r.Seed)))
 		case !s.Deleting && c.Recovery.Heard[s.Name] != "":

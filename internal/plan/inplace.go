@@ -7,9 +7,9 @@ import (
 
 // Rollback names settings that a member did not come back with. They are not tried again while the spec asks for them.
 type Rollback struct {
-	Settings string `json:"settings"`
-	Machine  string `json:"machine"`
-	Cause    string `json:"cause"`
+	Settings string
+	Machine  string
+	Cause    string
 }
 
 func (c *cluster) rolledBack() Notice {

@@ -32,19 +32,29 @@ type Request struct {
 	PoweredOff []string
 }
 
+// SourceKind is where a restore takes its data from.
+type SourceKind int
+
+// The kinds of Source.
+const (
+	FromSnapshot SourceKind = iota
+	// FromSurvivor takes the data of the host that has the newest.
+	FromSurvivor
+)
+
 // Source is the data that a restore goes back to.
 type Source struct {
-	Survivor bool `json:"survivor,omitempty"`
+	Kind SourceKind
 	// Name is the snapshot's, and empty for the latest until that is found.
-	Name string `json:"name,omitempty"`
+	Name string
 	// ID and Version are set once the snapshot is found. A name may have been used twice.
-	ID       string    `json:"id,omitempty"`
-	Version  string    `json:"version,omitempty"`
-	Time     time.Time `json:"time,omitzero"`
-	Revision int64     `json:"revision,omitempty"`
-	Size     int64     `json:"size,omitempty"`
+	ID       string
+	Version  string
+	Time     time.Time
+	Revision int64
+	Size     int64
 	// Unauthenticated is true if no known key has signed the snapshot.
-	Unauthenticated bool `json:"unauthenticated,omitempty"`
+	Unauthenticated bool
 }
 
 // Transfer is the manager's last try at reading a source, under the token that is to be started. It may be forgotten.
@@ -76,39 +86,39 @@ func (p Phase) stopped() bool { return p == Fencing || p == Starting }
 
 // Restore is the restore that is under way.
 type Restore struct {
-	Name   string `json:"name"`
-	Source Source `json:"source"`
-	Phase  Phase  `json:"phase"`
+	Name   string
+	Source Source
+	Phase  Phase
 	// Asked is the source as the EtcdRestore gave it.
-	Asked Source `json:"asked,omitzero"`
+	Asked Source
 	// Since is when the phase began.
-	Since time.Time `json:"since"`
+	Since time.Time
 	// Seed starts the new cluster under Token.
-	Token string `json:"token"`
-	Seed  string `json:"seed,omitempty"`
+	Token string
+	Seed  string
 	// After is the highest revision that a client is known to have been able to see.
-	After int64 `json:"after,omitempty"`
+	After int64
 	// OldSize is that of the database that it replaces, if a member told.
-	OldSize int64 `json:"oldSize,omitempty"`
+	OldSize int64
 	// Saved says what became of the data that it replaces.
-	Saved string `json:"saved,omitempty"`
+	Saved string
 	// Old are the hosts that may run a member of an earlier cluster. A restore that has some has stopped etcd.
-	Old []OldHost `json:"old,omitempty"`
+	Old []OldHost
 }
 
 // OldHost is a host that must be fenced.
 type OldHost struct {
-	Name           string `json:"name"`
-	Infrastructure string `json:"infrastructure"`
+	Name           string
+	Infrastructure string
 	// Fenced is true once its agent has said so.
-	Fenced bool `json:"fenced,omitempty"`
+	Fenced bool
 }
 
 // Outcome is how a restore ended. One that has no Failure started a cluster at At.
 type Outcome struct {
-	Name    string    `json:"name"`
-	At      time.Time `json:"at"`
-	Source  Source    `json:"source,omitzero"`
-	Saved   string    `json:"saved,omitempty"`
-	Failure string    `json:"failure,omitempty"`
+	Name    string
+	At      time.Time
+	Source  Source
+	Saved   string
+	Failure string
 }

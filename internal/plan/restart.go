@@ -18,17 +18,17 @@ const (
 // Restart is the one member that may be restarted now. It is recorded first, so that after a crash of the manager
 // the member is seen through before any other is touched.
 type Restart struct {
-	Machine string `json:"machine"`
+	Machine string
 	// It is for either Settings or Trust. With neither, the member has been rolled back, and is given time to return.
-	Settings string `json:"settings,omitempty"`
-	Trust    string `json:"trust,omitempty"`
+	Settings string
+	Trust    string
 	// From is the etcd version before it.
-	From string    `json:"from"`
-	At   time.Time `json:"at"`
+	From string
+	At   time.Time
 	// Size is that of its database, all of which a start reads.
-	Size int64 `json:"size,omitempty"`
+	Size int64
 	// Served is when the member was first seen to serve again.
-	Served time.Time `json:"served,omitzero"`
+	Served time.Time
 }
 
 func (r Restart) patience() time.Duration { return restartPatience + ReadTime(r.Size) }

@@ -22,7 +22,7 @@ func verifySource(c *cluster) []Step {
 		return c.giveUp(sentence(transfer.Error))
 	case transfer.Error != "":
 		return []Step{wait(ReasonStepFailed, "The source cannot be read, and is tried again: "+sentence(transfer.Error))}
-	case r.Source.Survivor:
+	case r.Source.Kind == FromSurvivor:
 		return c.verifySurvivors()
 	case r.Source.Version == "":
 		return []Step{{Action: FindSnapshot, Record: c.Record, Notice: because(ReasonRestoring, "Looking for the snapshot in storage.")}}
@@ -94,7 +94,7 @@ func (c *cluster) mayHoldData(s *participant) bool {
 // unauthenticatedAfter is Record.Unauthenticated after a restore from the source. A survivor's data has the origin that it had.
 func (s Source) unauthenticatedAfter(before string) string {
 	switch {
-	case s.Survivor:
+	case s.Kind == FromSurvivor:
 		return before
 	case s.Unauthenticated:
 		return s.Name
@@ -105,7 +105,7 @@ func (s Source) unauthenticatedAfter(before string) string {
 // Describe says what a restore from the source went back to.
 func (s Source) Describe() string {
 	from := "the snapshot " + s.Name
-	if s.Survivor {
+	if s.Kind == FromSurvivor {
 		from = "the data of " + s.Name
 	}
 	return fmt.Sprintf("etcd went back to revision %d, of %s, from %s.", s.Revision, timestamp(s.Time), from)

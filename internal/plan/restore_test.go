@@ -52,7 +52,7 @@ func (f *fixture) runs(version string) *fixture {
 
 func (f *fixture) surviving() {
 	clear(f.Probes)
-	f.Record.Restore.Source, f.Record.Restore.Seed = Source{Survivor: true}, ""
+	f.Record.Restore.Source, f.Record.Restore.Seed = Source{Kind: FromSurvivor}, ""
 }
 
 func TestARestoreSavesTheDataThatItReplaces(t *testing.T) {
@@ -149,7 +149,7 @@ func TestARestoreThatHasStoppedEtcd(t *testing.T) {
 			f.Recovery.Heard = map[string]string{"d": "b"}
 		}, "Blocked Fencing"},
 		{"keeps a member that is ahead of its survivor", func(f *fixture) {
-			f.after(time.Hour).Record.Restore.Source = Source{Survivor: true, Revision: 500}
+			f.after(time.Hour).Record.Restore.Source = Source{Kind: FromSurvivor, Revision: 500}
 			f.Probes[urlOf("c")] = Probe{Answer: Answered, ClusterID: testCluster, MemberID: idOf("c"), Revision: 900}
 		}, "Blocked Fencing"},
 		{"shows a failure of its host", func(f *fixture) { f.machine("a").Host.Restored = Job{For: "new", Error: "no room"} }, "Blocked RestoreFailed"},

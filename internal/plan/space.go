@@ -18,9 +18,9 @@ const (
 
 // Defragmentation is the last one that was begun.
 type Defragmentation struct {
-	Machine   string    `json:"machine"`
-	At        time.Time `json:"at"`
-	Compacted int64     `json:"compacted,omitempty"`
+	Machine   string
+	At        time.Time
+	Compacted int64
 }
 
 // hasRoom is true with a tenth of the quota free, so that an alarm which is cleared does not return at once.

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	"github.com/pkg/errors"
@@ -14,6 +13,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
 )
@@ -61,7 +61,8 @@ func (t *trial) upgradeInPlace(ctx context.Context) error {
 		if err := t.lab.Client.Get(ctx, t.cluster.Key(controllers.RecordName(t.cluster.EtcdName)), object); err != nil {
 			return false, err
 		}
-		err := json.Unmarshal([]byte(object.Data["record"]), &record)
+		var err error
+		record, err = stored.Decode(object.Data["record"])
 		return record.Restart.Machine != "", err
 	})
 	if err != nil {

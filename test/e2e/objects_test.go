@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"testing"
 
 	. "github.com/onsi/gomega"
@@ -67,8 +66,7 @@ func TestLostAndStaleObjectsAreRebuiltFromTheRunningCluster(t *testing.T) {
 
 func (c cluster) clusterID(data map[string]string) plan.ID {
 	c.t.Helper()
-	var record plan.Record
-	c.must(json.Unmarshal([]byte(data["record"]), &record))
+	record := c.parseRecord(data)
 	c.Expect(record.ClusterID).NotTo(BeZero())
 	return record.ClusterID
 }

@@ -27,6 +27,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/loopback"
@@ -67,11 +68,11 @@ func TestSealsAndTheAgentsCA(t *testing.T) {
 	c.step("a restore that is written into the record fences nothing", func(c cluster) {
 		sealed := read[corev1.ConfigMap](c, record).Data
 		forged := c.parseRecord(sealed)
-		forged.Restore = plan.Restore{Name: "forged", Phase: plan.Fencing, Token: "forged", Source: plan.Source{Survivor: true}, Old: []plan.OldHost{{Name: name}}}
-		text, err := json.Marshal(forged)
+		forged.Restore = plan.Restore{Name: "forged", Phase: plan.Fencing, Token: "forged", Source: plan.Source{Kind: plan.FromSurvivor}, Old: []plan.OldHost{{Name: name}}}
+		text, err := stored.Encode(forged, "")
 		c.must(err)
 		data := maps.Clone(sealed)
-		data["record"] = string(text)
+		data["record"] = text
 		c.expectRecordRefused(data, "not as the controller wrote it")
 		update(c, record, func(m *corev1.ConfigMap) { m.Data = sealed })
 		c.awaitWhole()
@@ -105,9 +106,10 @@ func TestSealsAndTheAgentsCA(t *testing.T) {
 	})
 }
 
-func (c cluster) parseRecord(data map[string]string) (record plan.Record) {
+func (c cluster) parseRecord(data map[string]string) plan.Record {
 	c.t.Helper()
-	c.must(json.Unmarshal([]byte(data["record"]), &record))
+	record, err := stored.Decode(data["record"])
+	c.must(err)
 	return record
 }
 

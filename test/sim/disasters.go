@@ -20,7 +20,7 @@ func (w *world) askForRestore() string {
 	source, what := plan.Source{}, " from the latest snapshot"
 	switch w.dice.below(4) {
 	case 0:
-		source.Survivor, what = true, " from a survivor"
+		source.Kind, what = plan.FromSurvivor, " from a survivor"
 	case 1:
 		source.Name = "s" + strconv.Itoa(1+w.dice.below(len(w.storage.snapshots)+1))
 		what = " from " + source.Name
@@ -50,7 +50,7 @@ func (w *world) sufferDisaster() string {
 	}
 	w.react()
 	if w.dice.oneIn(2) {
-		return w.ask(plan.Source{Survivor: true}, 20*time.Second) + " from a survivor"
+		return w.ask(plan.Source{Kind: plan.FromSurvivor}, 20*time.Second) + " from a survivor"
 	}
 	return w.askForRestore()
 }

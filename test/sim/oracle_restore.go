@@ -43,7 +43,7 @@ func (o *oracle) recordingRestore(known *objects, next plan.Restore) {
 	case next.Phase == last.Phase:
 	case next.Phase == plan.Fencing:
 		o.decidingToStop(known, next)
-	case next.Phase == plan.Starting && next.Source.Survivor:
+	case next.Phase == plan.Starting && next.Source.Kind == plan.FromSurvivor:
 		seed := known.machine(next.Seed).config.host
 		for _, m := range known.machines {
 			if h := m.config.host; !m.Deleting && o.w.manager.agents[m.Name].Agent && h.fence == next.Token && h.member != nil && int64(h.member.log) > seed.prepared.source.revision && seed.prepared.token != "" {
@@ -61,9 +61,9 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 	served := func(m *member) bool { return o.about(m.ID).served == o.pass }
 	sawQuorum := o.kept != nil && o.kept.id == known.record.ClusterID && slices.ContainsFunc(o.kept.members, served)
 	switch {
-	case r.Source.Survivor && (o.rehearsed != r.Token || sawQuorum):
+	case r.Source.Kind == plan.FromSurvivor && (o.rehearsed != r.Token || sawQuorum):
 		o.fail(verifyFirst, "etcd is stopped for a survivor that was not checked, or while it has quorum")
-	case !r.Source.Survivor && !o.about(known.machine(r.Seed).pin).prepared(r.Token):
+	case r.Source.Kind != plan.FromSurvivor && !o.about(known.machine(r.Seed).pin).prepared(r.Token):
 		o.fail(verifyFirst, "etcd is stopped before the snapshot is ready on "+r.Seed)
 	case len(known.record.Restore.Old) == 0 && known.cluster.backup && !known.viewOldData().Exists && o.couldSave(known):
 		o.fail(verifyFirst, "etcd is stopped without a try at saving its data")

@@ -196,8 +196,8 @@ func (w *world) storeGoodSnapshot() {
 
 // recoverFromOutage tries a survivor first, and then the latest snapshot.
 func (w *world) recoverFromOutage() {
-	if n := len(w.api.requests); !underRestore(w.api) && (n == 0 || !w.api.requests[n-1].Source.Survivor) {
-		w.ask(plan.Source{Survivor: true}, 20*time.Second)
+	if n := len(w.api.requests); !underRestore(w.api) && (n == 0 || w.api.requests[n-1].Source.Kind != plan.FromSurvivor) {
+		w.ask(plan.Source{Kind: plan.FromSurvivor}, 20*time.Second)
 		return
 	}
 	w.storeGoodSnapshot()

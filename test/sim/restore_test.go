@@ -40,7 +40,7 @@ func TestARestoreEndsWhicheverWriteIsCut(t *testing.T) {
 		cutEveryWrite(t, replicas(3), func(s *scene) {
 			s.kill(s.host("m1"))
 			s.kill(s.host("m2"))
-			s.ask(plan.Source{Survivor: true}, fenceTimeout)
+			s.ask(plan.Source{Kind: plan.FromSurvivor}, fenceTimeout)
 		}, func(s *scene) {
 			if s.expectOutcome("r1", ""); s.api.machine("m3") == nil {
 				s.t.Error("the survivor is gone")
@@ -80,7 +80,7 @@ func TestABadSourceStopsNothing(t *testing.T) {
 		"cannot be used":   func(s *scene) plan.Source { return plan.Source{Name: s.takeSnapshot(truncated)} },
 		"invalid database": func(s *scene) plan.Source { return plan.Source{Name: s.takeSnapshot(unopenable)} },
 		"no such snapshot": func(*scene) plan.Source { return plan.Source{Name: "other"} },
-		"etcd has quorum":  func(*scene) plan.Source { return plan.Source{Survivor: true} },
+		"etcd has quorum":  func(*scene) plan.Source { return plan.Source{Kind: plan.FromSurvivor} },
 		"offline procedure": func(s *scene) plan.Source {
 			s.selfHosted = true
 			return plan.Source{}

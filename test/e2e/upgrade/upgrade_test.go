@@ -15,6 +15,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 )
@@ -136,9 +137,10 @@ func leaveInMidRestore(c cluster) func(cluster, upgrade) {
 	}
 }
 
-func (c cluster) record() (record plan.Record) {
+func (c cluster) record() plan.Record {
 	c.t.Helper()
-	c.must(json.Unmarshal([]byte(read[corev1.ConfigMap](c, controllers.RecordName(c.EtcdName)).Data["record"]), &record))
+	record, err := stored.Decode(read[corev1.ConfigMap](c, controllers.RecordName(c.EtcdName)).Data["record"])
+	c.must(err)
 	return record
 }
 
