@@ -67,6 +67,15 @@ func parseVersion(text string) version {
 
 const largestVersionNumber = 1<<16 - 1
 
+// MinorVersion returns "3.6" for "v3.6.18", and "" for what is not a whole version.
+func MinorVersion(text string) string {
+	v := parseVersion(text)
+	if !v.known() {
+		return ""
+	}
+	return fmt.Sprintf("%d.%d", v.major, v.minor)
+}
+
 func (v version) known() bool { return v != version{} }
 
 func (v version) String() string { return fmt.Sprintf("%d.%d.%d", v.major, v.minor, v.patch) }
