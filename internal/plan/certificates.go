@@ -90,7 +90,7 @@ func (c *cluster) clientNeedsRenewal() bool {
 
 // renewClientCertificate renews the API servers' certificate and has them take it up. Their hosts read it only once.
 func renewClientCertificate(c *cluster) []Step {
-	k := c.Credentials
+	k := &c.Credentials
 	held := !k.HeldExpiry.IsZero()
 	act := func(action Action, reason Reason, message string) []Step {
 		return []Step{{Action: action, Notice: because(reason, message)}}
@@ -132,7 +132,7 @@ func (c *cluster) clientTrouble() Notice {
 
 // rotateCA never lets a certificate be used before all trust its CA, nor a CA be dropped while one is in use.
 func rotateCA(c *cluster) []Step {
-	k := c.Credentials
+	k := &c.Credentials
 	advance := func(message string) []Step {
 		return []Step{{Action: AdvanceRotation, Notice: because(ReasonRotatingCA, message)}}
 	}
@@ -165,7 +165,7 @@ func rotateCA(c *cluster) []Step {
 
 func (c *cluster) nextCANeeded() Notice {
 	const remedy = "Put the next CA in the Secret %s-managed-etcd as next.crt and next.key"
-	switch k := c.Credentials; {
+	switch k := &c.Credentials; {
 	case k.NextFault != "":
 		return because(ReasonNextCANeeded, fmt.Sprintf(remedy+". %s", c.Spec.Cluster, k.NextFault))
 	case k.Rotation == RotationDue && k.OwnCA:
@@ -177,7 +177,7 @@ func (c *cluster) nextCANeeded() Notice {
 
 // certificateTrouble is the most urgent thing to say about the certificates.
 func (c *cluster) certificateTrouble() Notice {
-	k := c.Credentials
+	k := &c.Credentials
 	untrusting := c.first(func(s *participant) bool { return s.Host.Trust != "" && c.distrustful(s) })
 	switch s := c.first(c.needsRenewal); {
 	case !k.HeldExpiry.IsZero():

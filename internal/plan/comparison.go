@@ -52,7 +52,7 @@ func (c *cluster) lastComparison() Comparison {
 }
 
 func recordComparison(c *cluster) []Step {
-	record, recorded := c.Record, c.Record.Compared
+	recorded := &c.Record.Compared
 	next := Compared{At: recorded.At, Compacted: max(recorded.Compacted, c.last.Compacted)}
 	if c.last.At.After(next.At) {
 		next.At = c.last.At
@@ -69,12 +69,16 @@ func recordComparison(c *cluster) []Step {
 	if SameSides(next.Dispute, recorded.Dispute) && next.FailingSince.Equal(recorded.FailingSince) && next.At.Sub(recorded.At) < ComparisonInterval/2 {
 		return nil
 	}
+	record := c.Record
 	record.Compared = next
 	return []Step{write(record, ReasonCleaningUp, "Recording the comparison of the members' data.")}
 }
 
 // SameSides is true if the same members agree with each other in both. The hashes themselves change with every write.
 func SameSides(first, second map[ID]uint32) bool {
+	if len(first)+len(second) == 0 {
+		return true
+	}
 	if !maps.EqualFunc(first, second, func(uint32, uint32) bool { return true }) {
 		return false
 	}

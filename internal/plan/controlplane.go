@@ -26,7 +26,7 @@ func (c *cluster) drivesControlPlane() bool {
 
 // driveControlPlane is the Automatic hand-over's half that writes.
 func driveControlPlane(c *cluster) []Step {
-	cp := c.ControlPlane
+	cp := &c.ControlPlane
 	switch {
 	case c.Spec.Handover != Automatic:
 		return nil

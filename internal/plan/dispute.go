@@ -9,6 +9,9 @@ import (
 // so during a rollout only the old ones have a say. A person's remediate-machine annotation takes the say away.
 func (c *cluster) judgeData() {
 	hashes := c.last.Hashes
+	if unanimous(hashes) {
+		return
+	}
 	compared := c.all(c.compared)
 	c.disputed = slices.ContainsFunc(compared, func(s *participant) bool { return hashes[s.id()] != hashes[compared[0].id()] })
 	if !c.disputed {
@@ -32,6 +35,18 @@ func (c *cluster) judgeData() {
 			s.corrupt = s.corrupt || (outvoted && hashes[s.id()] != hash)
 		}
 	}
+}
+
+func unanimous(hashes map[ID]uint32) bool {
+	var last uint32
+	first := true
+	for _, hash := range hashes {
+		if !first && hash != last {
+			return false
+		}
+		last, first = hash, false
+	}
+	return true
 }
 
 // mayVote goes by the Machine while there is no quorum to tell, so that an outage hides no dispute.

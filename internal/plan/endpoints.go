@@ -59,7 +59,7 @@ func (s *participant) answersTo(list []string) bool {
 }
 
 func (c *cluster) urls(is func(*participant) bool) []string {
-	var urls []string
+	urls := slices.Grow([]string(nil), c.count(is))
 	for _, s := range c.participants {
 		if is(s) {
 			urls = append(urls, s.ClientURL)
@@ -137,9 +137,8 @@ func without(lists [][]string, unwanted []string) [][]string {
 
 // acknowledgeHandover forgets the lists that no client has any more.
 func acknowledgeHandover(c *cluster) []Step {
-	record := c.Record
 	if passed := c.listsPassed(); passed > 0 {
-		now := c.lists()[passed]
+		record, now := c.Record, c.lists()[passed]
 		record.Earlier = record.Earlier[passed:]
 		return []Step{write(record, ReasonHandedOver, fmt.Sprintf("Clients have moved on to %s.", ListHash(now)))}
 	}
@@ -188,7 +187,7 @@ func (c *cluster) clientsLag() bool {
 }
 
 func (c *cluster) handoverRemedy() string {
-	if cp := c.ControlPlane; c.Spec.Handover == Automatic && c.clientsLag() {
+	if cp := &c.ControlPlane; c.Spec.Handover == Automatic && c.clientsLag() {
 		return fmt.Sprintf("%d of %d control-plane Machines have the endpoints %s; all must have them, and serve. "+
 			"If that stalls, read the control plane's conditions, and delete any Machine of it that started on a placeholder.",
 			rank(c.offered())*cp.Moved, cp.Machines, strings.Join(c.Record.Endpoints, ","))

@@ -12,6 +12,7 @@ func quorumOf(voters int) int { return voters/2 + 1 }
 func (c *cluster) gate(step Step, subject *participant) Step {
 	var voters int
 	var absent []string
+	step.RequiredVoters = make([]Member, 0, len(c.participants))
 	for _, s := range c.participants {
 		votes := s.voter()
 		if s == subject {
@@ -36,6 +37,7 @@ func (c *cluster) gate(step Step, subject *participant) Step {
 	}
 	if voters == 1 && step.Action.interrupts() && subject.healthy() {
 		step.Message += " It is the only member, so etcd does not serve meanwhile."
+		step.RequiredVoters = nil
 		return step
 	}
 	if len(step.RequiredVoters) < quorumOf(voters) || step.Via == "" {

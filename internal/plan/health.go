@@ -60,7 +60,7 @@ func (c *cluster) ownProbe(s *participant) Probe {
 
 // diagnose calls a member unhealthy only on its own word, its agent's or the leader's.
 func (c *cluster) diagnose(s *participant) (Health, Notice) {
-	p := s.probe
+	p := &s.probe
 	switch {
 	case s.mislabelled():
 		return Unknown, s.mislabelling()
@@ -88,11 +88,11 @@ func (c *cluster) diagnose(s *participant) (Health, Notice) {
 	case s.learner() && s.Host.Stage == HostInstalled:
 		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
 	case c.lostByLeader(s):
-		return Unhealthy, because(ReasonUnhealthy, sentence("The leader has no connection to it, and its probe failed: "+failure(p)))
+		return Unhealthy, because(ReasonUnhealthy, sentence("The leader has no connection to it, and its probe failed: "+failure(*p)))
 	case s.learner() && s.member.Name == "":
 		return Unknown, because(ReasonNotListening, "etcd is not listening yet.")
 	}
-	return Unknown, because(ReasonUnreachable, sentence("Neither the leader nor its agent confirms a fault, but its probe failed: "+failure(p)))
+	return Unknown, because(ReasonUnreachable, sentence("Neither the leader nor its agent confirms a fault, but its probe failed: "+failure(*p)))
 }
 
 func failure(p Probe) string { return cmp.Or(p.Detail, "no answer") }

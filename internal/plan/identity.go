@@ -8,12 +8,18 @@ import (
 // findMislabelled marks the Machines that name one member while their host runs another, as after a restore by hand.
 // That etcd does not list the named one then proves nothing about the host.
 func (c *cluster) findMislabelled() {
-	for _, s := range c.all(func(s *participant) bool { return !s.stray && s.MemberID != 0 }) {
+	for _, s := range c.participants {
+		if s.stray || s.MemberID == 0 {
+			continue
+		}
 		if other := c.first(func(o *participant) bool { return o != s && o.member != nil && s.seemsToRun(o) }); other != nil {
 			s.actual = other.member
 		}
+		if c.Record.ClusterID != 0 || c.quorum {
+			continue
+		}
 		// Without a record, no member's list counts until a Machine names that member.
-		if p := c.Probes[s.ClientURL]; c.Record.ClusterID == 0 && !c.quorum && p.MemberID != s.MemberID {
+		if p := c.Probes[s.ClientURL]; p.MemberID != s.MemberID {
 			if i := slices.IndexFunc(p.Members, func(m Member) bool { return m.Name == s.Name && m.ID == p.MemberID }); i >= 0 {
 				s.actual = &p.Members[i]
 			}
@@ -23,9 +29,12 @@ func (c *cluster) findMislabelled() {
 
 // seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.
 func (s *participant) seemsToRun(other *participant) bool {
-	url := other.member.PeerURL
-	atItsAddress := slices.Contains(s.OtherPeerURLs, url) || (url == s.PeerURL && s.Host.Agent && s.Host.Stage == HostRunning)
-	return other.member.Name == s.Name || (s.member == nil && other.stray && other.member.Name != "" && atItsAddress)
+	unclaimed := other.stray && other.member.Name != ""
+	return other.member.Name == s.Name || (s.member == nil && unclaimed && s.listensAt(other.member.PeerURL))
+}
+
+func (s *participant) listensAt(peerURL string) bool {
+	return slices.Contains(s.OtherPeerURLs, peerURL) || (peerURL == s.PeerURL && s.Host.Agent && s.Host.Stage == HostRunning)
 }
 
 func (s *participant) mislabelled() bool { return s.actual != nil }

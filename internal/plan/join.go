@@ -52,7 +52,9 @@ func addLearner(c *cluster) []Step {
 		}
 		step := on(s, AddLearner, ReasonJoining, fmt.Sprintf("Adding %s as a learner.", s.Name))
 		step.Joiner = s.Name
-		steps = append(steps, c.gate(step, s))
+		if steps = append(steps, c.gate(step, s)); c.mayTry(&steps[len(steps)-1]) {
+			break
+		}
 	}
 	return steps
 }
@@ -203,30 +205,40 @@ func (c *cluster) trouble(s *participant) string {
 	return sentence(cmp.Or(s.Host.Detail, "It does not answer"))
 }
 
-// awaitHosts reports on the hosts that are not ready to join, first on those of which most is known.
+// awaitHosts reports on one of the hosts that are not ready to join: the one of which most is known.
 func awaitHosts(c *cluster) []Step {
-	var failed, explained, pending []Step
-	for _, s := range c.all(func(s *participant) bool { return s.wanted && s.newcomer() && !s.joiner() }) {
-		waiting := wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s)))
+	pending := c.all(func(s *participant) bool { return s.wanted && s.newcomer() && !s.joiner() })
+	if len(pending) == 0 {
+		return nil
+	}
+	known := func(s *participant) int {
 		switch {
 		case s.Host.Stage == HostInstallFailed:
-			failed = append(failed, c.installFailed(s, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s))))
+			return 2 + rank(c.keepsFailing(s))
 		case c.refusal(s) != "":
-			failed = append(failed, wait(ReasonStepFailed, fmt.Sprintf("%s cannot be prepared. %s", s.Name, c.trouble(s))))
-		case s.Host.Explained:
-			explained = append(explained, waiting)
-		default:
-			pending = append(pending, waiting)
+			return 2
 		}
+		return rank(s.Host.Explained)
 	}
-	return slices.Concat(failed, explained, pending)
+	s := slices.MaxFunc(pending, func(a, b *participant) int { return known(a) - known(b) })
+	switch {
+	case s.Host.Stage == HostInstallFailed:
+		return []Step{c.installFailed(s, fmt.Sprintf("%s cannot install etcd. %s", s.Name, c.trouble(s)))}
+	case c.refusal(s) != "":
+		return []Step{wait(ReasonStepFailed, fmt.Sprintf("%s cannot be prepared. %s", s.Name, c.trouble(s)))}
+	}
+	return []Step{wait(ReasonWaitingForHost, fmt.Sprintf("Waiting for %s. %s", s.Name, c.trouble(s)))}
 }
 
 // installPatience is how long the agent's own retries may take to get past a passing fault, such as a server's.
 const installPatience = 10 * time.Second
 
+func (c *cluster) keepsFailing(s *participant) bool {
+	return !s.Host.FailingSince.IsZero() && c.Now.Sub(s.Host.FailingSince) >= installPatience
+}
+
 func (c *cluster) installFailed(s *participant, message string) Step {
-	if since := s.Host.FailingSince; !since.IsZero() && c.Now.Sub(since) >= installPatience {
+	if c.keepsFailing(s) {
 		return blocked(ReasonInstallFailed, message)
 	}
 	return wait(ReasonInstallFailed, message)

@@ -168,13 +168,20 @@ func (c *cluster) rules() []rule {
 	return rules
 }
 
+// mayTry is true for an action that is not held back.
+func (c *cluster) mayTry(step *Step) bool {
+	_, held := c.Backoffs[step.Attempt()]
+	return step.Acts() && !held
+}
+
 // holdBack turns an action that was just tried into a wait, so that a failing step starves no other.
 func (c *cluster) holdBack(step *Step) {
-	switch backoff, found := c.Backoffs[step.Attempt()]; {
-	case !found || !step.Acts():
-	case backoff.Routine:
+	if !step.Acts() || c.mayTry(step) {
+		return
+	}
+	if backoff := c.Backoffs[step.Attempt()]; backoff.Routine {
 		*step = wait(ReasonWaitingForEtcd, step.Message+" "+backoff.Detail)
-	default:
+	} else {
 		*step = wait(ReasonStepFailed, step.Message+" That failed, and is tried again: "+backoff.Detail)
 	}
 }

@@ -1,5 +1,7 @@
 package plan
 
+import "slices"
+
 // Planner gives the Step and the Report of a View from one analysis. It reuses its memory for the next View, but
 // carries no knowledge over. The zero value is ready for use.
 type Planner struct {
@@ -16,10 +18,7 @@ func Assess(v View) Report { return new(Planner).Analyze(&v).Assess() }
 
 // Analyze takes up a View, which must stay as it is for as long as Next and Assess are called. It returns p.
 func (p *Planner) Analyze(v *View) *Planner {
-	if cap(p.storage) < len(v.Machines) {
-		p.storage = make([]participant, len(v.Machines))
-	}
-	p.storage = p.storage[:len(v.Machines)]
+	p.storage = slices.Grow(p.storage[:0], len(v.Machines))[:len(v.Machines)]
 	clear(p.storage)
 	participants := p.cluster.participants[:0]
 	for i := range v.Machines {

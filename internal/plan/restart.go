@@ -104,19 +104,21 @@ func (c *cluster) restart(s *participant, r Restart) Step {
 
 // finishRestart sees the recorded restart through, or takes it back.
 func finishRestart(c *cluster) []Step {
-	r, record := c.Record.Restart, c.Record
-	if r.Machine == "" {
+	if c.Record.Restart.Machine == "" {
 		return nil
 	}
+	r, record := c.Record.Restart, c.Record
 	record.Restart = Restart{}
-	drop := []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", r.Machine))}
+	drop := func() []Step {
+		return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", r.Machine))}
+	}
 	s := c.first(func(s *participant) bool { return s.Name == r.Machine && !s.stray && !c.departed(s) })
 	switch {
 	case s == nil:
-		return drop
+		return drop()
 	case r.reason() == ReasonRollingBack:
 		if s.healthy() || !c.comingBack(s) {
-			return drop
+			return drop()
 		}
 		return []Step{c.awaitReturn(s)}
 	case !s.Host.Agent:
@@ -129,7 +131,7 @@ func finishRestart(c *cluster) []Step {
 		return []Step{c.judgeSwitch(s, record)}
 	case r.Trust != "" && s.Host.Trust == r.Trust:
 		if c.proven(s) {
-			return drop
+			return drop()
 		}
 		return []Step{c.awaitProof(s)}
 	case !c.quorum:
@@ -137,7 +139,7 @@ func finishRestart(c *cluster) []Step {
 	case !s.healthy() && c.comingBack(s):
 		return []Step{c.awaitReturn(s)} // a call whose reply was lost may be stopping it
 	case c.Now.Sub(r.At) >= restartOffer || !s.healthy() || !c.stillWanted(s, r):
-		return drop
+		return drop()
 	}
 	return []Step{c.restart(s, r)}
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 )
 
@@ -78,7 +79,9 @@ func MinorVersion(text string) string {
 
 func (v version) known() bool { return v != version{} }
 
-func (v version) String() string { return fmt.Sprintf("%d.%d.%d", v.major, v.minor, v.patch) }
+func (v version) String() string {
+	return strconv.Itoa(v.major) + "." + strconv.Itoa(v.minor) + "." + strconv.Itoa(v.patch)
+}
 
 func (v version) compare(o version) int {
 	return cmp.Or(v.major-o.major, v.minor-o.minor, v.patch-o.patch)
