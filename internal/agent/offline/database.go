@@ -3,13 +3,14 @@ package offline
 
 import (
 	"encoding/binary"
-	"fmt"
 	"path/filepath"
 	"runtime/debug"
 	"time"
 
 	"github.com/pkg/errors"
 	"go.etcd.io/bbolt" //nolint:depguard // This is etcd's file format, not its client.
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // Database is what a snapshot, or a member's database file, says of itself.
@@ -20,12 +21,12 @@ type Database struct {
 	newestKey int64
 	// applied is the index of the last log entry that the file holds.
 	applied uint64
-	// minor is that of the oldest etcd 3 that can serve the file.
-	minor int
+	// version is of the oldest minor version that can serve the file. It is empty if the file names none.
+	version string
 }
 
 // Admits tells whether that release of etcd can serve the file.
-func (d Database) Admits(version string) bool { return minorOf(version) >= d.minor }
+func (d Database) Admits(version string) bool { return plan.Opens(version, d.version) }
 
 // DatabasePath returns where a data directory has its database.
 func DatabasePath(dataDir string) string {
@@ -57,7 +58,10 @@ func Inspect(path string) (found Database, err error) {
 			newestKey: number(newest),
 			Revision:  max(1, number(newest), number(meta.Get([]byte("finishedCompactRev"))), number(meta.Get([]byte("scheduledCompactRev")))),
 			applied:   uint64(number(meta.Get([]byte("consistent_index")))),
-			minor:     max(minorOf(string(meta.Get([]byte("storageVersion")))), minorOf(string(cluster.Get([]byte("clusterVersion"))))),
+			version:   string(meta.Get([]byte("storageVersion"))),
+		}
+		if agreed := string(cluster.Get([]byte("clusterVersion"))); found.Admits(agreed) {
+			found.version = agreed
 		}
 		return nil
 	})
@@ -70,9 +74,4 @@ func number(value []byte) int64 {
 		return 0
 	}
 	return int64(binary.BigEndian.Uint64(value))
-}
-
-func minorOf(version string) (minor int) {
-	_, _ = fmt.Sscanf(version, "3.%d", &minor)
-	return minor
 }

@@ -107,6 +107,7 @@ func applied(ctx context.Context, sockets *os.File) uint64 {
 		return 0
 	}
 	defer func() { _ = response.Body.Close() }()
+	// Prometheus's parser would make the agent a fifth larger, for one number without labels.
 	for lines := bufio.NewScanner(response.Body); lines.Scan(); {
 		if value, found := strings.CutPrefix(lines.Text(), "etcd_server_proposals_applied_total "); found {
 			index, _ := strconv.ParseFloat(value, 64)

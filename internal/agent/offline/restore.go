@@ -15,6 +15,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/etcdlog"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // Restoration makes the data of a new cluster of one.
@@ -32,9 +33,9 @@ func (r Restoration) Run(ctx context.Context) (revision, start int64, err error)
 	if err != nil {
 		return 0, 0, errors.Wrap(errtext.Stable(err), "the source cannot be read")
 	}
-	if source.minor > minorOf(r.Version) {
-		return 0, 0, errors.Errorf("the source is from etcd 3.%d, and this host has %s; raise cloudInitConfig.version, or choose an older snapshot",
-			source.minor, r.Version)
+	if !source.Admits(r.Version) {
+		return 0, 0, errors.Errorf("the source is from etcd %s, and this host has %s; raise cloudInitConfig.version, or choose an older snapshot",
+			plan.MinorVersion(source.version), r.Version)
 	}
 	start = max(source.Revision, r.Request.After) + agent.RevisionBump
 
