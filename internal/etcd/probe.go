@@ -1,12 +1,8 @@
 package etcd
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"io"
-	"net"
-	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
@@ -17,16 +13,10 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-const (
-	maxMembers = 32
-	// maxPeersEver is far more than maxMembers, because a count stays after its member has left.
-	maxPeersEver    = 4096
-	maxMetricsBytes = 4 << 20
-)
+const maxMembers = 32
 
 // Probe is what the planner needs of a member, and what only status shows.
 type Probe struct {
@@ -114,57 +104,4 @@ func (p *Probe) addMembers(listed []*pb.Member) {
 		return
 	}
 	p.Answer, p.Members = plan.Serving, members
-}
-
-// Traffic is how many bytes a leader has received from each peer. A follower answers every heartbeat, so a count
-// that stands still means that the leader does not hear it.
-//
-// The gauge etcd_network_active_peers cannot be trusted for this. It is one too high on a member that was once sent a
-// snapshot, and stays 0 for a working peer after a late send failure.
-type Traffic map[plan.ID]float64
-
-// Traffic fails unless the member leads. No RPC tells this; only the metrics do.
-func (c *Client) Traffic(ctx context.Context) (Traffic, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.url+"/metrics", http.NoBody)
-	if err != nil {
-		return nil, err
-	}
-	once := &http.Transport{
-		// net/http would let the dial and the handshake outlive the call.
-		DialContext: func(_ context.Context, network, address string) (net.Conn, error) {
-			return c.dialer.DialContext(ctx, network, address)
-		},
-		TLSHandshakeTimeout:    callTimeout,
-		TLSClientConfig:        c.tls,
-		DisableKeepAlives:      true,
-		DisableCompression:     true,
-		MaxResponseHeaderBytes: 16 << 10,
-	}
-	response, err := once.RoundTrip(request)
-	if err != nil {
-		return nil, errtext.Stable(err)
-	}
-	defer func() { _ = response.Body.Close() }()
-	return parseTraffic(io.LimitReader(response.Body, maxMetricsBytes))
-}
-
-var receivedBytes = regexp.MustCompile(`^etcd_network_peer_received_bytes_total\{From="([0-9a-f]{1,16})"\} ([0-9.e+]+)$`)
-
-// parseTraffic relies on the metrics being sorted by name, so that a body that was cut short
-// before the last peer lacks the leader's line too.
-func parseTraffic(metrics io.Reader) (Traffic, error) {
-	peers := Traffic{}
-	lines := bufio.NewScanner(metrics)
-	for lines.Scan() && len(peers) <= maxPeersEver {
-		if string(lines.Bytes()) == "etcd_server_is_leader 1" {
-			return peers, nil
-		}
-		var id plan.ID
-		if match := receivedBytes.FindSubmatch(lines.Bytes()); match != nil && id.UnmarshalText(match[1]) == nil {
-			peers[id], _ = strconv.ParseFloat(string(match[2]), 64)
-		}
-	}
-	return nil, errors.New("its metrics do not show it as the leader")
 }

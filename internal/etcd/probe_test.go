@@ -148,6 +148,15 @@ func TestOnlyALeadersWholeMetricsCount(t *testing.T) {
 	}
 }
 
+func TestTrafficIsReadAsPrometheusWouldAndBounded(t *testing.T) {
+	g := NewWithT(t)
+	const other = `etcd_network_peer_received_bytes_total{From="b",Zone="a \"b\""} 7 1700000000000
+etcd_network_peer_received_bytes_total{From="c"} NaN
+`
+	g.Expect(parseTraffic(strings.NewReader(other + metrics))).To(Equal(Traffic{0xa: 1230628, 0xb: 7}))
+	g.Expect(parseTraffic(strings.NewReader(strings.Repeat(other, maxPeersEver/2) + metrics))).Error().To(MatchError(errNotLeading))
+}
+
 func FuzzTraffic(f *testing.F) {
 	f.Add(metrics)
 	f.Add(`etcd_network_peer_received_bytes_total{From="fffffffffffffffff"} 1`)
