@@ -7,7 +7,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
 	"sigs.k8s.io/cluster-api/util/labels"
@@ -38,7 +37,7 @@ func readTarget(ctx context.Context, from client.Reader, key client.ObjectKey) (
 		return t, err
 	case annotations.HasPaused(etcd):
 		t.hold = fmt.Sprintf("The EtcdadmCluster has the annotation %s. Remove it to go on.", clusterv1.PausedAnnotation)
-	case ptr.Deref(cluster.Spec.Paused, false):
+	case annotations.IsPaused(cluster, etcd):
 		t.hold = fmt.Sprintf("The Cluster %s has spec.paused. Unset it to go on.", cluster.Name)
 	}
 	return t, nil

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
 const (
@@ -91,7 +93,7 @@ type Description struct {
 func (d Description) plausible() bool {
 	text := len(d.Cluster) + len(d.UID) + len(d.Member) + len(d.Version) + len(d.Trailer) + len(d.StoredSHA256) + len(d.Purpose)
 	return d.Format == descriptionFormat && text <= 1<<10 && d.Revision >= 0 && d.Revision <= maxRevision &&
-		d.Size > trailerSize && d.StoredSize > 0 && d.StoredSize < math.MaxInt64
+		d.Size > trailer.Size && d.StoredSize > 0 && d.StoredSize < math.MaxInt64
 }
 
 // onlyByName is true for a snapshot that is never the latest.

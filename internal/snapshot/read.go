@@ -2,12 +2,15 @@ package snapshot
 
 import (
 	"context"
+	"encoding/hex"
 	"io"
 	"sync"
 
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
 const (
@@ -73,23 +76,23 @@ func decode(to io.Writer, compressed io.Reader, d Description) error {
 		return err
 	}
 	defer plain.Close()
-	seen := newDigest()
-	if _, err := io.CopyBuffer(io.MultiWriter(seen, to), io.LimitReader(plain, d.Size-trailerSize), make([]byte, 256<<10)); err != nil {
+	seen := trailer.NewHasher()
+	if _, err := io.CopyBuffer(io.MultiWriter(seen, to), io.LimitReader(plain, d.Size-trailer.Size), make([]byte, 256<<10)); err != nil {
 		return err
 	}
 	// Asking for one byte more reaches the end, where zstd and age make their own checks.
-	if _, err := io.Copy(seen, io.LimitReader(plain, trailerSize+1)); err != nil {
+	if _, err := io.Copy(seen, io.LimitReader(plain, trailer.Size+1)); err != nil {
 		return err
 	}
 	switch {
-	case seen.size != d.Size:
+	case seen.Written() != d.Size:
 		return errors.Errorf("it does not hold the %d bytes that its description states", d.Size)
-	case !seen.matches():
+	case !seen.Matches():
 		return errors.New("it does not match its SHA-256 trailer")
-	case seen.trailer() != d.Trailer:
+	case hex.EncodeToString(seen.Trailer()) != d.Trailer:
 		return errors.New("it is not the snapshot that its description states")
 	}
-	_, err = to.Write(seen.tail)
+	_, err = to.Write(seen.Trailer())
 	return err
 }
 

@@ -12,6 +12,8 @@ import (
 	"filippo.io/age"
 	"github.com/klauspost/compress/zstd"
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
 const (
@@ -80,7 +82,7 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 	defer stopSource()
 
 	content, pipe := io.Pipe()
-	plain, sum := newDigest(), sha256.New()
+	plain, sum := trailer.NewHasher(), sha256.New()
 	// sourceFailed is sent to before the store sees the failure, so whichever side failed first is the one to blame.
 	sourceFailed, finished := make(chan error, 1), make(chan struct{})
 	go func() {
@@ -93,8 +95,8 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 		// A store that is slow holds up the source, so this measures both, however well the data compresses.
 		var next int64
 		progress := writerFunc(func(p []byte) (int, error) {
-			if plain.size >= next {
-				next = plain.size + stallStep
+			if plain.Written() >= next {
+				next = plain.Written() + stallStep
 				watchdog.Reset(a.patience.stall)
 			}
 			return len(p), nil
@@ -103,8 +105,8 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 		if err == nil {
 			watchdog.Reset(a.patience.stall + time.Duration(d.StoredSize/assemblyRate)*time.Second)
 		}
-		if err == nil && !plain.matches() {
-			err = errors.Errorf("the %d bytes from %s do not match their SHA-256 trailer", plain.size, d.Member)
+		if err == nil && !plain.Matches() {
+			err = errors.Errorf("the %d bytes from %s do not match their SHA-256 trailer", plain.Written(), d.Member)
 		}
 		sourceFailed <- err
 		pipe.CloseWithError(err)
@@ -127,7 +129,7 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 	if err != nil && errors.Is(context.Cause(ctx), errStalled) {
 		err = errors.WithMessagef(errStalled, "copying from %s to %s", d.Member, a.url)
 	}
-	d.Size, d.Trailer, d.StoredSHA256 = plain.size, plain.trailer(), hex.EncodeToString(sum.Sum(nil))
+	d.Size, d.Trailer, d.StoredSHA256 = plain.Written(), hex.EncodeToString(plain.Trailer()), hex.EncodeToString(sum.Sum(nil))
 	return d, err
 }
 

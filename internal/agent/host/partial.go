@@ -3,11 +3,8 @@ package host
 //revive:disable:error-strings These errors are sentences that go into a status as they are.
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -17,6 +14,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
 // partialPath says what snapshotPath is the beginning of.
@@ -31,7 +29,7 @@ type partial struct {
 	Token string `json:"token"`
 	Size  int64  `json:"size"`
 	// check has been written a beginning of the file. It needs that work is claimed.
-	check *trailer
+	check *trailer.Hasher
 }
 
 func (r *restorer) transferStatus() agent.TransferStatus {
@@ -40,7 +38,7 @@ func (r *restorer) transferStatus() agent.TransferStatus {
 	if p == nil || err != nil || r.last.Load() != nil {
 		return agent.TransferStatus{}
 	}
-	return agent.TransferStatus{Token: p.Token, Size: p.Size, Received: min(info.Size(), p.Size-sha256.Size)}
+	return agent.TransferStatus{Token: p.Token, Size: p.Size, Received: min(info.Size(), p.Size-trailer.Size)}
 }
 
 // receive needs that work is claimed. It returns nil once snapshotPath is the whole snapshot, and verified.
@@ -59,7 +57,7 @@ func (r *restorer) receive(ctx context.Context, request agent.RestoreRequest, sn
 	if failure := new(fs.PathError); errors.As(err, &failure) {
 		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, errtext.Stable(err))
 	}
-	if err == nil && !bytes.Equal(check.body.Sum(nil), check.sum) {
+	if err == nil && !check.Matches() {
 		return errors.New("The snapshot does not match its SHA-256, so it is damaged. Choose another.")
 	}
 	return err
@@ -69,7 +67,7 @@ func (r *restorer) startPartial(request agent.RestoreRequest) error {
 	if err := r.discard(); err != nil {
 		return err
 	}
-	p := partial{Token: request.Token, Size: request.Size, check: newTrailer(request.Size)}
+	p := partial{Token: request.Token, Size: request.Size, check: trailer.NewHasher()}
 	if err := durable.Store(r.options.path(partialPath), p); err != nil {
 		return errors.Errorf("Cannot write to %s: %v. Make room there.", restoreDir, errtext.Stable(err))
 	}
@@ -82,14 +80,14 @@ func (r *restorer) continuePartial(ctx context.Context, request agent.RestoreReq
 	if p == nil || p.Token != request.Token || p.Size != request.Size {
 		return errCannotResume
 	}
-	if p.check == nil || p.check.written > from.Offset {
-		p.check = newTrailer(p.Size)
+	if p.check == nil || p.check.Written() > from.Offset {
+		p.check = trailer.NewHasher()
 	}
-	err := p.check.readUpTo(ctx, r.options.path(snapshotPath), from.Offset)
+	err := hashUpTo(ctx, p.check, r.options.path(snapshotPath), from.Offset)
 	switch {
 	case ctx.Err() != nil:
 		return errTakenOver
-	case err != nil || hex.EncodeToString(p.check.body.Sum(nil)) != from.SHA256:
+	case err != nil || hex.EncodeToString(p.check.Sum()) != from.SHA256:
 		r.dropFiles()
 		return errCannotResume
 	}
@@ -110,26 +108,8 @@ func (r *restorer) dropFiles() {
 	_ = os.RemoveAll(r.options.path(restoreDir))
 }
 
-// trailer is a writer that hashes a snapshot's body, and keeps the sum that follows it.
-type trailer struct {
-	body               hash.Hash
-	bodyBytes, written int64
-	sum                []byte
-}
-
-func newTrailer(size int64) *trailer {
-	return &trailer{body: sha256.New(), bodyBytes: size - sha256.Size}
-}
-
-func (t *trailer) Write(p []byte) (int, error) {
-	n := min(max(t.bodyBytes-t.written, 0), int64(len(p)))
-	t.body.Write(p[:n])
-	t.written, t.sum = t.written+int64(len(p)), append(t.sum, p[n:]...)
-	return len(p), nil
-}
-
-// readUpTo takes from the file what has not been written yet. If ctx ends, the next call goes on from there.
-func (t *trailer) readUpTo(ctx context.Context, path string, offset int64) error {
+// hashUpTo writes check what it lacks of the file. If ctx ends, the next call goes on from there.
+func hashUpTo(ctx context.Context, check *trailer.Hasher, path string, offset int64) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -137,7 +117,7 @@ func (t *trailer) readUpTo(ctx context.Context, path string, offset int64) error
 	defer func() { _ = file.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 
-	_, err = io.CopyBuffer(t, io.NewSectionReader(file, t.written, offset-t.written), make([]byte, chunkBytes))
+	_, err = io.CopyBuffer(check, io.NewSectionReader(file, check.Written(), offset-check.Written()), make([]byte, chunkBytes))
 	if info, statErr := file.Stat(); err == nil && (statErr != nil || info.Size() < offset) {
 		return io.ErrUnexpectedEOF
 	}

@@ -4,7 +4,6 @@ package host
 
 import (
 	"context"
-	"crypto/sha256"
 	"io/fs"
 	"log"
 	"os"
@@ -18,6 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
 const (
@@ -170,11 +170,11 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 		return errURL
 	case request.After < 0 || request.After > maxNumber:
 		return errors.Errorf("%d is not a revision", request.After)
-	case request.Resume.Offset < 0 || request.Resume.Offset > max(0, request.Size-sha256.Size):
+	case request.Resume.Offset < 0 || request.Resume.Offset > max(0, request.Size-trailer.Size):
 		return errors.Errorf("a snapshot of %d bytes cannot be resumed at %d", request.Size, request.Resume.Offset)
 	case request.Size-request.Resume.Offset != snapshot.size || request.Size < 0 || request.Size > maxNumber:
 		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size-request.Resume.Offset, snapshot.size)
-	case request.Size != 0 && request.Size%sectorBytes != sha256.Size:
+	case request.Size != 0 && request.Size%sectorBytes != trailer.Size:
 		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", request.Size)
 	}
 	return r.member.checkToken(request.Token)
