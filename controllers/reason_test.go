@@ -2,6 +2,7 @@ package controllers
 
 import (
 	"os"
+	"path/filepath"
 	"regexp"
 	"testing"
 
@@ -13,7 +14,10 @@ func TestEveryReasonAndConditionIsDocumented(t *testing.T) {
 	manual, err := os.ReadFile("../docs/conditions.md")
 	g.Expect(err).NotTo(HaveOccurred())
 	declaration := regexp.MustCompile(`(?:Reason|Condition) += "(\w+)"`)
-	for _, file := range []string{"reason.go", "../internal/plan/reason.go", "../api/v1beta1/names.go", "../api/bootstrap/v1beta1/etcdadmconfig.go"} {
+	files, err := filepath.Glob("../internal/*/reason.go")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(files).To(ContainElement("../internal/plan/reason.go"))
+	for _, file := range append(files, "../api/v1beta1/names.go", "../api/bootstrap/v1beta1/etcdadmconfig.go") {
 		source, err := os.ReadFile(file)
 		g.Expect(err).NotTo(HaveOccurred())
 		matches := declaration.FindAllStringSubmatch(string(source), -1)

@@ -15,9 +15,10 @@ import (
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/bootstrap"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
-	stored "github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/record"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/golden"
 )
 
@@ -31,9 +32,9 @@ func releasedFile(g Gomega, name string) []byte {
 func TestEveryFieldOfTheReleasesRecordIsReadAndWritten(t *testing.T) {
 	g := NewWithT(t)
 	released := releasedFile(g, "record.json")
-	record, err := stored.Decode(string(released))
+	decoded, err := record.Decode(string(released))
 	g.Expect(err).NotTo(HaveOccurred())
-	written, err := stored.Encode(record, "")
+	written, err := record.Encode(decoded, "")
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(golden.Kept(released, []byte(written))).To(Succeed())
 }
@@ -51,10 +52,10 @@ func TestTheReleasesSpecsKeepTheirHashes(t *testing.T) {
 	g.Expect(yaml.UnmarshalStrict(releasedFile(g, "revisions.yaml"), &specs)).To(Succeed())
 	g.Expect(specs).NotTo(BeEmpty())
 	for _, spec := range specs {
-		b := blueprint{template: spec.Template, config: spec.Config, stableEndpoints: spec.StableEndpoints}
-		g.Expect(revision(b)).To(Equal(spec.Revision), spec.Name)
-		g.Expect(hostRevision(b)).To(Equal(spec.HostRevision), spec.Name)
-		g.Expect(bootstrap.InstallRequest(spec.Config).Digest()).To(Equal(spec.Settings), spec.Name)
+		b := inventory.MachineSpec{Template: spec.Template, Config: spec.Config, StableEndpoints: spec.StableEndpoints}
+		g.Expect(b.Revision()).To(Equal(spec.Revision), spec.Name)
+		g.Expect(b.HostRevision()).To(Equal(spec.HostRevision), spec.Name)
+		g.Expect(hostconfig.InstallRequest(spec.Config).Digest()).To(Equal(spec.Settings), spec.Name)
 	}
 }
 

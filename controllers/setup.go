@@ -9,7 +9,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/selection"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/util/workqueue"
@@ -23,8 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
 
@@ -49,18 +48,6 @@ import (
 // Changing an owner reference takes the right to delete the object, where the API server enforces that.
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=delete
 
-// NewScheme returns the kinds that the reconcilers use.
-func NewScheme() *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	for _, add := range []func(*runtime.Scheme) error{
-		corev1.AddToScheme, discoveryv1.AddToScheme, clusterv1.AddToScheme, controlPlanes.AddToScheme,
-		bootstrapv1.AddToScheme, etcdv1.AddToScheme,
-	} {
-		utilruntime.Must(add(scheme))
-	}
-	return scheme
-}
-
 // CacheOptions keeps other people's Machines, Secrets and the like out of the manager's memory.
 // An empty namespace means all.
 func CacheOptions(namespace string) cache.Options {
@@ -82,12 +69,12 @@ func CacheOptions(namespace string) cache.Options {
 // SetupWithManager starts the controller. A pass mostly waits for the network, so workers should be many:
 // then clusters that do not answer delay no other.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
-	if err := r.indexByCluster(mgr.GetFieldIndexer()); err != nil {
+	if err := inventory.Index(mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
-	r.turns.workers = workers
+	r.indexed, r.limiter.workers = true, workers
 	byEtcdCluster := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
-		name := etcdClusterOf(o)
+		name := inventory.EtcdClusterOf(o)
 		if name == "" {
 			return nil
 		}
@@ -113,21 +100,14 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[ctrl.Request](fastestPoll, 5*time.Second),
 		}).
 		Build(r)
+	// The watch starts once a control plane has been seen, because its provider need not be installed.
 	r.startWatch = sync.OnceValue(func() error {
-		return c.Watch(source.Kind(mgr.GetCache(), controlPlanes.NewObject(),
+		return c.Watch(source.Kind(mgr.GetCache(), inventory.ControlPlanes.NewObject(),
 			handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 				return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetLabels()[clusterv1.ClusterNameLabel])
-			}), wakeup.On(controlPlanes.Changed)))
+			}), wakeup.On(inventory.ControlPlanes.Changed)))
 	})
 	return err
-}
-
-// watchControlPlanes is called once a control plane has been seen, because its provider need not be installed.
-func (r *Reconciler) watchControlPlanes() error {
-	if r.startWatch == nil {
-		return nil
-	}
-	return r.startWatch()
 }
 
 func clusterChanged(before, after client.Object) bool {
@@ -145,7 +125,7 @@ func machineChanged(before, after client.Object) bool {
 
 func (r *Reconciler) etcdClustersOf(ctx context.Context, namespace, cluster string) []ctrl.Request {
 	var list etcdv1.EtcdadmClusterList
-	if err := r.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{clusterNameIndex: cluster}, client.UnsafeDisableDeepCopy); err != nil {
+	if err := r.Client.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{inventory.ClusterNameIndex: cluster}, client.UnsafeDisableDeepCopy); err != nil {
 		return nil // the next poll sees the change
 	}
 	var requests []ctrl.Request

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 )
 
@@ -73,7 +73,7 @@ func (m *management) connect() error {
 	config.Timeout, config.WarningHandlerWithContext = cmp.Or(config.Timeout, defaultRequestTimeout), rest.NoWarnings{}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, &m.serverTime} })
 
-	options := client.Options{Scheme: controllers.NewScheme()}
+	options := client.Options{Scheme: inventory.NewScheme()}
 	config.Wrap(readable.Transport(options.Scheme))
 	if m.Client, err = client.New(config, options); err == nil {
 		config.Timeout, options.Mapper = 0, m.RESTMapper()

@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/preview"
 )
 
 const maxManifestBytes = 16 << 20
@@ -100,8 +100,8 @@ func (d *documents) explain(err error) error {
 }
 
 // propose has the API server default and validate the named EtcdadmCluster of a manifest, in a dry run.
-func (m *management) propose(ctx context.Context, f manifest, name string) (controllers.Proposal, error) {
-	proposal := controllers.Proposal{Current: &etcdv1.EtcdadmCluster{}, Next: &etcdv1.EtcdadmCluster{}}
+func (m *management) propose(ctx context.Context, f manifest, name string) (preview.Proposal, error) {
+	proposal := preview.Proposal{Current: &etcdv1.EtcdadmCluster{}, Next: &etcdv1.EtcdadmCluster{}}
 	objects, err := f.objects()
 	if err != nil {
 		return proposal, fail(exitError, "%s: %v", f.path, err)

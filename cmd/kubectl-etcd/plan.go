@@ -9,9 +9,9 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/screen"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/forecast"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/preview"
 )
 
 // outlook is what plan prints.
@@ -54,7 +54,7 @@ func (m *management) outlook(ctx context.Context, f manifest, name string) (outl
 	if err != nil {
 		return outlook{}, err
 	}
-	view, notes, err := controllers.Preview(ctx, m.Client, proposal)
+	view, notes, err := preview.Preview(ctx, m.Client, proposal)
 	if err != nil {
 		return outlook{}, err
 	}

@@ -29,7 +29,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/redact"
 	"github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal/screen"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 )
 
 func reportCommand(m *management) *cobra.Command {
@@ -82,7 +82,7 @@ func (m *management) gather(ctx context.Context, name string) ([]*unstructured.U
 		m.named(clusterKind, name), {memberKind, partsOf(etcd)}, {snapshotKind, all}, {restoreKind, all},
 		m.named(clusterv1.GroupVersion.WithKind(clusterv1.ClusterKind), etcd.ClusterName()),
 		{clusterv1.GroupVersion.WithKind("Machine"), partsOf(etcd)}, {bootstrapv1.GroupVersion.WithKind("EtcdadmConfig"), partsOf(etcd)},
-		m.named(corev1.SchemeGroupVersion.WithKind("ConfigMap"), controllers.RecordName(name)),
+		m.named(corev1.SchemeGroupVersion.WithKind("ConfigMap"), inventory.RecordName(name)),
 	} {
 		found, err := m.listAny(ctx, s.kind, s.options...)
 		if err != nil {

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 )
 
 func TestOnlyItsOwnStepBlocksARestore(t *testing.T) {
@@ -46,7 +46,7 @@ func TestARestoreWarnsOnceAndAtOnceOfAnUnauthenticatedSnapshot(t *testing.T) {
 	defer func() { os.Stdout = stdout; _ = screen.Close() }()
 
 	etcd := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod"}}
-	api := fake.NewClientBuilder().WithScheme(controllers.NewScheme()).WithObjects(etcd).Build()
+	api := fake.NewClientBuilder().WithScheme(inventory.NewScheme()).WithObjects(etcd).Build()
 	r := &restoration{management: &management{Client: api, namespace: "ns"}, progress: progressFlags(&cobra.Command{})}
 	shown := func(phase etcdv1.Phase, message string, authenticated metav1.ConditionStatus) string {
 		restore := &etcdv1.EtcdRestore{Spec: etcdv1.EtcdRestoreSpec{EtcdClusterName: "prod"}, Status: etcdv1.EtcdRestoreStatus{Phase: phase, Conditions: []metav1.Condition{

@@ -9,11 +9,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 )
 
 func TestTheLatestIsNeverAPreRestoreDisputedOrDeletedSnapshot(t *testing.T) {
-	g, api, noon := NewWithT(t), fake.NewClientBuilder().WithScheme(controllers.NewScheme()), time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+	g, api, noon := NewWithT(t), fake.NewClientBuilder().WithScheme(inventory.NewScheme()), time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 	for i, status := range []etcdv1.EtcdSnapshotStatus{
 		{}, {Purpose: etcdv1.PreRestorePurpose}, {Disputed: true}, {Conditions: []metav1.Condition{{Type: etcdv1.StoredCondition, Status: metav1.ConditionFalse}}},
 	} {

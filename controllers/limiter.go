@@ -1,0 +1,101 @@
+package controllers
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// A cluster's first pass makes a TLS connection to each member and agent. A manager that began them all at once would
+	// miss its own time-outs, and report a healthy fleet as unreachable. Taking turns also spreads the later polls evenly.
+	maxFirstPasses = 16
+	// overstay is when a first pass stops counting against other namespaces. Against its own it always counts:
+	// on a slow API server first passes would otherwise pile up.
+	overstay = 10 * time.Second
+)
+
+// limiter says which passes may run now. The zero value is ready.
+type limiter struct {
+	// workers is zero without a manager.
+	workers int
+
+	mu sync.Mutex
+	// firstPasses are the first passes that are under way.
+	firstPasses []*firstPass
+	// running counts the passes of each namespace.
+	running map[string]int
+}
+
+type firstPass struct {
+	namespace string
+	began     time.Time
+}
+
+// turn is a pass that may run. It calls probed after its probes, and leave when it ends.
+type turn struct{ probed, leave func() }
+
+// admit returns how long to stay away, or else a turn. started is false until the cluster has had one.
+func (l *limiter) admit(namespace string, started *bool) (turn, time.Duration) {
+	leave, delay := l.enter(namespace)
+	if delay > 0 {
+		return turn{}, delay
+	}
+	probed, delay := l.start(namespace, started)
+	if delay > 0 {
+		leave()
+		return turn{}, delay
+	}
+	return turn{probed: probed, leave: func() { probed(); leave() }}, 0
+}
+
+// enter keeps a quarter of the workers from any one namespace, whose passes may all be waiting for dead hosts.
+// It returns how long to stay away. If that is zero, the pass calls leave when it ends.
+func (l *limiter) enter(namespace string) (leave func(), delay time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.workers > 0 && l.running[namespace] >= l.workers-l.workers/4 {
+		return nil, untilNextTurn()
+	}
+	if l.running == nil {
+		l.running = map[string]int{}
+	}
+	l.running[namespace]++
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if l.running[namespace]--; l.running[namespace] == 0 {
+			delete(l.running, namespace)
+		}
+	}, 0
+}
+
+// start returns how long to stay away if it is not the cluster's turn for a first pass yet.
+// Otherwise the pass calls done after its probes. It may call it again.
+func (l *limiter) start(namespace string, started *bool) (done func(), delay time.Duration) {
+	if *started {
+		return func() {}, 0
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	var ahead int
+	for _, other := range l.firstPasses {
+		if other.namespace == namespace || time.Since(other.began) < overstay {
+			ahead++
+		}
+	}
+	if ahead >= maxFirstPasses {
+		return nil, untilNextTurn()
+	}
+	own := &firstPass{namespace, time.Now()}
+	*started, l.firstPasses = true, append(l.firstPasses, own)
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.firstPasses = slices.DeleteFunc(l.firstPasses, func(a *firstPass) bool { return a == own })
+	}, 0
+}
+
+func untilNextTurn() time.Duration { return wait.Jitter(200*time.Millisecond, 2) }

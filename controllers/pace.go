@@ -1,0 +1,51 @@
+package controllers
+
+import (
+	"slices"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/status"
+)
+
+// A cluster is polled at fastestPoll just after it made progress, and ever more slowly while it makes none.
+const (
+	fastestPoll  = 25 * time.Millisecond
+	troubledPoll = 2 * time.Second
+	restingPoll  = 10 * time.Second
+)
+
+// shortWaits are the reasons for waiting that may end at any moment, with no event to tell.
+var shortWaits = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
+
+// pace returns the time until the next pass.
+func (s *clusterState) pace(step plan.Step, report plan.Report) time.Duration {
+	if step.Acts() {
+		return immediately
+	}
+	now := time.Now()
+	if step.Reason != s.lastReason {
+		s.backoffs.Progressed, s.lastReason = now, step.Reason
+	}
+	pause := restingPoll
+	if step.Action != plan.Done {
+		pause = min(max(now.Sub(s.backoffs.Progressed)/50, fastestPoll), slowestPoll(step, report))
+	}
+	if s.freshness.TakeRetry() {
+		pause = min(pause, 4*fastestPoll)
+	}
+	return s.backoffs.Lapse(now, pause, fastestPoll)
+}
+
+func slowestPoll(step plan.Step, report plan.Report) time.Duration {
+	lacksReplicas := report.Quorum && report.ReadyReplicas < report.Replicas
+	if lacksReplicas || slices.Contains(shortWaits, step.Reason) {
+		return troubledPoll
+	}
+	return restingPoll
+}
+
+// reportCanWait lets a quick run of steps share one report.
+func (s *clusterState) reportCanWait(outcome *status.Inputs) bool {
+	return time.Since(s.reported) < time.Second && !outcome.HasNews()
+}

@@ -1,0 +1,140 @@
+package action
+
+import (
+	"context"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/pkg/errors"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/probe"
+)
+
+// reachLife is how long a host's word counts that it reached a peer. etcd logs every such connection.
+const reachLife = 10 * time.Second
+
+func (e *Executor) addLearner(ctx context.Context, step plan.Step) error {
+	if err := e.recheck(ctx, step); err != nil {
+		return err
+	}
+	return e.via(step).AddLearner(ctx, inventory.PeerURL(e.addressOf(step.Machine)))
+}
+
+func (e *Executor) promote(ctx context.Context, step plan.Step) error {
+	if err := e.recheck(ctx, step); err != nil {
+		return err
+	}
+	if committed, learner := e.Connections.AwaitCatchUp(ctx, step.Via, inventory.ClientURL(e.addressOf(step.Machine))); learner.Applied < committed {
+		return errors.WithMessage(etcd.ErrNotYet, "the learner has fallen behind")
+	}
+	return e.via(step).Promote(ctx, step.Member)
+}
+
+func (e *Executor) moveLeader(ctx context.Context, step plan.Step) error {
+	if err := e.recheck(ctx, step); err != nil {
+		return err
+	}
+	return e.Connections.Member(step.Via).MoveLeader(ctx, step.Member) // only the leader takes this
+}
+
+func (e *Executor) removeMember(ctx context.Context, step plan.Step) error {
+	if err := e.recheck(ctx, step); err != nil {
+		return err
+	}
+	return e.via(step).Remove(ctx, step.Member)
+}
+
+func (e *Executor) disarm(ctx context.Context, step plan.Step) error {
+	if err := e.recheck(ctx, step); err != nil {
+		return err
+	}
+	return e.via(step).Disarm(ctx, step.Alarm)
+}
+
+func (e *Executor) defragment(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
+	if err := e.Keyring.WriteRecord(ctx, step.Record); err != nil {
+		return err
+	}
+	if err := e.recheckVoters(ctx, step.RequiredVoters); err != nil {
+		return err
+	}
+	return e.Connections.Member(inventory.ClientURL(e.Objects.RecordedAddress(m))).Defragment(ctx)
+}
+
+func (e *Executor) compareHashes(ctx context.Context, step plan.Step) error {
+	var lastCompacted *int64
+	if step.Periodic {
+		lastCompacted = new(e.Objects.Record.Compared.Compacted)
+	}
+	e.Comparer.Compare(ctx, e.Connections, step.RequiredVoters, lastCompacted)
+	return nil
+}
+
+func (e *Executor) addressOf(machine string) string {
+	return e.Objects.RecordedAddress(e.Objects.Machine(machine))
+}
+
+// recheck checks once more what the planner relied on.
+func (e *Executor) recheck(ctx context.Context, step plan.Step) error {
+	if step.Joiner != "" {
+		if err := e.checkReach(ctx, step); err != nil {
+			return err
+		}
+	}
+	return e.recheckVoters(ctx, step.RequiredVoters)
+}
+
+// via is the planner's choice until etcd has refused for longer than its five seconds explain. A member can wrongly
+// count a working peer as disconnected for ever, so then any other voter is asked, which makes the same checks.
+func (e *Executor) via(step plan.Step) probe.Member {
+	other := step.RequiredVoters[rand.IntN(len(step.RequiredVoters))]
+	if other.Learner || time.Since(e.Backoffs.Progressed) < 6*time.Second {
+		return e.Connections.Member(step.Via)
+	}
+	return e.Connections.Member(other.ClientURL)
+}
+
+// recheckVoters exists because a pass may have waited seconds for a dead host since the others answered.
+func (e *Executor) recheckVoters(ctx context.Context, voters []plan.Member) error {
+	probes := probe.InParallel(voters, func(voter plan.Member) etcd.Probe { return e.Connections.Member(voter.ClientURL).Probe(ctx) })
+	for _, voter := range voters {
+		now, before := probes[voter], e.Probes.Members[voter.ClientURL]
+		switch {
+		case now.MemberID != voter.ID || now.ClusterID != e.Objects.Record.ClusterID || (now.Answer != plan.Serving && !voter.Learner):
+			return errors.WithMessagef(etcd.ErrNotYet, "%s no longer answers", voter.Name)
+		case !plan.SameMembership(now.Members, before.Members):
+			return errors.WithMessage(etcd.ErrNotYet, "the membership has just changed")
+		}
+	}
+	return nil
+}
+
+// checkReach has the joining host connect to its future peers before membership is touched for it.
+func (e *Executor) checkReach(ctx context.Context, step plan.Step) error {
+	connection := e.agentOf(e.Objects.Machine(step.Joiner))
+	var hosts []string
+	for _, voter := range step.RequiredVoters {
+		first, _, _ := strings.Cut(voter.PeerURL, ",")
+		if host := inventory.HostOf(first); first == inventory.PeerURL(host) && time.Since(connection.Reached[host]) > reachLife {
+			hosts = append(hosts, host)
+		}
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 3*probe.AgentTimeout)
+	defer cancel()
+	if err := connection.Reach(ctx, agent.ReachRequest{Hosts: hosts}); err != nil {
+		return errors.WithMessagef(err, "%s cannot reach its peers", step.Joiner)
+	}
+	for _, host := range hosts {
+		connection.Reached[host] = time.Now()
+	}
+	return nil
+}

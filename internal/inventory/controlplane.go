@@ -1,0 +1,88 @@
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"sigs.k8s.io/cluster-api/util/conditions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/controlplane/kubeadm"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+const defaultTopologyVariable = "etcdEndpoints"
+
+// ControlPlanes is the driver of an Automatic hand-over.
+var ControlPlanes controlplane.Driver = kubeadm.Driver{}
+
+func (o *Objects) handover() plan.Handover {
+	switch asked := o.Etcd.Spec.ControlPlane.Handover; {
+	case asked == etcdv1.AutomaticHandover, asked == "" && o.hasControlPlane() && ControlPlanes.Drivable(o.Cluster):
+		return plan.Automatic
+	case asked == etcdv1.NoHandover, asked == "" && !o.hasControlPlane():
+		return plan.None
+	}
+	return plan.Manual
+}
+
+func (o *Objects) hasControlPlane() bool {
+	return o.Cluster != nil && (o.Cluster.Spec.ControlPlaneRef.IsDefined() || o.Cluster.Spec.Topology.IsDefined())
+}
+
+// readControlPlane looks at the control plane's Machines, which are not cached, only when they can matter:
+// before an action, and while they may have another list than the published one.
+// An error must not stop the probes and the repair; the record's lists protect the clients meanwhile.
+func (r Reader) readControlPlane(ctx context.Context, from client.Reader, o *Objects) (err error) {
+	if o.Cluster == nil || o.Deleting() || o.handover() != plan.Automatic {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	variable := cmp.Or(o.Etcd.Spec.ControlPlane.TopologyVariable, defaultTopologyVariable)
+	if o.ControlPlane, err = ControlPlanes.Read(ctx, from, o.Cluster, variable); err != nil || !o.ControlPlane.Exists() {
+		return err
+	}
+	if r.SawControlPlane != nil {
+		if err := r.SawControlPlane(); err != nil {
+			return err
+		}
+	}
+	if len(o.Record.Endpoints) == 0 || (o.handoverSettled() && o.Cached()) {
+		return nil
+	}
+	return o.ControlPlane.ReadMachines(ctx, r.Live)
+}
+
+func (o *Objects) handoverSettled() bool {
+	return len(o.Record.Earlier) == 0 && o.Secrets.ClientTime(HeldAnnotation).IsZero() &&
+		slices.Equal(o.ControlPlane.State("").Asked, o.Record.Endpoints) &&
+		!conditions.IsTrue(o.Etcd, etcdv1.HandoverPendingCondition)
+}
+
+// ControlPlaneState is zero unless the hand-over is Automatic.
+func (o *Objects) ControlPlaneState() plan.ControlPlane {
+	if o.ControlPlaneErr != nil {
+		return plan.ControlPlane{Fault: plan.NewNotice(plan.ReasonControlPlaneUnusable, "The control plane cannot be read: "+o.ControlPlaneErr.Error())}
+	}
+	if o.ControlPlane == nil {
+		return plan.ControlPlane{}
+	}
+	return o.ControlPlane.State(o.Secrets.ClientHash())
+}
+
+// ClientRollout needs the client Secret and the control plane.
+func (o *Objects) ClientRollout() plan.ClientRollout {
+	secret := o.Secrets.Client
+	r := o.ControlPlane.Rollout(o.Secrets.ClientTime(RenewedAnnotation))
+	r.Listed, r.Names = Annotated(secret, HoldersAnnotation), SplitList(secret.Annotations[HoldersAnnotation])
+	r.Recreated = r.Recreated || !secret.CreationTimestamp.Time.Before(r.Renewed)
+	if ends := secret.CreationTimestamp.Add(plan.ArrivalTime); ends.After(r.ArrivalEnds) {
+		r.ArrivalEnds = ends
+	}
+	return r
+}

@@ -1,0 +1,128 @@
+package inventory
+
+import (
+	"context"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+)
+
+// listLife bounds how far a list can be behind other writers.
+const listLife = 2 * time.Second
+
+// Freshness remembers, for one cluster, whether the cache can be trusted, and how new a list must be.
+// The zero value trusts no cache.
+//
+// It makes a quick run of steps cheap. A consistent list waits up to 100 ms for the API server's own cache
+// to prove that it is current. So for listLife after one, a list need only be as new as that one and as our own
+// writes since. A write whose resourceVersion we do not learn must call ForgetLists.
+type Freshness struct {
+	// cacheBehind is set after a write, which a cache cannot have seen yet.
+	cacheBehind atomic.Bool
+	// uid and recordVersion are the last that are known. A cache that differs is behind.
+	uid           types.UID
+	recordVersion string
+	unfinished    bool
+
+	mu    sync.Mutex
+	marks map[string]mark
+}
+
+type mark struct {
+	version      string
+	consistentAt time.Time
+}
+
+// DistrustCache has the next pass read the API server.
+func (f *Freshness) DistrustCache() { f.cacheBehind.Store(true) }
+
+// RetrySoon is DistrustCache for work that was left undone, so that the next pass also comes soon.
+func (f *Freshness) RetrySoon() {
+	f.DistrustCache()
+	f.unfinished = true
+}
+
+// TakeRetry is true once after RetrySoon.
+func (f *Freshness) TakeRetry() bool {
+	unfinished := f.unfinished
+	f.unfinished = false
+	return unfinished
+}
+
+// StartOver returns an error that ends a pass without a report. The next follows at once, and reads the API server.
+func (f *Freshness) StartOver(etcdClusterName string) error {
+	f.DistrustCache()
+	clusters := etcdv1.GroupVersion.WithResource("etcdadmclusters").GroupResource()
+	return apierrors.NewConflict(clusters, etcdClusterName, errors.New("the cache may be behind"))
+}
+
+// WroteRecord must see every write of the record.
+func (f *Freshness) WroteRecord(record *corev1.ConfigMap) { f.recordVersion = record.ResourceVersion }
+
+// ForgetLists makes the next lists consistent ones.
+func (f *Freshness) ForgetLists() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.marks = nil
+}
+
+// Wrote records the outcome of a write to one object.
+func (f *Freshness) Wrote(object client.Object, err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	kind := reflect.TypeOf(object).Elem().Name() + "List"
+	m := f.marks[kind]
+	switch order, invalid := resourceversion.CompareResourceVersion(object.GetResourceVersion(), m.version); {
+	case err != nil || invalid != nil:
+		delete(f.marks, kind)
+	case order > 0:
+		f.marks[kind] = mark{version: object.GetResourceVersion(), consistentAt: m.consistentAt}
+	}
+}
+
+// freshReader reads from the API server.
+type freshReader struct {
+	client.Reader
+	*Freshness
+}
+
+func (r freshReader) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
+	return getWhole(ctx, r.Reader, key, object, options...)
+}
+
+func (r freshReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
+	kind, now := reflect.TypeOf(list).Elem().Name(), time.Now()
+	r.mu.Lock()
+	m := r.marks[kind]
+	r.mu.Unlock()
+
+	if now.Sub(m.consistentAt) < listLife {
+		options = append(options, &client.ListOptions{Raw: &metav1.ListOptions{
+			ResourceVersion: m.version, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
+		}})
+	} else {
+		m.consistentAt = now
+	}
+	if err := r.Reader.List(ctx, list, options...); err != nil {
+		r.ForgetLists()
+		return err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.marks == nil {
+		r.marks = map[string]mark{}
+	}
+	r.marks[kind] = mark{version: list.GetResourceVersion(), consistentAt: m.consistentAt}
+	return nil
+}
