@@ -17,7 +17,7 @@ func TestATimeToComeNeitherStopsTheScheduleNorHidesAFailure(t *testing.T) {
 			if len(snapshots) == 1 {
 				etcd = remembered
 			}
-			g.Expect(agendaOf(etcd, snapshots, at(2)).create).To(HaveField("Name", "prod-20260301-0200"))
+			g.Expect(dueWorkOf(etcd, snapshots, at(2)).create).To(HaveField("Name", "prod-20260301-0200"))
 			condition, last := Health(etcd, snapshots, at(2.5))
 			g.Expect(condition.Reason).To(Equal(reasonOverdue))
 			g.Expect(last.Time).To(BeTemporally("==", at(1)))

@@ -77,9 +77,9 @@ func (r *Reconciler) setCheck(key client.ObjectKey, due time.Time) {
 
 // checkStored returns the time until the next look. A storage that does not answer says nothing of the data.
 func (r *Reconciler) checkStored(ctx context.Context, key client.ObjectKey) time.Duration {
-	ctx, stop := context.WithTimeout(ctx, tidyTimeout)
+	ctx, stop := context.WithTimeout(ctx, retentionTimeout)
 	defer stop()
-	go r.makeWay(ctx, key, stop, func(s *etcdv1.EtcdSnapshot) bool { return s.Status.Phase == "" }) // a new one
+	go r.stopWhenPreempted(ctx, key, stop, func(s *etcdv1.EtcdSnapshot) bool { return s.Status.Phase == "" }) // a new one
 	t, err := readTarget(ctx, r.APIReader, key)
 	if err == nil && r.hasStorage(t) {
 		var archive *snapshot.Archive

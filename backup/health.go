@@ -75,11 +75,11 @@ func (h history) judge(etcd *etcdv1.EtcdadmCluster, now time.Time) (status metav
 	}
 	var due time.Time
 	if spec.Schedule != "" {
-		table, err := parseTimetable(spec)
+		slots, err := parseSchedule(spec)
 		if err != nil {
 			return metav1.ConditionFalse, reasonScheduleInvalid, err.Error() + "."
 		}
-		due = table.Next(orCreation(h.lastBackup, etcd))
+		due = slots.Next(orCreation(h.lastBackup, etcd))
 	}
 	underWay := h.waiting != nil && now.Sub(h.waiting.CreationTimestamp.Time) < grace
 

@@ -49,8 +49,8 @@ func (all members) sideOf(name string) string {
 	return ""
 }
 
-// doubt is true if the voters disagree, and no majority is known to hold that member's data.
-func (all members) doubt(name string) bool {
+// inDispute is true if the voters disagree, and no majority is known to hold that member's data.
+func (all members) inDispute(name string) bool {
 	return all.disagree() && all.sideOf(name) != etcdv1.InMajorityReason
 }
 
@@ -71,8 +71,10 @@ func (all members) candidates(snapshot types.UID) members {
 		}
 		return 0
 	}
-	lot := func(m etcdv1.EtcdMember) uint32 { return crc32.ChecksumIEEE([]byte(m.Name + string(snapshot))) }
-	slices.SortFunc(voters, func(a, b etcdv1.EtcdMember) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(lot(a), lot(b))) })
+	shuffleKey := func(m etcdv1.EtcdMember) uint32 { return crc32.ChecksumIEEE([]byte(m.Name + string(snapshot))) }
+	slices.SortFunc(voters, func(a, b etcdv1.EtcdMember) int {
+		return cmp.Or(rank(a)-rank(b), cmp.Compare(shuffleKey(a), shuffleKey(b)))
+	})
 	return voters
 }
 
@@ -106,12 +108,12 @@ func (all members) ask(ctx context.Context, m etcdv1.EtcdMember, via route, how 
 		err = errors.Errorf("it answers as the member %s, and not as %s", at.MemberID, m.Status.MemberID)
 	}
 	o := origin{Position: at, name: m.Name, url: m.Status.ClientURL}
-	o.disputed = all.doubt(m.Name) || o.accused() || slices.Contains(at.Corrupt, plan.ID(0))
+	o.disputed = all.inDispute(m.Name) || o.hasCorruptAlarm() || slices.Contains(at.Corrupt, plan.ID(0))
 	return o, err
 }
 
-// accused is true if a CORRUPT alarm names the member.
-func (o origin) accused() bool { return slices.Contains(o.Corrupt, o.MemberID) }
+// hasCorruptAlarm is true if a CORRUPT alarm names the member.
+func (o origin) hasCorruptAlarm() bool { return slices.Contains(o.Corrupt, o.MemberID) }
 
 // upToDate returns a candidate that has every acknowledged write. Each attempt begins with another.
 func (all members) upToDate(ctx context.Context, via route, s types.UID, attempt int) (origin, error) {
@@ -119,7 +121,7 @@ func (all members) upToDate(ctx context.Context, via route, s types.UID, attempt
 	for i := range voters {
 		m := voters[(attempt+i)%len(voters)]
 		o, err := all.ask(ctx, m, via, (*etcdclient.Client).CatchUp)
-		if err != nil || !o.accused() {
+		if err != nil || !o.hasCorruptAlarm() {
 			return o, errors.WithMessagef(err, "%s cannot show that it is up to date", m.Name)
 		}
 	}
@@ -150,7 +152,7 @@ func (all members) furthest(ctx context.Context, via route) (origin, error) {
 		return origin{}, snapshot.Unusable("%s", strings.Join(why, "; "))
 	}
 	rank := func(o origin) int {
-		if o.accused() || all.sideOf(o.name) == etcdv1.OutvotedReason {
+		if o.hasCorruptAlarm() || all.sideOf(o.name) == etcdv1.OutvotedReason {
 			return 0
 		}
 		return 1

@@ -31,8 +31,8 @@ func grantedPurpose(ctx context.Context, archive *snapshot.Archive, spec *etcdv1
 		return claimed, nil
 	}
 	var slot time.Time
-	if table, err := parseTimetable(spec); err == nil {
-		slot = table.latest(time.Time{}, now)
+	if slots, err := parseSchedule(spec); err == nil {
+		slot = slots.latest(time.Time{}, now)
 	}
 	if slot.IsZero() {
 		return snapshot.Manual, nil

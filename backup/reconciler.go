@@ -25,8 +25,8 @@ const (
 	maxAttempts = 3
 	// retryPause, times the attempts so far, lets an election or a restart end.
 	retryPause = 3 * time.Second
-	// overtakeCheck is how often a copy looks for a pre-restore snapshot that it must make way for.
-	overtakeCheck = 500 * time.Millisecond
+	// preemptionCheck is how often a copy looks for a pre-restore snapshot that it must make way for.
+	preemptionCheck = 500 * time.Millisecond
 )
 
 // Reconciler takes a cluster's EtcdSnapshots, oldest first. A pre-restore one goes before all others.
@@ -65,10 +65,10 @@ type backoff struct {
 // it looks now and then whether the stored data is still there.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	key := request.NamespacedName
-	var inLine *workers
+	var queuedIn *workers
 	defer func() {
 		for _, pool := range []*workers{&r.workers, &r.urgent} {
-			if pool != inLine {
+			if pool != queuedIn {
 				pool.leave(key)
 			}
 		}
@@ -83,13 +83,13 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 			return result(pause, err)
 		}
 		if !r.workers.acquire(key) {
-			inLine = &r.workers
+			queuedIn = &r.workers
 			return result(0, nil)
 		}
 		defer r.workers.release(key)
 		return result(r.checkStored(ctx, key), nil)
 	}
-	if pause := time.Until(r.recall(key, j.snapshot.UID).retryAt); pause > 0 {
+	if pause := time.Until(r.backoffOf(key, j.snapshot.UID).retryAt); pause > 0 {
 		return result(pause, nil)
 	}
 	pool := &r.workers
@@ -100,7 +100,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 		if err := r.wait(ctx, "Other snapshots have the manager's workers, or this namespace's share of them.", j.snapshot); err != nil {
 			return result(0, err)
 		}
-		inLine = pool
+		queuedIn = pool
 		return result(0, nil)
 	}
 	defer pool.release(key)
@@ -131,12 +131,12 @@ func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, e
 	if err != nil || t.etcd != nil && !r.watches(t.etcd) {
 		return nil, err
 	}
-	open, err := r.settle(ctx, key, t)
+	open, err := r.restoreStatus(ctx, key, t)
 	if err != nil {
 		return nil, err
 	}
 	if len(open) == 0 {
-		r.remember(key, backoff{})
+		r.setBackoff(key, backoff{})
 		return nil, nil
 	}
 
@@ -171,8 +171,8 @@ func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, e
 	return &job{t.etcd, next, all}, r.wait(ctx, "Another EtcdSnapshot of this cluster comes first.", others...)
 }
 
-// settle restores the status that a move has dropped, and returns the EtcdSnapshots that have not ended.
-func (r *Reconciler) settle(ctx context.Context, key client.ObjectKey, t target) (open []*etcdv1.EtcdSnapshot, err error) {
+// restoreStatus restores the status that a move has dropped, and returns the EtcdSnapshots that have not ended.
+func (r *Reconciler) restoreStatus(ctx context.Context, key client.ObjectKey, t target) (open []*etcdv1.EtcdSnapshot, err error) {
 	snapshots, err := r.snapshotsOf(ctx, key)
 	if t.etcd == nil {
 		snapshots = slices.DeleteFunc(snapshots, func(s etcdv1.EtcdSnapshot) bool { return !r.watches(&s) })
@@ -193,11 +193,11 @@ func (r *Reconciler) settle(ctx context.Context, key client.ObjectKey, t target)
 
 func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) {
 	key, s := client.ObjectKeyFromObject(j.etcd), j.snapshot
-	earlier := r.recall(key, s.UID)
+	earlier := r.backoffOf(key, s.UID)
 	copyCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	if !preRestore(s) {
-		go r.makeWay(copyCtx, key, stop, preRestore)
+		go r.stopWhenPreempted(copyCtx, key, stop, preRestore)
 	}
 
 	status, err := r.take(copyCtx, j.etcd, s, j.members, earlier.attempts)
@@ -208,7 +208,7 @@ func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) 
 	case ctx.Err() != nil:
 		return 0, nil // The manager is stopping, and the next one goes on.
 	case copyCtx.Err() != nil:
-		return overtakeCheck, nil // It goes on after the pre-restore snapshot.
+		return preemptionCheck, nil // It goes on after the pre-restore snapshot.
 	case err == nil:
 		return 0, r.end(ctx, s, status)
 	case errors.As(err, new(statusError)):
@@ -220,25 +220,25 @@ func (r *Reconciler) attempt(ctx context.Context, j job) (time.Duration, error) 
 		return 0, r.fail(ctx, s, fmt.Sprintf("Nothing was stored in %d attempts. The last: %s.", attempts, err))
 	default:
 		pause := time.Duration(attempts) * retryPause
-		r.remember(key, backoff{uid: s.UID, attempts: attempts, retryAt: time.Now().Add(pause)})
+		r.setBackoff(key, backoff{uid: s.UID, attempts: attempts, retryAt: time.Now().Add(pause)})
 		return pause, r.setStatus(ctx, s, progress(s, etcdv1.RunningPhase, reasonRunning, fmt.Sprintf("Attempt %d of %d failed: %s.", attempts, maxAttempts, err)))
 	}
 }
 
-// makeWay stops a copy or a check once an EtcdSnapshot of its cluster waits that comes first. It returns when ctx ends.
-func (r *Reconciler) makeWay(ctx context.Context, key client.ObjectKey, stop func(), first func(*etcdv1.EtcdSnapshot) bool) {
+// stopWhenPreempted stops a copy or a check once an EtcdSnapshot of its cluster waits that comes first. It returns when ctx ends.
+func (r *Reconciler) stopWhenPreempted(ctx context.Context, key client.ObjectKey, stop func(), first func(*etcdv1.EtcdSnapshot) bool) {
 	waits := func(s etcdv1.EtcdSnapshot) bool {
 		_, ended := outcomeOf(&s)
 		return first(&s) && !ended
 	}
-	_ = wait.PollUntilContextCancel(ctx, overtakeCheck, false, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextCancel(ctx, preemptionCheck, false, func(ctx context.Context) (bool, error) {
 		snapshots, _ := r.snapshotsOf(ctx, key)
 		return slices.ContainsFunc(snapshots, waits), nil
 	})
 	stop()
 }
 
-func (r *Reconciler) recall(key client.ObjectKey, uid types.UID) backoff {
+func (r *Reconciler) backoffOf(key client.ObjectKey, uid types.UID) backoff {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s := r.backoffs[key]; s.uid == uid {
@@ -247,7 +247,7 @@ func (r *Reconciler) recall(key client.ObjectKey, uid types.UID) backoff {
 	return backoff{}
 }
 
-func (r *Reconciler) remember(key client.ObjectKey, s backoff) {
+func (r *Reconciler) setBackoff(key client.ObjectKey, s backoff) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if s.attempts == 0 {

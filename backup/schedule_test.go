@@ -73,7 +73,7 @@ func TestWhatTheScheduleCreates(t *testing.T) {
 		"in the zone":                        {oslo, nil, 2.5, 26, "prod-20260301-0200"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			g, a := NewWithT(t), agendaOf(c.etcd, c.snapshots, at(c.now))
+			g, a := NewWithT(t), dueWorkOf(c.etcd, c.snapshots, at(c.now))
 			g.Expect(a.wake).To(BeTemporally("==", at(c.wake)))
 			if c.want == "" {
 				g.Expect(a.create).To(BeNil())
@@ -95,7 +95,7 @@ func TestScheduledObjectsDoNotPileUp(t *testing.T) {
 		} else {
 			snapshots = append(snapshots, failed(hour))
 		}
-		for _, old := range agendaOf(etcd, snapshots, at(hour+0.5)).delete {
+		for _, old := range dueWorkOf(etcd, snapshots, at(hour+0.5)).delete {
 			snapshots = slices.DeleteFunc(snapshots, func(s etcdv1.EtcdSnapshot) bool { return s.Name == old.Name })
 		}
 	}

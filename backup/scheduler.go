@@ -30,42 +30,42 @@ func (s scheduler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Re
 }
 
 func (s scheduler) schedule(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	a, err := s.readAgenda(ctx, s.Client, key)
-	if err == nil && (a.create != nil || len(a.delete) > 0) {
-		a, err = s.readAgenda(ctx, s.APIReader, key)
+	due, err := s.readDueWork(ctx, s.Client, key)
+	if err == nil && (due.create != nil || len(due.delete) > 0) {
+		due, err = s.readDueWork(ctx, s.APIReader, key)
 	}
 	if err != nil {
 		return 0, err
 	}
-	if a.create != nil {
-		if err := client.IgnoreAlreadyExists(s.Client.Create(ctx, a.create)); err != nil {
+	if due.create != nil {
+		if err := client.IgnoreAlreadyExists(s.Client.Create(ctx, due.create)); err != nil {
 			return 0, err
 		}
 	}
-	for _, old := range a.delete {
+	for _, old := range due.delete {
 		if err := client.IgnoreNotFound(s.Client.Delete(ctx, old, client.Preconditions{UID: &old.UID})); err != nil {
 			return 0, err
 		}
 	}
-	if a.wake.IsZero() {
+	if due.wake.IsZero() {
 		return 0, nil
 	}
-	return max(time.Until(a.wake), time.Millisecond), nil
+	return max(time.Until(due.wake), time.Millisecond), nil
 }
 
-// readAgenda may see stale EtcdSnapshots: a second create of one name fails, and what was old enough to go stays so.
-func (s scheduler) readAgenda(ctx context.Context, from client.Reader, key client.ObjectKey) (agenda, error) {
+// readDueWork may see stale EtcdSnapshots: a second create of one name fails, and what was old enough to go stays so.
+func (s scheduler) readDueWork(ctx context.Context, from client.Reader, key client.ObjectKey) (dueWork, error) {
 	t, err := readTarget(ctx, from, key)
 	if err != nil || t.hold != "" || !s.watches(t.etcd) {
-		return agenda{}, err
+		return dueWork{}, err
 	}
 	snapshots, err := s.snapshotsOf(ctx, key)
 	delay := jitter(t.etcd)
-	a := agendaOf(t.etcd, snapshots, time.Now().Add(-delay))
-	if !a.wake.IsZero() {
-		a.wake = a.wake.Add(delay)
+	due := dueWorkOf(t.etcd, snapshots, time.Now().Add(-delay))
+	if !due.wake.IsZero() {
+		due.wake = due.wake.Add(delay)
 	}
-	return a, err
+	return due, err
 }
 
 // jitter is how long after each slot a cluster's snapshot is made, so that a fleet's do not all begin at once.
@@ -74,32 +74,32 @@ func jitter(etcd *etcdv1.EtcdadmCluster) time.Duration {
 	if etcd.Spec.Backup == nil {
 		return 0
 	}
-	table, err := parseTimetable(etcd.Spec.Backup)
+	slots, err := parseSchedule(etcd.Spec.Backup)
 	if err != nil {
 		return 0
 	}
-	first := table.Next(everyDateFrom)
-	limit := min(max(table.Next(first).Sub(first), time.Minute)/10, maxJitter)
+	first := slots.Next(everyDateFrom)
+	limit := min(max(slots.Next(first).Sub(first), time.Minute)/10, maxJitter)
 	sum := sha256.Sum256([]byte(client.ObjectKeyFromObject(etcd).String()))
 	return limit * time.Duration(binary.BigEndian.Uint16(sum[:])) >> 16
 }
 
-// agenda is what the schedule asks for now.
-type agenda struct {
+// dueWork is what the schedule asks for now.
+type dueWork struct {
 	create *etcdv1.EtcdSnapshot
 	delete []*etcdv1.EtcdSnapshot
 	wake   time.Time
 }
 
-func agendaOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (a agenda) {
+func dueWorkOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now time.Time) (due dueWork) {
 	if etcd.Spec.Backup == nil || etcd.Spec.Backup.Schedule == "" || !etcd.DeletionTimestamp.IsZero() {
-		return a
+		return due
 	}
-	table, err := parseTimetable(etcd.Spec.Backup)
+	slots, err := parseSchedule(etcd.Spec.Backup)
 	if err != nil {
-		return a // Health reports it.
+		return due // Health reports it.
 	}
-	a.wake = table.Next(now)
+	due.wake = slots.Next(now)
 
 	// A slot is served by any later backup, and by any attempt that was made for it or for a later one.
 	served, busy := historyOf(etcd, snapshots, now).lastBackup, false
@@ -113,13 +113,13 @@ func agendaOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now 
 		o, ended := outcomeOf(s)
 		busy = busy || !ended
 		if seen[o.Status.Phase]++; ended && seen[o.Status.Phase] > keptObjects {
-			a.delete = append(a.delete, s)
+			due.delete = append(due.delete, s)
 		}
 	}
-	if slot := table.latest(orCreation(served, etcd), now); !slot.IsZero() && !busy {
-		a.create = scheduledSnapshot(etcd, slot.UTC())
+	if slot := slots.latest(orCreation(served, etcd), now); !slot.IsZero() && !busy {
+		due.create = scheduledSnapshot(etcd, slot.UTC())
 	}
-	return a
+	return due
 }
 
 // slotOf is zero for an EtcdSnapshot that the schedule did not make, such as a copy of one under another name.

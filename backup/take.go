@@ -18,8 +18,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
-// tidyTimeout bounds retention, and the look at what is left.
-const tidyTimeout = 10 * time.Minute
+// retentionTimeout bounds retention, and the look at what is left.
+const retentionTimeout = 10 * time.Minute
 
 // copying is one attempt at one EtcdSnapshot.
 type copying struct {
@@ -61,7 +61,7 @@ func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *e
 		reason, message = reasonDisputed, message+" The members hold different data, and this may be the damaged one. It is restored only by name."
 	}
 	if d.Purpose != snapshot.PreRestore {
-		if err := c.tidy(ctx, archive, d); err != nil {
+		if err := c.applyRetention(ctx, archive, d); err != nil {
 			reason, message = reasonRetentionFailed, fmt.Sprintf("%s is stored, but older snapshots could not be deleted: %s.", s.Name, err)
 		}
 	}
@@ -139,7 +139,7 @@ func (c copying) read(ctx context.Context, w io.Writer) error {
 		return c.checkPreRestore(ctx) // The restored cluster answers at the same address.
 	}
 	all, err := readMembers(ctx, c.APIReader, client.ObjectKeyFromObject(c.etcd))
-	if err == nil && (all.sideOf(c.from.name) == etcdv1.OutvotedReason || all.doubt(c.from.name) && !c.from.disputed) {
+	if err == nil && (all.sideOf(c.from.name) == etcdv1.OutvotedReason || all.inDispute(c.from.name) && !c.from.disputed) {
 		err = errors.Errorf("the data of %s was found to differ during the copy", c.from.name)
 	}
 	return err
@@ -152,9 +152,9 @@ func (c copying) checkPreRestore(ctx context.Context) error {
 	return c.CheckPreRestore(ctx, c.etcd, c.snapshot.Name)
 }
 
-// tidy returns only a failure of retention.
-func (c copying) tidy(ctx context.Context, archive *snapshot.Archive, newest snapshot.Description) error {
-	ctx, cancel := context.WithTimeout(ctx, tidyTimeout)
+// applyRetention returns only a failure of retention.
+func (c copying) applyRetention(ctx context.Context, archive *snapshot.Archive, newest snapshot.Description) error {
+	ctx, cancel := context.WithTimeout(ctx, retentionTimeout)
 	defer cancel()
 	err := c.prune(ctx, archive, newest)
 	c.postponeCheck(client.ObjectKeyFromObject(c.etcd))

@@ -221,5 +221,5 @@ func TestAnImpossibleScheduleNeverLooksBackedUp(t *testing.T) {
 }
 
 func TestASnapshotNamedForTheFutureDoesNotStopTheSchedule(t *testing.T) {
-	NewWithT(t).Expect(agendaOf(onSchedule("@hourly"), attempts{failed(9000)}, at(1)).create).To(HaveField("Name", "prod-20260301-0100"))
+	NewWithT(t).Expect(dueWorkOf(onSchedule("@hourly"), attempts{failed(9000)}, at(1)).create).To(HaveField("Name", "prod-20260301-0100"))
 }

@@ -18,11 +18,11 @@ type workers struct {
 	busy int
 	// clock orders turns and places.
 	clock      uint64
-	namespaces map[string]*line
+	namespaces map[string]*namespaceQueue
 }
 
-// line is a namespace that has or wants a worker.
-type line struct {
+// namespaceQueue is a namespace that has or wants a worker.
+type namespaceQueue struct {
 	busy int
 	// turn is when it came, or last got a worker.
 	turn uint64
@@ -47,9 +47,9 @@ func (w *workers) acquire(key client.ObjectKey) bool {
 	l := w.namespaces[key.Namespace]
 	if l == nil {
 		if w.namespaces == nil {
-			w.namespaces = map[string]*line{}
+			w.namespaces = map[string]*namespaceQueue{}
 		}
-		l = &line{turn: w.clock, places: map[string]uint64{}}
+		l = &namespaceQueue{turn: w.clock, places: map[string]uint64{}}
 		w.namespaces[key.Namespace] = l
 	}
 	l.places[key.Name] = cmp.Or(l.places[key.Name], w.clock)
@@ -94,7 +94,7 @@ func (w *workers) advance(namespace string) {
 }
 
 func (w *workers) next() (key client.ObjectKey, found bool) {
-	var first *line
+	var first *namespaceQueue
 	for namespace, l := range w.namespaces {
 		eligible := w.busy < w.size && len(l.places) > 0 && l.busy < (w.size+1)/2
 		if eligible && (first == nil || cmp.Or(cmp.Compare(l.busy, first.busy), cmp.Compare(l.turn, first.turn)) < 0) {

@@ -93,13 +93,13 @@ func TestASnapshotWaitsForItsNamespacesShare(t *testing.T) {
 
 func TestSchedulesAreSpread(t *testing.T) {
 	g := NewWithT(t)
-	for line, limit := range map[string]time.Duration{"* * * * *": 6 * time.Second, "*/20 * * * *": 2 * time.Minute, "@monthly": maxJitter} {
+	for namespaceQueue, limit := range map[string]time.Duration{"* * * * *": 6 * time.Second, "*/20 * * * *": 2 * time.Minute, "@monthly": maxJitter} {
 		tenths := map[time.Duration]bool{}
 		for n := range 200 {
-			etcd := onSchedule(line)
+			etcd := onSchedule(namespaceQueue)
 			etcd.Name = fmt.Sprint(n)
 			tenths[10*jitter(etcd)/limit] = true
 		}
-		g.Expect(tenths).To(And(HaveLen(10), HaveKey(time.Duration(0)), HaveKey(time.Duration(9))), line)
+		g.Expect(tenths).To(And(HaveLen(10), HaveKey(time.Duration(0)), HaveKey(time.Duration(9))), namespaceQueue)
 	}
 }

@@ -41,14 +41,14 @@ func deliver(ctx context.Context, dialer transport.Dialer, address string, binar
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 
-	err = converse(conn, binaries)
+	err = sendAgent(conn, binaries)
 	if err != nil && ctx.Err() != nil {
 		return errtext.Stable(ctx.Err())
 	}
 	return err
 }
 
-func converse(conn net.Conn, binaries []Binary) error {
+func sendAgent(conn net.Conn, binaries []Binary) error {
 	lines := bufio.NewReaderSize(conn, maxReceiverLine)
 	_ = conn.SetReadDeadline(time.Now().Add(greetingTimeout))
 	greeting, err := readLine(lines)
@@ -73,7 +73,7 @@ func converse(conn net.Conn, binaries []Binary) error {
 
 	// A receiver that expects another size stops reading early or waits for more. Ending the stream and reading its
 	// verdict whatever became of the write turns both into a refusal.
-	_, sendErr := io.Copy(impatient{conn}, file)
+	_, sendErr := io.Copy(deadlineWriter{conn}, file)
 	if errors.Is(sendErr, os.ErrDeadlineExceeded) {
 		return errtext.Stable(sendErr)
 	}
@@ -94,10 +94,10 @@ func converse(conn net.Conn, binaries []Binary) error {
 	return ErrStranger
 }
 
-// impatient gives each write a deadline of its own.
-type impatient struct{ conn net.Conn }
+// deadlineWriter gives each write a deadline of its own.
+type deadlineWriter struct{ conn net.Conn }
 
-func (w impatient) Write(data []byte) (int, error) {
+func (w deadlineWriter) Write(data []byte) (int, error) {
 	_ = w.conn.SetWriteDeadline(time.Now().Add(stallTimeout))
 	return w.conn.Write(data)
 }

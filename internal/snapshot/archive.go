@@ -29,7 +29,7 @@ type Archive struct {
 	bucket *blob.Bucket
 	url    string
 
-	patience patience
+	timeouts timeouts
 	// capacity is how many files of a listing are held at once.
 	capacity int
 	// loaded is the keyring, once it has been asked for.
@@ -120,7 +120,7 @@ func (a *Archive) readDescriptions(ctx context.Context, files []file) ([]Descrip
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.patience.stall+time.Duration(len(files))*timePerDescription)
+	ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall+time.Duration(len(files))*timePerDescription)
 	defer cancel()
 	found := make([]Description, len(files))
 	group, ctx := errgroup.WithContext(ctx)
@@ -144,7 +144,7 @@ func (a *Archive) readDescriptions(ctx context.Context, files []file) ([]Descrip
 }
 
 func (a *Archive) readSmall(ctx context.Context, key string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
+	ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall)
 	defer cancel()
 	reader, err := a.bucket.NewReader(ctx, key, nil)
 	if err != nil {

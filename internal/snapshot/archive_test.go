@@ -29,7 +29,7 @@ func TestWhatIsSavedIsReadBack(t *testing.T) {
 	t.Parallel()
 	for name, keys := range map[string]keyring{"plain": nil, "encrypted": newKeyring(t)} {
 		t.Run(name, func(t *testing.T) {
-			inEachStore(t, keys, func(s shelf) {
+			inEachStore(t, keys, func(s testArchive) {
 				s.Expect(s.names()).To(BeEmpty())
 				large, small := database(severalParts), database(4096)
 				first := s.save(named("daily.json", noon), large)
@@ -58,7 +58,7 @@ func TestWhatIsSavedIsReadBack(t *testing.T) {
 
 func TestABadSourceLeavesNothing(t *testing.T) {
 	t.Parallel()
-	inEachStore(t, keyring{}, func(s shelf) {
+	inEachStore(t, keyring{}, func(s testArchive) {
 		s.save(named("good", noon), database(4096))
 		before, content := s.filesOnDisk(), database(severalParts)
 		flipped := bytes.Clone(content)
@@ -83,7 +83,7 @@ func TestAStallEndsATransferAndSlownessDoesNot(t *testing.T) {
 		s, content := inFolder(t, keyring{}), database(4<<20)
 		slow := func(ctx context.Context, w io.Writer) error {
 			for piece := range slices.Chunk(content, 1<<20) {
-				time.Sleep(usualPatience.stall / 2)
+				time.Sleep(defaultTimeouts.stall / 2)
 				if _, err := w.Write(piece); err != nil {
 					return err
 				}
@@ -188,7 +188,7 @@ func TestDamageIsFoundBeforeTheLastBytes(t *testing.T) {
 	t.Parallel()
 	for name, keys := range map[string]keyring{"plain": nil, "encrypted": newKeyring(t)} {
 		t.Run(name, func(t *testing.T) {
-			inEachStore(t, keys, func(s shelf) {
+			inEachStore(t, keys, func(s testArchive) {
 				flip := func(at func(size int) int) func([]byte) []byte {
 					return func(b []byte) []byte { b[at(len(b))] ^= 1; return b }
 				}
@@ -263,7 +263,7 @@ func TestAnUnreadableDescriptionStaysTheLatest(t *testing.T) {
 func TestRetention(t *testing.T) {
 	t.Parallel()
 	const day = 24 * time.Hour
-	inEachStore(t, keyring{}, func(s shelf) {
+	inEachStore(t, keyring{}, func(s testArchive) {
 		content := database(4096)
 		earlierLife := named("earlier-life", noon.Add(-100*day))
 		earlierLife.ClusterID = "c0"

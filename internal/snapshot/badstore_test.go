@@ -50,9 +50,9 @@ func trickle(w http.ResponseWriter, r *http.Request, body io.Reader) {
 	}
 }
 
-// hurried waits for seconds where the product waits for minutes.
-func (s shelf) hurried() shelf {
-	s.patience = patience{stall: 8 * time.Second, reconnect: time.Second}
+// withShortTimeouts waits for seconds where the product waits for minutes.
+func (s testArchive) withShortTimeouts() testArchive {
+	s.timeouts = timeouts{stall: 8 * time.Second, reconnect: time.Second}
 	return s
 }
 
@@ -102,7 +102,7 @@ func TestNoBadReplyMakesABackup(t *testing.T) {
 				server.ServeHTTP(w, r)
 			}).open(t, keyring{})
 			if strings.Contains(t.Name(), "trickling") {
-				s = s.hurried()
+				s = s.withShortTimeouts()
 			}
 			_, err := s.Save(s.ctx, named("bad", noon.Add(time.Hour)), sending(content, nil))
 			s.Expect(err).To(MatchError(MatchRegexp(f.words)))
@@ -158,7 +158,7 @@ func TestWhatCannotBeReadBackIsNoBackup(t *testing.T) {
 				return
 			}
 			server.ServeHTTP(w, r)
-		}).open(t, keyring{}).hurried()
+		}).open(t, keyring{}).withShortTimeouts()
 		_, err := s.Save(s.ctx, named(filepath.Base(t.Name()), noon), sending(database(1<<20), nil))
 		s.Expect(err).To(transient(f.words))
 	})
@@ -223,7 +223,7 @@ func TestADownloadResumesAtItsOffset(t *testing.T) {
 					then(w, r, body[n:])
 				}
 			})
-		}).open(t, keys).hurried()
+		}).open(t, keys).withShortTimeouts()
 		s.expectWhole(d, content)
 		s.Expect(resumed.Load()).To(BeNumerically(">=", 3))
 		s.Expect(fromTheStart.Load()).To(BeNumerically("<", resumed.Load()))

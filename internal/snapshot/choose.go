@@ -35,7 +35,7 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 	if err != nil {
 		return Choice{}, err
 	}
-	s, err := a.survey(ctx, name)
+	s, err := a.shortlist(ctx, name)
 	if err != nil {
 		return Choice{}, err
 	}
@@ -60,13 +60,13 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 			return Choice{}, err
 		}
 	}
-	if doubt := j.doubt(*chosen); doubt != "" {
+	if objection := j.objection(*chosen); objection != "" {
 		signed := slices.DeleteFunc(s.candidates.sorted(), func(f file) bool { return !f.mayBeSigned() })
 		// The refusal stands whether or not another can be suggested.
 		if other, _ := a.find(ctx, signed[:min(len(signed), maxSuggestions)], func(d Description) bool { return d.Trust == Authentic && eligible(d) }); other != nil {
-			doubt += ". The newest that is authentic is " + other.ID()
+			objection += ". The newest that is authentic is " + other.ID()
 		}
-		return Choice{}, Unusable("the snapshot %s cannot be used: %s", chosen.Name, doubt)
+		return Choice{}, Unusable("the snapshot %s cannot be used: %s", chosen.Name, objection)
 	}
 	recent, err := a.readDescriptions(ctx, s.recentFiles())
 	if err != nil {
@@ -74,7 +74,7 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 	}
 	choice := Choice{Description: *chosen, Highest: chosen.Revision}
 	for _, d := range recent {
-		if d.Trust == Authentic || chosen.Trust != Authentic && j.doubt(d) == "" {
+		if d.Trust == Authentic || chosen.Trust != Authentic && j.objection(d) == "" {
 			choice.Highest = max(choice.Highest, d.Revision)
 		}
 	}
@@ -96,7 +96,7 @@ func (a *Archive) find(ctx context.Context, files []file, fits func(Description)
 }
 
 // firstSigned is nil if none is signed.
-func (a *Archive) firstSigned(ctx context.Context, s *survey) (*Description, error) {
+func (a *Archive) firstSigned(ctx context.Context, s *shortlist) (*Description, error) {
 	first, err := a.find(ctx, s.maybeSigned.sorted(), func(d Description) bool { return d.Trust != Unsigned })
 	if first == nil && err == nil && s.maybeSigned.cut {
 		err = a.tooMany()
@@ -111,8 +111,8 @@ type judge struct {
 	firstSigned *Description
 }
 
-// doubt is empty for a snapshot that may be restored.
-func (j judge) doubt(d Description) string {
+// objection is empty for a snapshot that may be restored.
+func (j judge) objection(d Description) string {
 	const override = "set allowUnauthenticated if you know that nobody else has written it"
 	switch {
 	case d.Fault != "":

@@ -43,7 +43,7 @@ var errSilent = errors.New("the store has almost stopped sending")
 func (a *Archive) download(ctx context.Context, d Description) (*download, error) {
 	l := &download{
 		archive: a, of: d,
-		rate: meter{step: stallStep, limit: a.patience.stall}, total: meter{step: d.StoredSize + 1, limit: Allowance(d.Size)},
+		rate: meter{step: stallStep, limit: a.timeouts.stall}, total: meter{step: d.StoredSize + 1, limit: Allowance(d.Size)},
 	}
 	l.ctx, l.cancel = context.WithCancel(ctx)
 	_, err := l.try(nil)
@@ -64,7 +64,7 @@ func (l *download) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	p = p[:min(int64(len(p)), l.of.StoredSize-l.offset)]
-	for pause := l.archive.patience.reconnect / 128; l.failed == nil; pause = min(2*pause, l.archive.patience.reconnect/4) {
+	for pause := l.archive.timeouts.reconnect / 128; l.failed == nil; pause = min(2*pause, l.archive.timeouts.reconnect/4) {
 		n, err := l.try(p)
 		l.offset += int64(n)
 		switch {
@@ -74,9 +74,9 @@ func (l *download) Read(p []byte) (int, error) {
 		case errors.Is(err, ErrUnusable), errors.As(err, new(badReply)):
 			l.failed = err
 		case l.rate.left() <= 0 && err != nil:
-			l.failed = errors.WithMessage(err, l.archive.patience.stalled().Error())
+			l.failed = errors.WithMessage(err, l.archive.timeouts.stalled().Error())
 		case l.rate.left() <= 0:
-			l.failed = l.archive.fault("reading", l.of.dataKey(), l.archive.patience.stalled())
+			l.failed = l.archive.fault("reading", l.of.dataKey(), l.archive.timeouts.stalled())
 		case l.total.left() <= 0:
 			l.failed = l.archive.fault("reading", l.of.dataKey(), errors.Errorf("the store has not sent it within %s", l.total.limit))
 		case n == 0 && err != nil:
@@ -92,7 +92,7 @@ func (l *download) Read(p []byte) (int, error) {
 // try connects if need be, and reads once. After a failure there is no connection.
 func (l *download) try(p []byte) (n int, err error) {
 	if l.conn == nil {
-		l.conn = &connection{rate: meter{step: reconnectStep, limit: l.archive.patience.reconnect}}
+		l.conn = &connection{rate: meter{step: reconnectStep, limit: l.archive.timeouts.reconnect}}
 		l.conn.ctx, l.conn.cancel = context.WithCancelCause(l.ctx)
 	}
 	conn, began := l.conn, time.Now()
@@ -119,7 +119,7 @@ func (l *download) try(p []byte) (n int, err error) {
 	default:
 		err = l.archive.fault("reading", l.of.dataKey(), err)
 	}
-	l.hangUp()
+	l.disconnect()
 	return n, err
 }
 
@@ -128,7 +128,7 @@ func (l *download) count(bytes int, waited time.Duration) {
 	l.total.add(bytes, waited)
 }
 
-func (l *download) hangUp() {
+func (l *download) disconnect() {
 	if l.conn == nil {
 		return
 	}
@@ -139,8 +139,8 @@ func (l *download) hangUp() {
 	l.conn = nil
 }
 
-// blame takes a decoder's error for damage, unless the store has failed.
-func (l *download) blame(err error) error {
+// classify takes a decoder's error for damage, unless the store has failed.
+func (l *download) classify(err error) error {
 	if err == nil {
 		return nil
 	}
@@ -160,7 +160,7 @@ func (l *download) close() {
 	l.cancel()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.hangUp()
+	l.disconnect()
 	if l.failed == nil {
 		l.failed = io.ErrClosedPipe
 	}

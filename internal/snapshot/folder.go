@@ -38,7 +38,7 @@ func OpenFolder(root, path string, quota int64, keys Keys) (*Archive, error) {
 		_ = bucket.Close()
 		return nil, errors.WithMessage(f.explain(err), f.dir)
 	}
-	return &Archive{store: f, keys: keys, patience: usualPatience, capacity: maxObjects, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
+	return &Archive{store: f, keys: keys, timeouts: defaultTimeouts, capacity: maxObjects, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
 }
 
 type folder struct {

@@ -16,7 +16,7 @@ import (
 )
 
 // fillReleased writes count snapshots as the first release described them, a minute apart and all before noon.
-func (s shelf) fillReleased(count int) {
+func (s testArchive) fillReleased(count int) {
 	s.Expect(os.MkdirAll(s.dir, 0o700)).To(Succeed())
 	for i := range count {
 		d := named(fmt.Sprint("old-", i), noon.Add(time.Duration(i-count)*time.Minute))

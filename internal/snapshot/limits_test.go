@@ -22,7 +22,7 @@ func TestTimeGrowsWithTheDatabase(t *testing.T) {
 	g.Expect(Allowance(1 << 20)).To(BeNumerically("<", 6*time.Minute))
 	g.Expect(Allowance(8 << 30)).To(BeNumerically(">", 2*time.Hour))
 	g.Expect(Allowance(1 << 62)).To(Equal(Allowance(8 << 30)))
-	g.Expect(3*usualPatience.reconnect).To(BeNumerically("<", agent.SilenceTimeout), "a download has three tries before the agent gives up")
+	g.Expect(3*defaultTimeouts.reconnect).To(BeNumerically("<", agent.SilenceTimeout), "a download has three tries before the agent gives up")
 }
 
 func TestATrickleIsGivenUpLikeAStall(t *testing.T) {
@@ -79,7 +79,7 @@ func TestTheManagersOwnSettingsAreKept(t *testing.T) {
 	} {
 		t.Setenv(name, value)
 	}
-	own := func(t *testing.T, b bucket) shelf {
+	own := func(t *testing.T, b bucket) testArchive {
 		t.Setenv("AWS_ENDPOINT_URL_S3", b.Endpoint)
 		b.Endpoint, b.Roots, b.Credentials = "", nil, nil
 		return b.open(t, keyring{})
@@ -87,10 +87,10 @@ func TestTheManagersOwnSettingsAreKept(t *testing.T) {
 	t.Run("AWS_CA_BUNDLE", func(t *testing.T) { own(t, b).save(named("trusted", noon), database(4096)) })
 
 	for name, c := range map[string]struct {
-		open            func(*testing.T, bucket) shelf
+		open            func(*testing.T, bucket) testArchive
 		setting, header string
 	}{
-		"endpoint":         {func(t *testing.T, b bucket) shelf { return b.open(t, keyring{}) }, "", "Content-Md5"},
+		"endpoint":         {func(t *testing.T, b bucket) testArchive { return b.open(t, keyring{}) }, "", "Content-Md5"},
 		"own-endpoint":     {own, "", "Content-Md5"},
 		"checksums-wanted": {own, "when_supported", "X-Amz-Checksum-Crc32"},
 	} {

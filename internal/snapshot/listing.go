@@ -30,7 +30,7 @@ func (a *Archive) walk(ctx context.Context, prefix string, limit int, visit func
 		return nil
 	}}
 	for token := blob.FirstPageToken; len(token) > 0; {
-		ctx, cancel := context.WithDeadline(ctx, began.Add(a.patience.stall+time.Duration(seen)*timePerObject))
+		ctx, cancel := context.WithDeadline(ctx, began.Add(a.timeouts.stall+time.Duration(seen)*timePerObject))
 		objects, next, err := a.bucket.ListPage(ctx, token, a.store.pageSize(), options)
 		cancel()
 		switch token, seen = next, seen+len(objects); {

@@ -78,20 +78,20 @@ func named(name string, takenAt time.Time) Description {
 	return Description{Name: name, TakenAt: takenAt, ClusterID: "c1", Member: "member-a", Revision: 7, Version: "3.6.14"}
 }
 
-// shelf is an archive and the folder in which its objects are files.
-type shelf struct {
+// testArchive is an archive and the folder in which its objects are files.
+type testArchive struct {
 	*WithT
 	*Archive
 	ctx context.Context
 	dir string
 }
 
-func inFolder(t *testing.T, keys Keys) shelf {
+func inFolder(t *testing.T, keys Keys) testArchive {
 	g, root := NewWithT(t), t.TempDir()
 	archive, err := OpenFolder(root, "ns/etcd", 0, keys)
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(archive.Close)
-	return shelf{g, archive, t.Context(), filepath.Join(root, "ns/etcd")}
+	return testArchive{g, archive, t.Context(), filepath.Join(root, "ns/etcd")}
 }
 
 type bucket struct {
@@ -112,12 +112,12 @@ func newBucket(t *testing.T) bucket {
 	return bucket{S3{Bucket: name, Region: s3.Region, Endpoint: server.Endpoint, PathStyle: true, Roots: server.Roots, Credentials: &server.Credentials}, server}
 }
 
-func (b bucket) open(t *testing.T, keys Keys) shelf {
+func (b bucket) open(t *testing.T, keys Keys) testArchive {
 	g := NewWithT(t)
 	archive, err := OpenS3(t.Context(), b.S3, "ns/etcd", keys)
 	g.Expect(err).NotTo(HaveOccurred())
 	t.Cleanup(archive.Close)
-	return shelf{g, archive, t.Context(), b.server.Path(archive.url)}
+	return testArchive{g, archive, t.Context(), b.server.Path(archive.url)}
 }
 
 // through puts a proxy before the server. The handler may pass a request on, or fail it.
@@ -133,19 +133,19 @@ func (b bucket) through(t *testing.T, handler func(w http.ResponseWriter, r *htt
 }
 
 // inEachStore runs the test on a folder and on a real S3 server.
-func inEachStore(t *testing.T, keys Keys, test func(shelf)) {
+func inEachStore(t *testing.T, keys Keys, test func(testArchive)) {
 	t.Run("folder", func(t *testing.T) { test(inFolder(t, keys)) })
 	t.Run("s3", func(t *testing.T) { test(newBucket(t).open(t, keys)) })
 }
 
-func (s shelf) save(d Description, content []byte) Description {
+func (s testArchive) save(d Description, content []byte) Description {
 	d, err := s.Save(s.ctx, d, sending(content, nil))
 	s.Expect(err).NotTo(HaveOccurred())
 	return d
 }
 
 // read returns what was handed over, also after a failure.
-func (s shelf) read(d Description) ([]byte, error) {
+func (s testArchive) read(d Description) ([]byte, error) {
 	reader, err := s.Read(s.ctx, d)
 	if err != nil {
 		return nil, err
@@ -154,13 +154,13 @@ func (s shelf) read(d Description) ([]byte, error) {
 	return io.ReadAll(reader)
 }
 
-func (s shelf) expectWhole(d Description, content []byte) {
+func (s testArchive) expectWhole(d Description, content []byte) {
 	read, err := s.read(d)
 	s.Expect(err).NotTo(HaveOccurred())
 	s.Expect(bytes.Equal(read, content)).To(BeTrue(), "the bytes of %s", d.Name)
 }
 
-func (s shelf) names() (names []string) {
+func (s testArchive) names() (names []string) {
 	all, err := s.List(s.ctx)
 	s.Expect(err).NotTo(HaveOccurred())
 	for _, d := range all {
@@ -169,7 +169,7 @@ func (s shelf) names() (names []string) {
 	return names
 }
 
-func (s shelf) filesOnDisk() (names []string) {
+func (s testArchive) filesOnDisk() (names []string) {
 	entries, err := os.ReadDir(s.dir)
 	s.Expect(err).NotTo(HaveOccurred())
 	for _, entry := range entries {
@@ -178,7 +178,7 @@ func (s shelf) filesOnDisk() (names []string) {
 	return names
 }
 
-func (s shelf) rewrite(key string, change func([]byte) []byte) {
+func (s testArchive) rewrite(key string, change func([]byte) []byte) {
 	content, err := os.ReadFile(filepath.Join(s.dir, key))
 	s.Expect(err).NotTo(HaveOccurred())
 	s.Expect(os.WriteFile(filepath.Join(s.dir, key), change(content), 0o600)).To(Succeed())

@@ -40,7 +40,7 @@ func (a *Archive) Read(ctx context.Context, d Description) (io.ReadCloser, error
 	go func() {
 		defer close(finished)
 		defer stored.close()
-		pipe.CloseWithError(stored.blame(decode(pipe, compressed, d)))
+		pipe.CloseWithError(stored.classify(decode(pipe, compressed, d)))
 	}()
 	return &reader{Reader: content, close: sync.OnceFunc(func() {
 		_ = content.Close()
@@ -65,7 +65,7 @@ func (a *Archive) decrypt(ctx context.Context, d Description, stored *download) 
 		return nil, Unusable("no key in encryption.identitySecretName decrypts %s: add the key that it was encrypted to", a.Location(d))
 	}
 	if err != nil {
-		return nil, stored.blame(errors.New("its age header is not valid"))
+		return nil, stored.classify(errors.New("its age header is not valid"))
 	}
 	return compressed, nil
 }

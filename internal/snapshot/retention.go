@@ -142,7 +142,7 @@ func (a *Archive) evicted(ctx context.Context, older []file, newest Description,
 // remove stops at the first failure, so that data never goes before the description that was named ahead of it.
 func (a *Archive) remove(ctx context.Context, keys ...string) error {
 	for _, key := range keys {
-		ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
+		ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall)
 		err := a.bucket.Delete(ctx, key)
 		cancel()
 		if err != nil && !a.store.missing(err) {

@@ -82,7 +82,7 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 		return nil, err
 	}
 	return &Archive{
-		store: s3Store{transport}, keys: keys, patience: usualPatience, capacity: maxObjects,
+		store: s3Store{transport}, keys: keys, timeouts: defaultTimeouts, capacity: maxObjects,
 		bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: "s3://" + at.Bucket + "/" + prefix + "/",
 	}, nil
 }

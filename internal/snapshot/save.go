@@ -64,7 +64,7 @@ func (a *Archive) Save(ctx context.Context, d Description, source Source) (Descr
 	}
 	if err != nil {
 		// A write may succeed and lose its reply. What cannot be deleted now is whole or has no description.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(cleanupTimeout, a.patience.stall))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(cleanupTimeout, a.timeouts.stall))
 		defer cancel()
 		_ = a.remove(ctx, d.ID()+descriptionSuffix, d.dataKey())
 		return Description{}, err
@@ -75,8 +75,8 @@ func (a *Archive) Save(ctx context.Context, d Description, source Source) (Descr
 func (a *Archive) putData(ctx context.Context, d Description, recipients []age.Recipient, source Source) (Description, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	errStalled := a.patience.stalled()
-	watchdog := time.AfterFunc(a.patience.stall, func() { cancel(errStalled) })
+	errStalled := a.timeouts.stalled()
+	watchdog := time.AfterFunc(a.timeouts.stall, func() { cancel(errStalled) })
 	defer watchdog.Stop()
 	sourceCtx, stopSource := context.WithCancel(ctx)
 	defer stopSource()
@@ -97,13 +97,13 @@ func (a *Archive) putData(ctx context.Context, d Description, recipients []age.R
 		progress := writerFunc(func(p []byte) (int, error) {
 			if plain.Written() >= next {
 				next = plain.Written() + stallStep
-				watchdog.Reset(a.patience.stall)
+				watchdog.Reset(a.timeouts.stall)
 			}
 			return len(p), nil
 		})
 		err := encode(stored, recipients, func(w io.Writer) error { return source(sourceCtx, io.MultiWriter(plain, progress, w)) })
 		if err == nil {
-			watchdog.Reset(a.patience.stall + time.Duration(d.StoredSize/assemblyRate)*time.Second)
+			watchdog.Reset(a.timeouts.stall + time.Duration(d.StoredSize/assemblyRate)*time.Second)
 		}
 		if err == nil && !plain.Matches() {
 			err = errors.Errorf("the %d bytes from %s do not match their SHA-256 trailer", plain.Written(), d.Member)
@@ -159,7 +159,7 @@ func encode(to io.Writer, recipients []age.Recipient, fill func(io.Writer) error
 }
 
 func (a *Archive) putDescription(ctx context.Context, keyring Keyring, d Description) error {
-	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
+	ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall)
 	defer cancel()
 	text, err := keyring.marshal(d)
 	if err != nil {

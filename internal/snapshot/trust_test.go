@@ -25,27 +25,27 @@ func purposed(name string, takenAt time.Time, purpose Purpose) Description {
 }
 
 // as is the same storage, for a writer with other keys.
-func (s shelf) as(keyring Keyring) shelf {
+func (s testArchive) as(keyring Keyring) testArchive {
 	other := *s.Archive
 	other.loaded, s.Archive = &keyring, &other
 	return s
 }
 
 // unsigned writes as the first release did, and as anyone with the right to write can.
-func (s shelf) unsigned() shelf { return s.as(Keyring{}) }
+func (s testArchive) unsigned() testArchive { return s.as(Keyring{}) }
 
-func (s shelf) signedBy(key []byte, cluster string) shelf {
+func (s testArchive) signedBy(key []byte, cluster string) testArchive {
 	return s.as(Keyring{Cluster: cluster, Sign: [][]byte{key}, Verify: [][]byte{key}})
 }
 
-func (s shelf) replace(d Description, old, with string) {
+func (s testArchive) replace(d Description, old, with string) {
 	s.rewrite(d.ID()+descriptionSuffix, func(text []byte) []byte {
 		s.Expect(string(text)).To(ContainSubstring(old))
 		return bytes.Replace(text, []byte(old), []byte(with), 1)
 	})
 }
 
-func (s shelf) refusal(name string, caution Caution) error {
+func (s testArchive) refusal(name string, caution Caution) error {
 	_, err := s.Choose(s.ctx, name, caution)
 	return err
 }

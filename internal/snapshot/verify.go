@@ -53,7 +53,7 @@ func (a *Archive) verifyDescription(ctx context.Context, d Description) error {
 		case try == listingTries:
 			return errors.Errorf("the store does not list what it was sent: %s is missing", a.url+d.ID()+descriptionSuffix)
 		}
-		if err := sleep(ctx, a.patience.reconnect/16); err != nil {
+		if err := sleep(ctx, a.timeouts.reconnect/16); err != nil {
 			return err
 		}
 	}
@@ -101,7 +101,7 @@ func (a *Archive) Stored(ctx context.Context, locations, knownGone []string) (ma
 }
 
 func (a *Archive) exists(ctx context.Context, key string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, a.patience.stall)
+	ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall)
 	defer cancel()
 	_, err := a.bucket.Attributes(ctx, key)
 	if err != nil && !a.store.missing(err) {

@@ -76,11 +76,11 @@ func (h *host) start(ctx context.Context, request agent.StartRequest) error {
 		return err
 	}
 	switch f, accepted := h.member.fence.Load(), h.member.accepted.Load(); {
-	case f.stands() && (request.Mode != agent.StartRestored || request.ClusterToken != f.Token):
+	case f.active() && (request.Mode != agent.StartRestored || request.ClusterToken != f.Token):
 		return errFenced
 	case f != nil && request.ClusterToken != f.Token && f.Lifted:
 		return errors.New("since its restore, this host belongs to a cluster with another token")
-	case request.Mode == agent.StartRestored && (f.stands() || accepted == nil):
+	case request.Mode == agent.StartRestored && (f.active() || accepted == nil):
 		return h.startRestored(ctx, c)
 	case request.Mode == agent.StartRestored && accepted.ClusterToken != request.ClusterToken:
 		return errors.New("the host has a member, and is not fenced")
@@ -102,7 +102,7 @@ func (h *host) startRestored(ctx context.Context, c configuration) error {
 	if err := h.restorer.checkReady(c.request); err != nil {
 		return err
 	}
-	if err := h.member.raiseFence(ctx, c.request.ClusterToken); err != nil {
+	if err := h.member.setFence(ctx, c.request.ClusterToken); err != nil {
 		return err
 	}
 	return h.member.startRestored(ctx, c, c.acceptance())
@@ -138,17 +138,17 @@ func (h *host) fence(ctx context.Context, request agent.FenceRequest) error {
 	if err := h.member.checkToken(request.Token); err != nil {
 		return err
 	}
-	if !h.member.fence.Load().standsUnder(request.Token) {
+	if !h.member.fence.Load().activeUnder(request.Token) {
 		h.restorer.leaveOwnData()
 	}
-	return h.member.raiseFence(ctx, request.Token)
+	return h.member.setFence(ctx, request.Token)
 }
 
 func (h *host) reset(_ context.Context, request agent.ResetRequest) error {
 	switch {
-	case h.member.livesUnder(request.Token):
+	case h.member.usesToken(request.Token):
 		return nil
-	case !h.member.fence.Load().standsUnder(request.Token):
+	case !h.member.fence.Load().activeUnder(request.Token):
 		return errors.New("the host is not fenced under this token")
 	}
 	h.restorer.leaveOwnData()
@@ -163,7 +163,7 @@ func (h *host) restore(ctx context.Context, request agent.RestoreRequest, snapsh
 		// A transfer is long, and holds up no other call.
 		return h.restorer.fromSnapshot(ctx, request, snapshot)
 	}
-	return snapshot.meanwhile(func() error { return exclusively(h, h.restorer.fromOwnData)(ctx, request) })
+	return snapshot.withHeartbeats(func() error { return exclusively(h, h.restorer.fromOwnData)(ctx, request) })
 }
 
 func (h *host) update(ctx context.Context, request agent.UpdateRequest, file upload) error {

@@ -94,38 +94,38 @@ func (c *child) status(context.Context) agent.EtcdStatus {
 	switch {
 	case c.running == nil:
 		return agent.EtcdStatus{State: agent.EtcdStopped, Error: c.lastExit, Log: c.lastLog}
-	case time.Since(c.running.since) < settledAfter:
+	case time.Since(c.running.since) < stableAfter:
 		return agent.EtcdStatus{State: agent.EtcdRunning, Error: c.lastExit, Log: c.lastLog}
 	}
 	return agent.EtcdStatus{State: agent.EtcdRunning}
 }
 
-// bequeath runs on the parent thread, so no other process can be launched after it has looked.
-func (c *child) bequeath() heirloom {
+// detach runs on the parent thread, so no other process can be launched after it has looked.
+func (c *child) detach() etcdProcess {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	var left heirloom
+	var etcd etcdProcess
 	if c.running == nil {
-		return left
+		return etcd
 	}
 	if output, err := c.running.output.SyscallConn(); err == nil {
 		_ = output.Control(func(fd uintptr) {
 			// Unlike the original, a duplicate stays open in the next program.
 			if duplicate, err := syscall.Dup(int(fd)); err == nil {
-				left = heirloom{PID: c.running.Pid, Output: duplicate}
+				etcd = etcdProcess{PID: c.running.Pid, Output: duplicate}
 			}
 		})
 	}
-	return left
+	return etcd
 }
 
-func (c *child) inherit(left heirloom) {
-	if left.PID == 0 {
+func (c *child) attach(etcd etcdProcess) {
+	if etcd.PID == 0 {
 		return
 	}
-	syscall.CloseOnExec(left.Output)
-	found, _ := os.FindProcess(left.PID) // It never fails on Unix.
-	c.running = &process{Process: found, output: os.NewFile(uintptr(left.Output), "etcd's output"), since: time.Now()}
+	syscall.CloseOnExec(etcd.Output)
+	found, _ := os.FindProcess(etcd.PID) // It never fails on Unix.
+	c.running = &process{Process: found, output: os.NewFile(uintptr(etcd.Output), "etcd's output"), since: time.Now()}
 	c.begin(c.running, nil)
 }
 

@@ -191,7 +191,7 @@ func launcherFor(options Options, command install.Command) string {
 		words = append(words, quote(flag))
 	}
 	path := func(hostPath string) string { return quote(options.path(hostPath)) }
-	return fmt.Sprintf(launcher, path(envPath), path(walDir), path(firstWitness), path(partialWitness),
+	return fmt.Sprintf(launcher, path(envPath), path(walDir), path(neverStartedMarker), path(partialWALMarker),
 		quote(dataLostMessage), exitRefused, path(initialEnvPath), strings.Join(words, " \\\n  "))
 }
 

@@ -15,16 +15,16 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 )
 
-// A member without a log may start only while the data directory holds a witness that it never had one.
+// A member without a log may start only while the data directory holds a marker that it never had one.
 //
-// The agent writes the first witness once, before it accepts a StartRequest. It lies where the log will be, and etcd
+// The agent writes the first marker once, before it accepts a StartRequest. It lies where the log will be, and etcd
 // itself deletes it: etcd builds its first log in wal.tmp, removes wal, and renames wal.tmp to wal. For the moment
-// in between, wal.tmp is the witness. So no witness ever exists beside data, whenever the power fails and whether
+// in between, wal.tmp is the marker. So no marker ever exists beside data, whenever the power fails and whether
 // or not an agent runs, and whatever takes the data away leaves none behind.
 const (
-	walDir         = memberDir + "/wal"
-	firstWitness   = walDir + "/never-started"
-	partialWitness = walDir + ".tmp"
+	walDir             = memberDir + "/wal"
+	neverStartedMarker = walDir + "/never-started"
+	partialWALMarker   = walDir + ".tmp"
 )
 
 // dataState is what the data directory says about the member. The launcher makes the same judgement.
@@ -40,8 +40,8 @@ const (
 // inspectData looks in the order in which etcd makes the files, so that it cannot miss them all while etcd works.
 func inspectData(options Options) dataState {
 	withoutLog := dataLost
-	for _, witness := range []string{firstWitness, partialWitness} {
-		switch _, err := os.Stat(options.path(witness)); {
+	for _, marker := range []string{neverStartedMarker, partialWALMarker} {
+		switch _, err := os.Stat(options.path(marker)); {
 		case err == nil:
 			withoutLog = dataNeverWritten
 		case !errors.Is(err, fs.ErrNotExist):
@@ -89,8 +89,8 @@ func findData(dir string, skipped ...string) (found string, err error) {
 	return found, err
 }
 
-func writeWitness(options Options) error {
-	if err := durable.Write(durable.File{Path: options.path(firstWitness), Mode: 0o600}); err != nil {
+func writeNeverStartedMarker(options Options) error {
+	if err := durable.Write(durable.File{Path: options.path(neverStartedMarker), Mode: 0o600}); err != nil {
 		return err
 	}
 	for _, dir := range []string{agent.DataDir, filepath.Dir(walDir)} {

@@ -38,12 +38,12 @@ type fence struct {
 	holds bool
 }
 
-func (f *fence) stands() bool {
+func (f *fence) active() bool {
 	return f != nil && !f.Lifted
 }
 
-func (f *fence) standsUnder(token string) bool {
-	return f.stands() && f.holds && f.Token == token
+func (f *fence) activeUnder(token string) bool {
+	return f.active() && f.holds && f.Token == token
 }
 
 func (f *fence) status() agent.FenceStatus {
@@ -68,10 +68,10 @@ func (m *member) checkToken(token string) error {
 	return validateToken(token)
 }
 
-// livesUnder tells whether the host has been reset or started under token.
-func (m *member) livesUnder(token string) bool {
+// usesToken tells whether the host has been reset or started under token.
+func (m *member) usesToken(token string) bool {
 	f, accepted := m.fence.Load(), m.accepted.Load()
-	return !f.stands() && (f != nil && f.Token == token || accepted != nil && accepted.ClusterToken == token)
+	return !f.active() && (f != nil && f.Token == token || accepted != nil && accepted.ClusterToken == token)
 }
 
 func (m *member) storeFence(f fence) error {
@@ -82,13 +82,13 @@ func (m *member) storeFence(f fence) error {
 	return nil
 }
 
-// raiseFence needs that nothing else reads the member's data, unless the fence stands under token already.
-func (m *member) raiseFence(ctx context.Context, token string) error {
+// setFence needs that nothing else reads the member's data, unless the fence stands under token already.
+func (m *member) setFence(ctx context.Context, token string) error {
 	last, accepted := m.fence.Load(), m.accepted.Load()
 	switch {
-	case last.standsUnder(token), m.livesUnder(token) && last != nil:
+	case last.activeUnder(token), m.usesToken(token) && last != nil:
 		return nil
-	case m.livesUnder(token):
+	case m.usesToken(token):
 		return m.storeFence(fence{FenceStatus: agent.FenceStatus{Token: token, Lifted: true}})
 	}
 	m.measuring.stop()
@@ -96,7 +96,7 @@ func (m *member) raiseFence(ctx context.Context, token string) error {
 	if last != nil {
 		next.Earlier = append(slices.Clone(last.Earlier), last.Token)
 	}
-	if last.stands() {
+	if last.active() {
 		next.Modified = last.Modified
 	}
 	if accepted != nil && !slices.Contains(next.Earlier, accepted.ClusterToken) {
@@ -108,11 +108,11 @@ func (m *member) raiseFence(ctx context.Context, token string) error {
 		return err
 	}
 	log.Print("Fencing the host")
-	return m.holdFence(ctx)
+	return m.enforceFence(ctx)
 }
 
-// holdFence makes the recorded fence true.
-func (m *member) holdFence(ctx context.Context) error {
+// enforceFence makes the recorded fence true.
+func (m *member) enforceFence(ctx context.Context) error {
 	if err := m.writeLauncher(fencedLauncher()); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func Run(ctx context.Context, options Options) error {
 
 		var next string
 		if err = h.open(supervisor); err == nil {
-			supervisor.inherit(own.legacy.Etcd)
+			supervisor.attach(own.execState.Etcd)
 			next, err = h.run(ctx)
 		}
 		h.close()
@@ -72,12 +72,12 @@ func Run(ctx context.Context, options Options) error {
 			switch {
 			case ctx.Err() != nil:
 			case err != nil && own.onTrial.Load():
-				if etcd := supervisor.bequeath(); etcd.PID != 0 {
-					own.legacy.Etcd = etcd
+				if etcd := supervisor.detach(); etcd.PID != 0 {
+					own.execState.Etcd = etcd
 				}
 				err = own.fallBack(own.sha256, err)
 			case err == nil && next != "":
-				err = own.become(next, supervisor.bequeath())
+				err = own.execCandidate(next, supervisor.detach())
 			}
 		})
 		return err
@@ -127,7 +127,7 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 				return errors.Wrap(errtext.Stable(err), "calling the agent's own port")
 			}
 		}
-		if err := h.program.settle(); err != nil {
+		if err := h.program.endTrial(); err != nil {
 			log.Printf("Recording the outcome of an update failed: %v", err)
 		}
 		h.program.receiving.Unlock()
@@ -143,7 +143,7 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 		return nil
 	})
 	group.Go(func() error {
-		h.tend(ctx)
+		h.maintain(ctx)
 		return nil
 	})
 	err = group.Wait()

@@ -28,11 +28,11 @@ var errNoKeys = agent.Temporary(errors.New("etcd's keys are not made yet"))
 // for an agent that starts after a power loss.
 type keyring struct {
 	options Options
-	held    atomic.Pointer[holding]
+	held    atomic.Pointer[keyState]
 }
 
-// holding is replaced as a whole, so that no status shows half a renewal.
-type holding struct {
+// keyState is replaced as a whole, so that no status shows half a renewal.
+type keyState struct {
 	own ownKey
 	// etcd is nil until these keys are on disk.
 	etcd   *etcdKeys
@@ -47,7 +47,7 @@ type nextKeys struct {
 
 func openKeyring(options Options) (*keyring, error) {
 	var (
-		held = holding{issued: readIssued(options)}
+		held = keyState{issued: readIssued(options)}
 		err  error
 	)
 	if held.own, err = loadOwnKey(options.path(agent.KeyPath)); err != nil {
@@ -77,7 +77,7 @@ func loadNextKeys(options Options) (*nextKeys, error) {
 	return &nextKeys{own: own, etcd: etcd}, err
 }
 
-func (k *keyring) change(edit func(*holding)) {
+func (k *keyring) change(edit func(*keyState)) {
 	held := *k.held.Load()
 	edit(&held)
 	k.held.Store(&held)
@@ -89,7 +89,7 @@ func (k *keyring) makeFirst() error {
 		return nil
 	}
 	keys, err := makeKeys(k.options)
-	k.change(func(held *holding) { held.etcd = keys })
+	k.change(func(held *keyState) { held.etcd = keys })
 	return errors.Wrap(err, "making etcd's keys")
 }
 
@@ -114,7 +114,7 @@ func (k *keyring) rekey() error {
 	if err := durable.Write(durable.File{Path: k.options.path(nextKeysPath), Mode: 0o600, Content: slices.Concat(etcd.encoded(), own.encoded)}); err != nil {
 		return errors.Errorf("Cannot write %s: %v. Make room on the host.", nextKeysPath, errtext.Stable(err))
 	}
-	k.change(func(held *holding) { held.next = &nextKeys{own: own, etcd: etcd} })
+	k.change(func(held *keyState) { held.next = &nextKeys{own: own, etcd: etcd} })
 	return nil
 }
 
@@ -146,7 +146,7 @@ func (k *keyring) publish(given agent.Certificates, keys *etcdKeys) error {
 		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", pkiDir, errtext.Stable(err))
 	}
 	if keys == k.held.Load().etcd {
-		k.change(func(held *holding) { held.issued = readIssued(k.options) })
+		k.change(func(held *keyState) { held.issued = readIssued(k.options) })
 	}
 	return nil
 }
@@ -170,7 +170,7 @@ func (k *keyring) finishRenewal() error {
 	if err != nil {
 		return errors.Errorf("Cannot write to %s: %v. Make room on the host.", agent.ConfigDir, errtext.Stable(err))
 	}
-	k.held.Store(&holding{own: next.own, etcd: next.etcd, issued: readIssued(k.options)})
+	k.held.Store(&keyState{own: next.own, etcd: next.etcd, issued: readIssued(k.options)})
 	log.Print("The keys and certificates are renewed")
 	return nil
 }

@@ -18,7 +18,7 @@ import (
 )
 
 // memberPath exists from when a StartRequest is accepted until a reset. No launcher that starts etcd is written before
-// it, and no witness after it.
+// it, and no marker after it.
 const memberPath = agent.ConfigDir + "/member.json"
 
 const dataLostMessage = "The member's data in " + agent.DataDir + " is gone, and it never starts without it. Replace the Machine."
@@ -89,8 +89,8 @@ func (m *member) remember(accepted acceptance) {
 func (m *member) resume(ctx context.Context) {
 	var err error
 	switch data := inspectData(m.options); {
-	case m.fence.Load().stands():
-		err = m.holdFence(ctx)
+	case m.fence.Load().active():
+		err = m.enforceFence(ctx)
 	case m.accepted.Load() == nil, data == dataLost:
 	case m.launchDue():
 		err = m.finishLaunch(ctx)
@@ -140,7 +140,7 @@ func (m *member) startFirst(ctx context.Context, c configuration, offered accept
 	if err := checkDataDirFree(m.options); err != nil {
 		return err
 	}
-	if err := writeWitness(m.options); err != nil {
+	if err := writeNeverStartedMarker(m.options); err != nil {
 		return errors.Wrap(err, "preparing the data directory")
 	}
 	if err := m.configure(c, offered); err != nil {
@@ -189,7 +189,7 @@ func (m *member) status(ctx context.Context) agent.EtcdStatus {
 	switch f := m.fence.Load(); {
 	case m.accepted.Load() == nil:
 		return status
-	case f.stands() && f.holds:
+	case f.active() && f.holds:
 		status.State = agent.EtcdFenced
 	case inspectData(m.options) == dataLost:
 		status = agent.EtcdStatus{State: agent.EtcdDataLost, Error: dataLostMessage}

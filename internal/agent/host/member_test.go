@@ -46,7 +46,7 @@ func TestLifeOfTwoMembers(t *testing.T) {
 			seed.Expect(seed.status()).To(And(inState(agent.EtcdRunning),
 				HaveField("Etcd.CertificateExpiry", BeTemporally("~", time.Now().Add(24*time.Hour), time.Hour))))
 			seed.etcdctl("put", "key", "value")
-			seed.Expect(seed.Path(firstWitness)).NotTo(BeAnExistingFile(), "etcd deletes it")
+			seed.Expect(seed.Path(neverStartedMarker)).NotTo(BeAnExistingFile(), "etcd deletes it")
 			seed.Eventually(seed.status).Should(HaveField("PostCommandsError", "postEtcdadmCommands failed: exit status 3."+postRemedy))
 
 			added := seed.etcdctl("member", "add", joiner.Name, "--learner", "--peer-urls", joiner.Peer().URL)
@@ -104,7 +104,7 @@ func TestPowerLossBeforeTheFirstWriteIsRecovered(t *testing.T) {
 	for name, interrupt := range map[string]func(*machine){
 		"before etcd ran": func(*machine) {},
 		"while etcd moved its log into place": func(m *machine) {
-			m.Write(partialWitness+"/0000000000000000-0000000000000000.wal", "partial")
+			m.Write(partialWALMarker+"/0000000000000000-0000000000000000.wal", "partial")
 			m.Expect(os.RemoveAll(m.Path(walDir))).To(Succeed())
 		},
 	} {
@@ -123,7 +123,7 @@ func TestPowerLossBeforeTheFirstWriteIsRecovered(t *testing.T) {
 			m.Expect(os.Symlink(bin, m.Path("/opt/bin"))).To(Succeed())
 			m.powerOn()
 			m.etcdctl("put", "key", "value")
-			m.Expect(m.Path(partialWitness)).NotTo(BeADirectory())
+			m.Expect(m.Path(partialWALMarker)).NotTo(BeADirectory())
 		})
 	}
 }

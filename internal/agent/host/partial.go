@@ -43,7 +43,7 @@ func (r *restorer) transferStatus() agent.TransferStatus {
 
 // receive needs that work is claimed. It returns nil once snapshotPath is the whole snapshot, and verified.
 func (r *restorer) receive(ctx context.Context, request agent.RestoreRequest, snapshot upload) error {
-	err := snapshot.meanwhile(func() error {
+	err := snapshot.withHeartbeats(func() error {
 		if request.Resume.Offset == 0 {
 			return r.startPartial(request)
 		}

@@ -36,8 +36,8 @@ const (
 	// candidatePath ends like agent.BinaryPath, so that the process keeps its name.
 	candidatePath = agent.BinaryPath + ".next/etcd-agent"
 	rejectionPath = agent.ConfigDir + "/rejected-program.json"
-	// legacyVariable holds a legacy. Later releases must go on reading it.
-	legacyVariable = "ETCD_AGENT_LEGACY"
+	// execStateVariable holds an execState. Later releases must go on reading it.
+	execStateVariable = "ETCD_AGENT_LEGACY"
 
 	// trialTimeout is how long a candidate may take to serve.
 	trialTimeout = 30 * time.Second
@@ -50,26 +50,26 @@ type rejection struct {
 	Boot string `json:"boot,omitempty"`
 }
 
-// legacy is what a program leaves to the next one in the same process.
-type legacy struct {
-	Etcd heirloom `json:"etcd"`
+// execState is what a program leaves to the next one in the same process.
+type execState struct {
+	Etcd etcdProcess `json:"etcd"`
 	// Watchdog is the child that kills this process after trialTimeout.
 	Watchdog int `json:"watchdog"`
 }
 
-// heirloom is etcd as a child process, and the descriptor of its output. It is zero if there is none.
-type heirloom struct {
+// etcdProcess is etcd as a child process, and the descriptor of its output. It is zero if there is none.
+type etcdProcess struct {
 	PID    int `json:"pid"`
 	Output int `json:"output"`
 }
 
 // program is the agent's own executable.
 type program struct {
-	options  Options
-	sha256   string
-	legacy   legacy
-	rejected atomic.Pointer[rejection]
-	onTrial  atomic.Bool
+	options   Options
+	sha256    string
+	execState execState
+	rejected  atomic.Pointer[rejection]
+	onTrial   atomic.Bool
 
 	// receiving admits one candidate at a time, and stays locked once one is accepted.
 	receiving sync.Mutex
@@ -100,8 +100,8 @@ func openProgram(options Options) (*program, error) {
 	if p.sha256, err = ownSHA256(); err != nil {
 		return nil, err
 	}
-	_ = json.Unmarshal([]byte(os.Getenv(legacyVariable)), &p.legacy) // Without an update there is none.
-	_ = os.Unsetenv(legacyVariable)
+	_ = json.Unmarshal([]byte(os.Getenv(execStateVariable)), &p.execState) // Without an update there is none.
+	_ = os.Unsetenv(execStateVariable)
 
 	switch rejected, err := durable.Load[rejection](options.path(rejectionPath)); {
 	case err != nil:
@@ -115,10 +115,10 @@ func openProgram(options Options) (*program, error) {
 	return p, nil
 }
 
-// settle ends a trial, either way. It is called once the agent serves.
-func (p *program) settle() error {
+// endTrial ends a trial, either way. It is called once the agent serves.
+func (p *program) endTrial() error {
 	defer p.onTrial.Store(false)
-	if pid := p.legacy.Watchdog; pid != 0 {
+	if pid := p.execState.Watchdog; pid != 0 {
 		_ = syscall.Kill(-pid, syscall.SIGKILL)
 		_, _ = syscall.Wait4(pid, nil, 0, nil)
 	}
@@ -210,10 +210,10 @@ func probeProgram(ctx context.Context, path string) error {
 	return err
 }
 
-// become runs on the parent thread. It returns only if neither the candidate nor the present program can be run.
-func (p *program) become(sum string, etcd heirloom) error {
+// execCandidate runs on the parent thread. It returns only if neither the candidate nor the present program can be run.
+func (p *program) execCandidate(sum string, etcd etcdProcess) error {
 	log.Printf("Changing to the program with the SHA-256 %s", sum)
-	p.legacy = legacy{Etcd: etcd}
+	p.execState = execState{Etcd: etcd}
 	err := durable.Store(p.options.path(rejectionPath), rejection{
 		SHA256: sum, Boot: bootID(), Error: notServing(fmt.Sprintf("it ended, or did not serve within %v", trialTimeout)),
 	})
@@ -221,7 +221,7 @@ func (p *program) become(sum string, etcd heirloom) error {
 		watchdog := exec.Command("/bin/sh", "-c", fmt.Sprintf(`sleep %.0f && kill -KILL "$PPID"`, trialTimeout.Seconds()))
 		watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 		if err = watchdog.Start(); err == nil {
-			p.legacy.Watchdog = watchdog.Process.Pid
+			p.execState.Watchdog = watchdog.Process.Pid
 			return p.fallBack(sum, p.exec(candidatePath))
 		}
 	}
@@ -237,9 +237,9 @@ func (p *program) fallBack(sum string, cause error) error {
 }
 
 func (p *program) exec(hostPath string) error {
-	encoded, err := json.Marshal(p.legacy)
+	encoded, err := json.Marshal(p.execState)
 	if err != nil {
 		return err
 	}
-	return syscall.Exec(p.options.path(hostPath), os.Args, append(os.Environ(), legacyVariable+"="+string(encoded)))
+	return syscall.Exec(p.options.path(hostPath), os.Args, append(os.Environ(), execStateVariable+"="+string(encoded)))
 }

@@ -89,7 +89,7 @@ func (m *member) finishLaunch(ctx context.Context) error {
 
 func (m *member) checkRestartable() error {
 	switch {
-	case m.fence.Load().stands():
+	case m.fence.Load().active():
 		return errFenced
 	case m.accepted.Load() == nil:
 		return errors.New("this host has no member")

@@ -25,7 +25,7 @@ func keptBy[R any](name string) error {
 func TestEveryFieldOfTheReleasesRecordsIsReadAndWritten(t *testing.T) {
 	NewWithT(t).Expect([]error{
 		keptBy[acceptance]("member.json"), keptBy[fence]("fence.json"), keptBy[restoration]("restore.json"),
-		keptBy[rejection]("rejected-program.json"), keptBy[legacy]("legacy.json"),
+		keptBy[rejection]("rejected-program.json"), keptBy[execState]("legacy.json"),
 	}).To(HaveEach(Succeed()))
 }
 

@@ -81,7 +81,7 @@ func (r *restorer) status() agent.RestoreStatus {
 	status := last.Status
 	// The order is that in which the data moves.
 	if token := status.Token; status.State == agent.InstallDone && !holdsRestored(r.options, restoredMemberDir, token) &&
-		!holdsRestored(r.options, memberDir, token) && !r.member.livesUnder(token) && r.member.checkToken(token) == nil {
+		!holdsRestored(r.options, memberDir, token) && !r.member.usesToken(token) && r.member.checkToken(token) == nil {
 		return agent.RestoreStatus{Token: token, State: agent.InstallFailed, Error: "The restored data in " + restoreDir + " is gone."}
 	}
 	return status
@@ -182,7 +182,7 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 
 // fromOwnData needs that the fence does not change meanwhile.
 func (r *restorer) fromOwnData(ctx context.Context, request agent.RestoreRequest) error {
-	if !r.member.fence.Load().standsUnder(request.Token) {
+	if !r.member.fence.Load().activeUnder(request.Token) {
 		return errors.New("the host is not fenced under this token")
 	}
 	if holdsRestored(r.options, memberDir, request.Token) {
@@ -196,7 +196,7 @@ func (r *restorer) fromOwnData(ctx context.Context, request agent.RestoreRequest
 	if err == nil {
 		err = r.accept(request)
 	}
-	return r.goOn(working, release, err)
+	return r.restoreInBackground(working, release, err)
 }
 
 func (r *restorer) fromSnapshot(ctx context.Context, request agent.RestoreRequest, snapshot upload) error {
@@ -210,16 +210,16 @@ func (r *restorer) fromSnapshot(ctx context.Context, request agent.RestoreReques
 	var working context.Context
 	var release func()
 	// The work that this ends may be in a flush.
-	_ = snapshot.meanwhile(func() error {
+	_ = snapshot.withHeartbeats(func() error {
 		working, release = r.work.claim()
 		return nil
 	})
 	err := r.receive(working, request, snapshot)
 	if err == nil {
 		// This flush may have to wait for all that has just been written.
-		err = snapshot.meanwhile(func() error { return r.accept(request) })
+		err = snapshot.withHeartbeats(func() error { return r.accept(request) })
 	}
-	return r.goOn(working, release, err)
+	return r.restoreInBackground(working, release, err)
 }
 
 // accept records that the source is there, however it came.
@@ -228,8 +228,8 @@ func (r *restorer) accept(request agent.RestoreRequest) error {
 	return r.store(restoration{request, agent.RestoreStatus{Token: request.Token, State: agent.InstallRunning}})
 }
 
-// goOn takes over the claim on work. Unless the request was refused, it has the source restored in the background.
-func (r *restorer) goOn(ctx context.Context, release func(), refusal error) error {
+// restoreInBackground takes over the claim on work. Unless the request was refused, it has the source restored in the background.
+func (r *restorer) restoreInBackground(ctx context.Context, release func(), refusal error) error {
 	if refusal != nil {
 		defer release()
 		if agent.RefusalFor(refusal).Code == agent.RefusalFinal {

@@ -18,13 +18,13 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
-// maxStrangers bounds the memory that callers can take without a certificate.
-const maxStrangers = 32
+// maxUnauthenticated bounds the memory that callers can take without a certificate.
+const maxUnauthenticated = 32
 
 func serve(ctx context.Context, listener net.Listener, h *host) error {
 	server := &http.Server{
 		Handler:           h.handler(),
-		ConnState:         new(strangers).track,
+		ConnState:         new(unauthenticated).track,
 		MaxHeaderBytes:    agent.MaxHeaderBytes,
 		ReadHeaderTimeout: 10 * time.Second, // This bounds the handshake too.
 		ReadTimeout:       30 * time.Second,
@@ -40,21 +40,21 @@ func serve(ctx context.Context, listener net.Listener, h *host) error {
 	return nil
 }
 
-// strangers are the connections that have not yet sent a request, oldest first. A new one pushes out the oldest, so
+// unauthenticated are the connections that have not yet sent a request, oldest first. A new one pushes out the oldest, so
 // holding connections open cannot lock the controller out.
-type strangers struct {
+type unauthenticated struct {
 	mu    sync.Mutex
 	conns []net.Conn
 }
 
-func (s *strangers) track(conn net.Conn, state http.ConnState) {
+func (s *unauthenticated) track(conn net.Conn, state http.ConnState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if state != http.StateNew {
 		s.conns = slices.DeleteFunc(s.conns, func(c net.Conn) bool { return c == conn })
 		return
 	}
-	if len(s.conns) == maxStrangers {
+	if len(s.conns) == maxUnauthenticated {
 		// Closing the TLS layer would write to the peer, and so could block.
 		if oldest, ok := s.conns[0].(*tls.Conn); ok {
 			_ = oldest.NetConn().Close()

@@ -89,7 +89,7 @@ func TestJunkDoesNotLockTheControllerOut(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
 	var conns []net.Conn
-	for i := range 3 * maxStrangers {
+	for i := range 3 * maxUnauthenticated {
 		conn := agenttest.Must(net.Dial("tcp", m.Endpoint(agent.Port)))
 		t.Cleanup(func() { _ = conn.Close() })
 		if conns = append(conns, conn); i%3 == 2 {

@@ -12,9 +12,9 @@ import (
 
 const (
 	restartDelay = time.Second
-	// settledAfter is how long etcd must stay up before its last exit is forgotten. It is longer than a join takes to fail.
-	settledAfter = 40 * time.Second
-	stopTimeout  = 15 * time.Second
+	// stableAfter is how long etcd must stay up before its last exit is forgotten. It is longer than a join takes to fail.
+	stableAfter = 40 * time.Second
+	stopTimeout = 15 * time.Second
 
 	// Asked to stop, etcd finishes its requests at once, but waits 7 s for watches, which never finish. What it has
 	// acknowledged is in its log, so the kill that follows a grace loses nothing.
@@ -30,9 +30,9 @@ type supervisor interface {
 	resume(context.Context) error
 	// stop returns once the process is gone, which it kills after grace. It forgets how earlier processes ended.
 	stop(ctx context.Context, grace time.Duration) error
-	// bequeath and inherit hand a running etcd from one program to the next.
-	bequeath() heirloom
-	inherit(heirloom)
+	// detach and attach hand a running etcd from one program to the next.
+	detach() etcdProcess
+	attach(etcdProcess)
 	// status is cheap.
 	status(context.Context) agent.EtcdStatus
 	// close is called when the agent ends.

@@ -107,9 +107,9 @@ func (*systemd) resume(context.Context) error { return nil }
 
 func (*systemd) close() {}
 
-func (*systemd) bequeath() heirloom { return heirloom{} }
+func (*systemd) detach() etcdProcess { return etcdProcess{} }
 
-func (*systemd) inherit(heirloom) {}
+func (*systemd) attach(etcdProcess) {}
 
 func (s *systemd) stop(ctx context.Context, grace time.Duration) error {
 	if _, err := os.Stat(s.options.path(etcdUnitPath)); errors.Is(err, fs.ErrNotExist) {
@@ -154,7 +154,7 @@ func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
 		}
 		s.knownAt = time.Now()
 	}
-	if s.pid != 0 && time.Since(s.pidSeen) >= settledAfter {
+	if s.pid != 0 && time.Since(s.pidSeen) >= stableAfter {
 		s.known.Error = ""
 	}
 	if s.known.State == "" {

@@ -45,8 +45,8 @@ func acceptUpload[R agent.Request](act func(context.Context, R, upload) error) h
 	}
 }
 
-// meanwhile keeps the caller from taking a slow disk for a dead agent. work must not read the file.
-func (u upload) meanwhile(work func() error) error {
+// withHeartbeats keeps the caller from taking a slow disk for a dead agent. work must not read the file.
+func (u upload) withHeartbeats(work func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- work() }()
 	for {

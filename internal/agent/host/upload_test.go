@@ -26,7 +26,7 @@ func (c *caller) WriteHeader(int) {
 func TestACallerHearsFromAnAgentThatWaitsForItsDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := &caller{ResponseWriter: httptest.NewRecorder(), heard: time.Now()}
-		err := upload{writer: c}.meanwhile(func() error {
+		err := upload{writer: c}.withHeartbeats(func() error {
 			time.Sleep(time.Hour)
 			return errTakenOver
 		})

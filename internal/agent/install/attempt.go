@@ -48,13 +48,13 @@ func minor(version string) string {
 type attempt struct {
 	agent.InstallRequest
 	Options
-	// shelf, if it is set, takes new programs in place of installDir, which then stays as it is.
-	shelf string
-	// settled, if it is set, is what a request for the same release has put into installDir.
-	settled *installed
+	// programsDir, if it is set, takes new programs in place of installDir, which then stays as it is.
+	programsDir string
+	// existing, if it is set, is what a request for the same release has put into installDir.
+	existing *installed
 }
 
-// installed is the etcd that an attempt settled on.
+// installed is the etcd that an attempt chose.
 type installed struct {
 	Version string `json:"version"`
 	Warning string `json:"warning,omitempty"`
@@ -66,8 +66,8 @@ func (a attempt) dir() string {
 
 // etcd is the program that the attempt has so far.
 func (a attempt) etcd() string {
-	if a.shelf != "" && hasEtcd(a.shelf) {
-		return filepath.Join(a.shelf, "etcd")
+	if a.programsDir != "" && hasEtcd(a.programsDir) {
+		return filepath.Join(a.programsDir, "etcd")
 	}
 	return filepath.Join(a.dir(), "etcd")
 }
@@ -98,8 +98,8 @@ func (a attempt) validate() error {
 // obtain tries the sources in their order.
 func (a attempt) obtain(ctx context.Context) (installed, error) {
 	present, _ := versionOf(ctx, a.etcd())
-	if a.settled != nil && present == a.settled.Version {
-		return *a.settled, nil
+	if a.existing != nil && present == a.existing.Version {
+		return *a.existing, nil
 	}
 	if present == a.Version {
 		return installed{Version: present}, nil
@@ -116,7 +116,7 @@ func (a attempt) obtain(ctx context.Context) (installed, error) {
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL.", unavailable)
 	case a.ReleaseURL != "":
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.etcdReleaseURL or cloudInitConfig.version.", unavailable)
-	case a.shelf != "": // An upgrade in place must not settle for the etcd that runs.
+	case a.programsDir != "": // An upgrade in place must not settle for the etcd that runs.
 		return installed{}, errors.Errorf("%v. Correct cloudInitConfig.version, or set cloudInitConfig.etcdReleaseURL.", unavailable)
 	}
 
@@ -202,7 +202,7 @@ type origin struct {
 }
 
 func (a attempt) originOf(ctx context.Context, site downloader, location *url.URL) (origin, error) {
-	from := origin{name: public(location), sum: a.ReleaseSHA256}
+	from := origin{name: redacted(location), sum: a.ReleaseSHA256}
 	if from.sum != "" || !strings.HasPrefix(from.name, a.OfficialURL+"/") {
 		return from, nil
 	}
@@ -248,7 +248,7 @@ func (a attempt) fromArchive(ctx context.Context, archive io.Reader, from origin
 		return installed{}, errors.Errorf(
 			"%s holds etcd %s, not %s.x. Correct cloudInitConfig.version or cloudInitConfig.etcdReleaseURL.", from.name, version, minor(a.Version))
 	}
-	target := cmp.Or(a.shelf, a.dir())
+	target := cmp.Or(a.programsDir, a.dir())
 	if err := durable.MakeDir(target); err != nil {
 		return installed{}, a.explain(from, err)
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
-// shelvesName is a directory inside installDir with one shelf for each of the staged, the current and the previous
-// settings whose programs differ from the others'. Place links the current shelf's programs into installDir, so a
+// programsDirName is a directory inside installDir with one directory for each of the staged, the current and the previous
+// settings whose programs differ from the others'. Place links the current one's programs into installDir, so a
 // change takes effect by one write of the record, and whatever follows can be done again.
-const shelvesName = ".etcd-programs"
+const programsDirName = ".etcd-programs"
 
-func (i *Installer) shelf(request agent.InstallRequest) string {
-	return filepath.Join(i.attempt(request).dir(), shelvesName, request.Digest()[:16])
+func (i *Installer) programsDir(request agent.InstallRequest) string {
+	return filepath.Join(i.attempt(request).dir(), programsDirName, request.Digest()[:16])
 }
 
 // Stage records other settings and starts to get them ready. A repeated request changes nothing.
@@ -46,10 +46,10 @@ func (i *Installer) PrepareSwitch(digest string) error {
 	if !r.Staged.named(digest) || r.Staged.Installed == nil {
 		return errors.New("these settings are not staged and ready")
 	}
-	if !hasEtcd(i.shelf(r.Staged.Request)) {
+	if !hasEtcd(i.programsDir(r.Staged.Request)) {
 		return nil
 	}
-	if err := linkPrograms(i.attempt(r.Request).dir(), i.shelf(r.Request)); err != nil {
+	if err := linkPrograms(i.attempt(r.Request).dir(), i.programsDir(r.Request)); err != nil {
 		return errors.Errorf("Cannot keep the present etcd in %s: %v. Make room there.", r.Request.InstallDir, errtext.Stable(err))
 	}
 	return nil
@@ -94,28 +94,28 @@ func (i *Installer) Revert(cause string) error {
 // Place puts the programs of the current settings into their installDir.
 func (i *Installer) Place() error {
 	request := i.current().Request
-	if !hasEtcd(i.shelf(request)) {
+	if !hasEtcd(i.programsDir(request)) {
 		return nil
 	}
-	if err := linkPrograms(i.shelf(request), i.attempt(request).dir()); err != nil {
+	if err := linkPrograms(i.programsDir(request), i.attempt(request).dir()); err != nil {
 		return errors.Errorf("Cannot write to %s: %v. Make room there.", request.InstallDir, errtext.Stable(err))
 	}
 	return nil
 }
 
-// clearShelves deletes those that before needed and after does not.
-func (i *Installer) clearShelves(before, after record) {
-	shelves := func(r record) (paths []string) {
+// removeUnusedPrograms deletes those that before needed and after does not.
+func (i *Installer) removeUnusedPrograms(before, after record) {
+	programsDirs := func(r record) (paths []string) {
 		for _, s := range []*settings{&r.settings, r.Staged, r.Previous} {
 			if s != nil {
-				paths = append(paths, i.shelf(s.Request))
+				paths = append(paths, i.programsDir(s.Request))
 			}
 		}
 		return paths
 	}
-	for _, shelf := range shelves(before) {
-		if !slices.Contains(shelves(after), shelf) {
-			_ = os.RemoveAll(shelf)
+	for _, programsDir := range programsDirs(before) {
+		if !slices.Contains(programsDirs(after), programsDir) {
+			_ = os.RemoveAll(programsDir)
 		}
 	}
 }

@@ -88,12 +88,12 @@ func (a attempt) checkSettings(ctx context.Context, version string) error {
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 
-	together := rehearse(ctx, a.etcd(), dir, slices.Concat(extra, ciphers))
+	together := dryRun(ctx, a.etcd(), dir, slices.Concat(extra, ciphers))
 	if together == nil {
 		return checkHTTP2Suite(a.CipherSuites)
 	}
 	if len(extra) > 0 {
-		if err := rehearse(ctx, a.etcd(), dir, extra); err != nil {
+		if err := dryRun(ctx, a.etcd(), dir, extra); err != nil {
 			return refusal("extraArgs", err)
 		}
 	}
@@ -116,9 +116,9 @@ func loggingToStderr(args map[string]string) map[string]string {
 	return args
 }
 
-// rehearse runs etcd as a joiner that knows no peer, on sockets in dir. It goes through every check of its
+// dryRun runs etcd as a joiner that knows no peer, on sockets in dir. It goes through every check of its
 // configuration, many of which come long after the flags are parsed, and gives up just before it would be a member.
-func rehearse(ctx context.Context, etcd, dir string, flags []string) error {
+func dryRun(ctx context.Context, etcd, dir string, flags []string) error {
 	var reason etcdlog.Reason
 	err := runEtcd(ctx, etcd, dir, &reason, slices.Concat(flags, []string{
 		"--name=probe", "--data-dir=data", "--unsafe-no-fsync",

@@ -52,8 +52,8 @@ func archiveURL(location, version string) (*url.URL, error) {
 	return u.JoinPath("v"+version, archiveName(version)), nil
 }
 
-// public leaves out the parts of a URL that may hold a secret.
-func public(u *url.URL) string {
+// redacted leaves out the parts of a URL that may hold a secret.
+func redacted(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
@@ -79,7 +79,7 @@ func newDownloader(request agent.InstallRequest) (downloader, error) {
 	return downloader{&http.Client{
 		Transport: &http.Transport{
 			Proxy:                  func(r *http.Request) (*url.URL, error) { return proxy(r.URL) },
-			DialContext:            dialImpatiently,
+			DialContext:            dialWithIdleTimeout,
 			TLSClientConfig:        config,
 			TLSHandshakeTimeout:    connectTimeout,
 			MaxResponseHeaderBytes: 64 << 10,
@@ -120,17 +120,17 @@ func checkRedirect(next *http.Request, earlier []*http.Request) error {
 	return nil
 }
 
-func dialImpatiently(ctx context.Context, network, address string) (net.Conn, error) {
+func dialWithIdleTimeout(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	return impatientConn{conn}, nil
+	return idleTimeoutConn{conn}, nil
 }
 
-type impatientConn struct{ net.Conn }
+type idleTimeoutConn struct{ net.Conn }
 
-func (c impatientConn) Read(p []byte) (int, error) {
+func (c idleTimeoutConn) Read(p []byte) (int, error) {
 	if err := c.SetReadDeadline(time.Now().Add(silenceTimeout)); err != nil {
 		return 0, err
 	}
@@ -146,13 +146,13 @@ type unavailableError struct {
 func (e unavailableError) Error() string {
 	var network *net.OpError
 	if errors.As(e.cause, &network) && network.Op == "proxyconnect" {
-		return fmt.Sprintf("GET %s: connecting to the proxy of the field proxy: %v", public(e.url), errtext.Stable(e.cause))
+		return fmt.Sprintf("GET %s: connecting to the proxy of the field proxy: %v", redacted(e.url), errtext.Stable(e.cause))
 	}
 	var untrusted x509.UnknownAuthorityError
 	if errors.As(e.cause, &untrusted) {
-		return fmt.Sprintf("GET %s: the site's CA is neither on the host nor in certBundles", public(e.url))
+		return fmt.Sprintf("GET %s: the site's CA is neither on the host nor in certBundles", redacted(e.url))
 	}
-	return fmt.Sprintf("GET %s: %v", public(e.url), errtext.Stable(e.cause))
+	return fmt.Sprintf("GET %s: %v", redacted(e.url), errtext.Stable(e.cause))
 }
 
 // get returns a body whose failures are unavailableErrors, like its own.

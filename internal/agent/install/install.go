@@ -181,7 +181,7 @@ func (i *Installer) replace(edit func(*record)) error {
 	if err := i.store(after); err != nil {
 		return err
 	}
-	i.clearShelves(before, after)
+	i.removeUnusedPrograms(before, after)
 	return nil
 }
 
@@ -240,9 +240,9 @@ func (i *Installer) try(ctx context.Context, r record) error {
 	if r.Installed != nil {
 		r.Staged = &settings{Request: r.Staged.Request}
 		unfinished, a = r.Staged, i.attempt(r.Staged.Request)
-		a.shelf = i.shelf(a.InstallRequest)
+		a.programsDir = i.programsDir(a.InstallRequest)
 		if was := r.Request; a.Version == was.Version && a.ReleaseURL == was.ReleaseURL && a.ReleaseSHA256 == was.ReleaseSHA256 && a.InstallDir == was.InstallDir {
-			a.settled = r.Installed
+			a.existing = r.Installed
 		}
 	}
 	result, err := a.run(limited)

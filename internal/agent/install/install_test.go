@@ -334,7 +334,7 @@ func FuzzInstallRequest(f *testing.F) {
 			g.Expect(agent.OwnedFlag(name)).To(BeFalse())
 		}
 		if location, err := archiveURL(a.ReleaseURL, a.Version); err == nil {
-			g.Expect(public(location)).NotTo(MatchRegexp(`^\w+://[^/]*@|[?#]`))
+			g.Expect(redacted(location)).NotTo(MatchRegexp(`^\w+://[^/]*@|[?#]`))
 		}
 	})
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/pkg/errors"
 )
 
-// patience is how long a store is waited for.
-type patience struct {
+// timeouts are how long a store is waited for.
+type timeouts struct {
 	// stall bounds a listing, a small request, and each stallStep bytes of a transfer.
 	stall time.Duration
 	// reconnect bounds each reconnectStep bytes on one connection of a download, which then resumes on another.
@@ -15,7 +15,7 @@ type patience struct {
 	reconnect time.Duration
 }
 
-var usualPatience = patience{stall: 2 * time.Minute, reconnect: 15 * time.Second}
+var defaultTimeouts = timeouts{stall: 2 * time.Minute, reconnect: 15 * time.Second}
 
 const (
 	stallStep     = 1 << 20
@@ -30,7 +30,7 @@ func Allowance(size int64) time.Duration {
 	return 5*time.Minute + time.Duration(min(max(size, 0), maxTimedSize)>>20)*time.Second
 }
 
-func (p patience) stalled() error { return errors.Errorf("almost no data moved for %s", p.stall) }
+func (t timeouts) stalled() error { return errors.Errorf("almost no data moved for %s", t.stall) }
 
 // meter counts the time that is spent waiting for the next step bytes. A trickle does not reset it.
 type meter struct {

@@ -13,8 +13,8 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
 
-// timetable is a schedule in its zone. The moments that it names are its slots.
-type timetable struct{ cron.Schedule }
+// schedule is a cron line in its zone. The moments that it names are its slots.
+type schedule struct{ cron.Schedule }
 
 // everyDateFrom is a moment from which the five years that the library looks ahead take in every date.
 var everyDateFrom = time.Date(2024, time.January, 1, 0, 0, 0, 0, time.UTC)
@@ -27,32 +27,32 @@ func parseZone(spec *etcdv1.Backup) (*time.Location, error) {
 	return zone, nil
 }
 
-func parseTimetable(spec *etcdv1.Backup) (timetable, error) {
+func parseSchedule(spec *etcdv1.Backup) (schedule, error) {
 	zone, err := parseZone(spec)
 	if err != nil {
-		return timetable{}, err
+		return schedule{}, err
 	}
 	const remedy = `Write minute, hour, day, month and weekday, such as "0 * * * *", or @hourly, @daily, @weekly or @monthly`
 	line := strings.TrimSpace(spec.Schedule)
 	// The library would also take a zone of its own here, and intervals that have no fixed slots.
 	if strings.Contains(line, "=") || strings.HasPrefix(line, "@") && !slices.Contains([]string{"@hourly", "@daily", "@weekly", "@monthly"}, line) {
-		return timetable{}, errors.Errorf("spec.backup.schedule: %q is not a cron line. %s", spec.Schedule, remedy)
+		return schedule{}, errors.Errorf("spec.backup.schedule: %q is not a cron line. %s", spec.Schedule, remedy)
 	}
-	schedule, err := cron.ParseStandard("CRON_TZ=" + zone.String() + " " + line)
+	parsed, err := cron.ParseStandard("CRON_TZ=" + zone.String() + " " + line)
 	if err != nil {
-		return timetable{}, errors.Errorf("spec.backup.schedule: %q is not a cron line (%s). %s", spec.Schedule, err, remedy)
+		return schedule{}, errors.Errorf("spec.backup.schedule: %q is not a cron line (%s). %s", spec.Schedule, err, remedy)
 	}
-	if schedule.Next(everyDateFrom).IsZero() {
-		return timetable{}, errors.Errorf("spec.backup.schedule: %q names a day that never comes. %s", spec.Schedule, remedy)
+	if parsed.Next(everyDateFrom).IsZero() {
+		return schedule{}, errors.Errorf("spec.backup.schedule: %q names a day that never comes. %s", spec.Schedule, remedy)
 	}
-	return timetable{schedule}, nil
+	return schedule{parsed}, nil
 }
 
 // latest returns the last slot that is after since and not after now, or zero. Its cost does not grow with the number missed.
-func (t timetable) latest(since, now time.Time) (slot time.Time) {
+func (s schedule) latest(since, now time.Time) (slot time.Time) {
 	for span := time.Minute; ; span *= 2 {
 		from := later(since, now.Add(-span))
-		for next := t.Next(from); !next.IsZero() && !next.After(now); next = t.Next(next) {
+		for next := s.Next(from); !next.IsZero() && !next.After(now); next = s.Next(next) {
 			slot = next
 		}
 		if !slot.IsZero() || from.Equal(since) || span > 10*365*24*time.Hour {

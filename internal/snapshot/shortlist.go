@@ -12,17 +12,17 @@ const (
 	maxClusterIDs      = 64
 )
 
-// survey is what a restore keeps of one listing: the keys of the descriptions that it may have to read.
-type survey struct {
+// shortlist is what a restore keeps of one listing: the keys of the descriptions that it may have to read.
+type shortlist struct {
 	latest                  file
 	candidates, maybeSigned window
 	// recent is by etcd cluster ID.
 	recent map[string]*window
 }
 
-// survey takes every snapshot for a candidate if name is empty.
-func (a *Archive) survey(ctx context.Context, name string) (*survey, error) {
-	s := &survey{
+// shortlist takes every snapshot for a candidate if name is empty.
+func (a *Archive) shortlist(ctx context.Context, name string) (*shortlist, error) {
+	s := &shortlist{
 		candidates: window{size: a.capacity, order: newestFirst}, maybeSigned: window{size: a.capacity, order: oldestFirst}, recent: map[string]*window{},
 	}
 	return s, a.walk(ctx, "", 0, func(f file) {
@@ -43,7 +43,7 @@ func (a *Archive) survey(ctx context.Context, name string) (*survey, error) {
 }
 
 // addRecent forgets the cluster ID whose last snapshot is the oldest, if there are too many.
-func (s *survey) addRecent(f file) {
+func (s *shortlist) addRecent(f file) {
 	id := f.named().ClusterID
 	if s.recent[id] == nil {
 		s.recent[id] = &window{size: recentPerClusterID, order: newestFirst}
@@ -55,7 +55,7 @@ func (s *survey) addRecent(f file) {
 	}
 }
 
-func (s *survey) recentFiles() (files []file) {
+func (s *shortlist) recentFiles() (files []file) {
 	for _, w := range s.recent {
 		files = append(files, w.sorted()...)
 	}

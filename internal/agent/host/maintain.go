@@ -10,15 +10,15 @@ import (
 )
 
 const (
-	tendInterval = 5 * time.Second
+	maintainInterval = 5 * time.Second
 	// restoreLife is how long prepared data waits for a fence, and a broken transfer for its rest, beside the Allowance for
 	// their size. The controller does not say when a restore is cancelled, and sends the snapshot again if it is not.
 	restoreLife = time.Hour
 )
 
-// tend does what no call may come for, until ctx ends.
-func (h *host) tend(ctx context.Context) {
-	ticker := time.NewTicker(tendInterval)
+// maintain does what no call may come for, until ctx ends.
+func (h *host) maintain(ctx context.Context) {
+	ticker := time.NewTicker(maintainInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -50,7 +50,7 @@ func (r *restorer) expire() error {
 		return r.abandon(received.Token)
 	}
 	last := r.last.Load()
-	if last == nil || last.Status.State != agent.InstallDone || r.member.fence.Load().stands() || r.member.livesUnder(last.Status.Token) {
+	if last == nil || last.Status.State != agent.InstallDone || r.member.fence.Load().active() || r.member.usesToken(last.Status.Token) {
 		return nil
 	}
 	if !outlived(restorationPath, last.Request.Size) {
