@@ -112,7 +112,7 @@ func (e realEtcd) flags() []string {
 func TestFlagTypesAreThoseOfEtcd(t *testing.T) {
 	unseen, triedInFull := maps.Clone(flagTypes), map[string]bool{}
 	for _, minor := range []string{"3.5", "3.6", "3.7"} {
-		path, err := filepath.Abs("../bin/tools/etcd-" + minor + "/etcd")
+		path, err := filepath.Abs("../../bin/tools/etcd-" + minor + "/etcd")
 		if err == nil {
 			_, err = exec.LookPath(path)
 		}
