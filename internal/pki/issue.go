@@ -102,30 +102,6 @@ func (ca *CA) IssueAgentIdentity(name string, v Validity) (KeyPair, error) {
 	return ca.issue(template, newECDSAKey, v)
 }
 
-// VerifyClient returns nil if a server that trusts this CA accepts pair from a client at the time now.
-func (ca *CA) VerifyClient(pair KeyPair, now time.Time) error {
-	certificates, err := parseCertificates(pair.Certificate)
-	if err != nil {
-		return err
-	}
-	key, err := parseKey(pair.Key)
-	if err != nil {
-		return err
-	}
-	client := certificates[0]
-	switch {
-	case !certifies(client, key):
-		return errors.New("tls.key does not match the first certificate in tls.crt")
-	// The verifier's own message for these two holds the current time, and would differ on every pass.
-	case now.After(client.NotAfter):
-		return errors.Errorf("tls.crt expired at %s", timestamp(client.NotAfter))
-	case now.Before(client.NotBefore):
-		return errors.Errorf("tls.crt is not valid before %s", timestamp(client.NotBefore))
-	}
-	err = verify(client, certificates[1:], ca.chain[0], x509.ExtKeyUsageClientAuth, now)
-	return errors.Wrap(err, "tls.crt is not a client certificate from this CA")
-}
-
 func (ca *CA) issue(template *x509.Certificate, newKey func() (crypto.Signer, error), v Validity) (KeyPair, error) {
 	key, err := newKey()
 	if err != nil {

@@ -118,7 +118,7 @@ func TestSignMemberRefuses(t *testing.T) {
 	}
 }
 
-func TestVerifyClientAgreesWithAHandshake(t *testing.T) {
+func TestAServerAcceptsOnlyItsOwnCAsClients(t *testing.T) {
 	root := p256("root", nil)
 	ca, sibling := must(ParseCA(p256("ca", root).pair(root), now)), must(ParseCA(p256("sibling", root).pair(root), now))
 	identity, good := must(ca.IssueAgentIdentity("server", year)), must(ca.IssueControllerClient(year))
@@ -132,19 +132,24 @@ func TestVerifyClientAgreesWithAHandshake(t *testing.T) {
 		{good, "<nil>"},
 		{must(sibling.IssueControllerClient(year)), "unknown authority"},
 		{identity, "incompatible key usage"},
-		{issuedAt(now.Add(-2 * time.Hour)), "tls.crt expired at 2029-12-31T23:00:00Z"},
-		{issuedAt(now.Add(2 * time.Hour)), "tls.crt is not valid before"},
-		{KeyPair{good.Certificate, identity.Key}, "tls.key does not match"},
-		{KeyPair{}, "tls.crt is not PEM"},
+		{issuedAt(now.Add(-2 * time.Hour)), "is after 2029-12-31T23:00:00Z"},
+		{issuedAt(now.Add(2 * time.Hour)), "is before"},
+		{KeyPair{good.Certificate, identity.Key}, "does not match"},
+		{KeyPair{}, "PEM"},
 	} {
-		verdict := ca.VerifyClient(c.pair, now)
-		if !strings.Contains(fmt.Sprint(verdict), c.want) {
+		if verdict := handshake(ca, identity, c.pair); !strings.Contains(fmt.Sprint(verdict), c.want) {
 			t.Errorf("got %v, want %q", verdict, c.want)
 		}
-		if err := handshake(ca, identity, c.pair); (err == nil) != (verdict == nil) {
-			t.Errorf("VerifyClient says %v, and a server says %v", verdict, err)
-		}
 	}
+}
+
+// checkClient fails unless a server that trusts only the CA's own certificate would accept the pair at the time now.
+func checkClient(ca *CA, pair KeyPair) error {
+	if _, err := pair.TLS(); err != nil {
+		return err
+	}
+	chain := must(parseCertificates(pair.Certificate))
+	return verify(chain[0], chain[1:], ca.chain[0], x509.ExtKeyUsageClientAuth, now)
 }
 
 // handshake returns the server's verdict.

@@ -95,7 +95,7 @@ func TestParseCAReadsEveryKeyFormat(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if err := ca.VerifyClient(must(ca.IssueControllerClient(year)), now); err != nil {
+			if err := checkClient(ca, must(ca.IssueControllerClient(year))); err != nil {
 				t.Error(err)
 			}
 		})
@@ -200,7 +200,7 @@ func FuzzParseCA(f *testing.F) {
 		}
 		client, err := ca.IssueControllerClient(year)
 		if err == nil {
-			err = ca.VerifyClient(client, now)
+			err = checkClient(ca, client)
 		}
 		if err != nil {
 			t.Errorf("an accepted CA does not work: %v", err)
