@@ -50,17 +50,11 @@ func requireCoverage(t *testing.T, seen coverage) {
 		"a sole member is restarted", "a corrupt member is removed", "a failure domain makes no host",
 		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced",
 	}
-	for _, action := range []plan.Action{
-		plan.WriteRecord, plan.CreateMachine, plan.DiscardLeftover, plan.Adopt, plan.Hook, plan.RecordMember, plan.LabelReady,
-		plan.Release, plan.DeleteMachine, plan.Unhook, plan.ClearAck, plan.IssueClientSecret, plan.Finalize,
-		plan.OfferEndpoints, plan.WakeControlPlane,
-		plan.Prepare, plan.StartSeed, plan.StartLearner, plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember,
-		plan.StageSettings, plan.SwitchSettings, plan.RevertSettings, plan.RecordUpdate, plan.TakeSnapshot, plan.UpdateAgent,
-		plan.FindSnapshot, plan.SaveOldData, plan.SendSnapshot, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.StartRestored, plan.ForgetMember, plan.ResetHost,
-		plan.CompareHashes, plan.Defragment, plan.Disarm,
-		plan.RenewCertificates, plan.RenewClientSecret, plan.RollControlPlane, plan.ConfirmCredentials, plan.ClearCredentialsAck, plan.AdvanceRotation, plan.SwitchTrust,
-	} {
-		wanted = append(wanted, string(action))
+	for _, action := range plan.Actions() {
+		// Only TestHistoriesWithForgeriesAndNewAgentCAs asks for a new CA for the agents, and it requires this one.
+		if action != plan.AdvanceAgentCA {
+			wanted = append(wanted, string(action))
+		}
 	}
 	for _, reason := range []plan.Reason{
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
