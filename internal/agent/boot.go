@@ -3,6 +3,8 @@ package agent
 import (
 	"fmt"
 	"strings"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/hostspec"
 )
 
 // Identity is how a new host and the controller first recognise each other. All of it is PEM.
@@ -11,13 +13,6 @@ type Identity struct {
 	CA []byte
 	// Certificate and Key are the host's one-time serving identity.
 	Certificate, Key []byte
-}
-
-// BootFile is an entry of cloud-init's write_files. Its content holds nothing that Jinja would expand.
-type BootFile struct {
-	Path        string
-	Permissions string
-	Content     string
 }
 
 const (
@@ -120,30 +115,25 @@ KillMode=process
 WantedBy=multi-user.target
 `
 
-// BootFiles returns the files that make a host accept one of the binaries, and no other, as its agent.
-func BootFiles(identity Identity, binaries []Binary) []BootFile {
+// BootService makes a host accept one of the binaries, and no other, as its agent. It opens the receiver's port, at
+// once and at every boot until delivery. Nothing in it waits for the controller.
+func BootService(identity Identity, binaries []Binary) hostspec.Service {
 	var cases strings.Builder
 	for _, binary := range binaries {
 		fmt.Fprintf(&cases, "%s) size=%d sum=%s ;;\n", binary.Arch, binary.Size, binary.SHA256)
 	}
-	return []BootFile{
-		{Path: CAPath, Permissions: "0644", Content: string(identity.CA)},
-		{Path: OneTimeCertificatePath, Permissions: "0644", Content: string(identity.Certificate)},
-		{Path: OneTimeKeyPath, Permissions: "0600", Content: string(identity.Key)},
-		{Path: ReceiverPath, Permissions: "0700", Content: fmt.Sprintf(receiverScript, cases.String())},
-		{Path: UnitDir + "/" + receiverUnit + ".socket", Permissions: "0644", Content: fmt.Sprintf(receiverSocket, Port)},
-		{Path: UnitDir + "/" + receiverUnit + "@.service", Permissions: "0644", Content: receiverService},
-		{Path: UnitDir + "/" + agentUnit, Permissions: "0644", Content: agentService},
-	}
-}
-
-// BootCommands returns the shell lines that open the receiver's port, now and at every boot until delivery.
-// None waits for the controller.
-func BootCommands() []string {
-	return []string{
-		"systemctl enable " + receiverUnit + ".socket " + agentUnit,
-		// cloud-init neither flushes what it writes nor writes it again after a power loss.
-		"sync " + ConfigDir + " " + ConfigDir + "/* " + UnitDir + "/etcd-agent* " + UnitDir + "/multi-user.target.wants",
-		"systemctl start --no-block " + receiverUnit + ".socket",
+	return hostspec.Service{
+		Files: []hostspec.File{
+			hostspec.RootFile(CAPath, "0644", hostspec.Literal(string(identity.CA))),
+			hostspec.RootFile(OneTimeCertificatePath, "0644", hostspec.Literal(string(identity.Certificate))),
+			hostspec.RootFile(OneTimeKeyPath, "0600", hostspec.Literal(string(identity.Key))),
+			hostspec.RootFile(ReceiverPath, "0700", hostspec.Literal(fmt.Sprintf(receiverScript, cases.String()))),
+		},
+		Units: []hostspec.Unit{
+			{Name: receiverUnit + ".socket", Content: fmt.Sprintf(receiverSocket, Port), Enable: true, Start: true},
+			{Name: receiverUnit + "@.service", Content: receiverService},
+			{Name: agentUnit, Content: agentService, Enable: true},
+		},
+		Flush: []string{ConfigDir, ConfigDir + "/*", UnitDir + "/etcd-agent*", UnitDir + "/multi-user.target.wants"},
 	}
 }

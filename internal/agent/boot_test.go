@@ -41,9 +41,9 @@ func TestLoadBinariesNeedsOne(t *testing.T) {
 
 func TestBootFilesAreSmallAndHoldNoJinja(t *testing.T) {
 	g := NewWithT(t)
-	all := strings.Join(agent.BootCommands(), "\n")
-	for _, file := range agent.BootFiles(agent.Identity{}, append(binariesOf(t, "amd64", genuine), binariesOf(t, "arm64", genuine)...)) {
-		all += file.Content
+	all := strings.Join(agent.BootService(agent.Identity{}, nil).ActivationCommands(), "\n")
+	for _, file := range agent.BootService(agent.Identity{}, append(binariesOf(t, "amd64", genuine), binariesOf(t, "arm64", genuine)...)).AllFiles() {
+		all += file.Content.String()
 	}
 	g.Expect(len(all)).To(BeNumerically("<", 4<<10))
 	g.Expect(all).NotTo(MatchRegexp(`\{[{%#]|%!`))
@@ -55,10 +55,10 @@ func TestSystemdAcceptsTheBootUnits(t *testing.T) {
 	g := NewWithT(t)
 	dir := t.TempDir()
 	args := []string{"verify", "--man=no"}
-	for _, file := range agent.BootFiles(agent.Identity{}, nil) {
+	for _, file := range agent.BootService(agent.Identity{}, nil).AllFiles() {
 		if filepath.Dir(file.Path) == agent.UnitDir {
 			path := filepath.Join(dir, filepath.Base(file.Path))
-			g.Expect(os.WriteFile(path, []byte(strings.ReplaceAll(file.Content, agent.BinaryPath, "/bin/true")), 0o644)).To(Succeed())
+			g.Expect(os.WriteFile(path, []byte(strings.ReplaceAll(file.Content.String(), agent.BinaryPath, "/bin/true")), 0o644)).To(Succeed())
 			args = append(args, path)
 		}
 	}

@@ -1,5 +1,7 @@
 package agent
 
+import "github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/hostspec"
+
 // What the user data puts on a host.
 const (
 	// ConfigDir holds the user data's files, and all that the agent must remember.
@@ -14,7 +16,7 @@ const (
 	// PostCommandsPath, if it exists, is run once by /bin/sh after the member first serves as a voter.
 	PostCommandsPath = ConfigDir + "/post-commands.sh"
 	// UnitDir holds the systemd units of the receiver, the agent and etcd.
-	UnitDir = "/etc/systemd/system"
+	UnitDir = hostspec.UnitDir
 )
 
 // What appears on a host later.

@@ -33,8 +33,7 @@ func Check(spec v1beta1.EtcdadmConfigSpec) error {
 			return err
 		}
 	}
-	_, err := assemble(spec, nil, part{}, MaxUserData-maxOwnUserData)
-	return err
+	return checkUserData(spec)
 }
 
 func checkFormat(spec v1beta1.EtcdadmConfigSpec) error {
@@ -51,7 +50,7 @@ func ownPaths() []string {
 		"/etc/etcd/etcd.env", "/etc/etcd/initial-cluster.env", "/etc/etcd/etcdctl.env", "/etc/etcd/run-etcd.sh", "/etc/etcd/pki",
 		SentinelPath,
 	}
-	for _, f := range agent.BootFiles(agent.Identity{}, nil) {
+	for _, f := range agent.BootService(agent.Identity{}, nil).AllFiles() {
 		paths = append(paths, f.Path)
 	}
 	return paths

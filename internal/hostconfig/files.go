@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"path"
 	"slices"
@@ -12,59 +13,43 @@ import (
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit/jinja"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/hostspec"
 )
 
 // maxUnpacked bounds the work of checking a compressed file, and the memory that cloud-init needs for it.
 const maxUnpacked = 16 << 20
 
-func userFiles(spec v1beta1.EtcdadmConfigSpec, secrets map[v1beta1.SecretKey][]byte) (sequence, error) {
-	var files sequence
+func userFiles(spec v1beta1.EtcdadmConfigSpec, secrets map[v1beta1.SecretKey][]byte) ([]hostspec.File, error) {
+	var files []hostspec.File
 	late := map[string]bool{}
 	for i, f := range spec.Files {
-		encoding, content, err := fileContent(f, secrets)
-		if err != nil {
-			return nil, errors.Wrapf(err, "files[%d].content", i)
-		}
 		// Writes to one path keep their order.
 		name := path.Clean(f.Path)
 		late[name] = late[name] || ownedByNewAccount(f, spec.Users) || onNewMount(name, spec.Mounts)
-		files = append(files, mapping{
-			{"path", literal(f.Path)},
-			{"owner", literal(f.Owner)},
-			{"permissions", literal(f.Permissions)},
-			{"append", boolean(f.Append).ifTrue()},
-			// cloud-init writes files before it makes users and mounts disks, unless they are deferred.
-			{"defer", boolean(late[name]).ifTrue()},
-			{"encoding", literal(string(encoding))},
-			{"content", content},
-		})
+		file := hostspec.File{Path: f.Path, Owner: f.Owner, Permissions: f.Permissions, Append: f.Append, Late: late[name]}
+
+		field := fmt.Sprintf("files[%d].content", i)
+		var err error
+		if f.ContentFrom == nil && f.Encoding == "" {
+			file.Content = hostspec.Template(field, f.Content)
+		} else if file.Binary, err = binaryContent(f, secrets); err != nil {
+			return nil, errors.Wrap(err, field)
+		}
+		files = append(files, file)
 	}
 	return files, nil
 }
 
-func fileContent(f v1beta1.File, secrets map[v1beta1.SecretKey][]byte) (v1beta1.Encoding, text, error) {
-	if f.ContentFrom == nil && f.Encoding == "" {
-		quoted, err := jinja.Template(f.Content)
-		if err != nil {
-			return "", nil, errors.Errorf("%v: %s", err, jinjaRemedy)
-		}
-		return "", text(quoted), nil
-	}
-
+func binaryContent(f v1beta1.File, secrets map[v1beta1.SecretKey][]byte) (*hostspec.Binary, error) {
 	content := []byte(f.Content)
 	if f.ContentFrom != nil {
 		content = secrets[f.ContentFrom.Secret]
 	}
 	content, err := undoBase64(f.Encoding, content)
 	if err != nil {
-		return "", nil, err
+		return nil, err
 	}
-	encoding := v1beta1.Base64
-	if compressed(f.Encoding) {
-		encoding = v1beta1.GzipBase64
-	}
-	return encoding, literal(base64.StdEncoding.EncodeToString(content)), nil
+	return &hostspec.Binary{Data: content, Gzip: compressed(f.Encoding)}, nil
 }
 
 func compressed(encoding v1beta1.Encoding) bool {

@@ -2,15 +2,12 @@
 package hostconfig
 
 import (
-	"path"
-	"slices"
-	"strings"
-
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit/jinja"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/hostspec"
 )
 
 const (
@@ -46,128 +43,52 @@ func Render(in Input) ([]byte, error) {
 			return nil, errors.Wrapf(err, "%s: key %s of Secret %s", ref.Field, ref.Key, ref.Name)
 		}
 	}
-	return assemble(in.Spec, in.Secrets, agentPart(in.Identity, in.Binaries), MaxUserData)
-}
-
-// part is files and commands.
-type part struct{ files, commands sequence }
-
-func agentPart(identity agent.Identity, binaries []agent.Binary) part {
-	var p part
-	for _, f := range agent.BootFiles(identity, binaries) {
-		p.files = append(p.files, rootFile(f.Path, f.Permissions, literal(f.Content)))
-	}
-	// cloud-init carries on after a failed entry, so the sentinel shares one entry with all that it vouches for.
-	var steps []string
-	for _, command := range agent.BootCommands() {
-		steps = append(steps, "{ "+command+"; }")
-	}
-	steps = append(steps, "mkdir -p "+path.Dir(SentinelPath), "echo success >"+SentinelPath)
-	p.commands = sequence{literal(strings.Join(steps, " && "))}
-	return p
-}
-
-func assemble(spec v1beta1.EtcdadmConfigSpec, secrets map[v1beta1.SecretKey][]byte, own part, limit int) ([]byte, error) {
-	commands, err := commandsPart(spec)
+	host, err := describe(in.Spec, in.Secrets)
 	if err != nil {
 		return nil, err
 	}
-	files, err := userFiles(spec, secrets)
-	if err != nil {
-		return nil, err
+	host.Service, host.Sentinel = agent.BootService(in.Identity, in.Binaries), SentinelPath
+	return renderWithin(MaxUserData, in.Spec, host)
+}
+
+// checkUserData tries the spec's own part, without what comes from Secrets.
+func checkUserData(spec v1beta1.EtcdadmConfigSpec) error {
+	host, err := describe(spec, nil)
+	if err == nil {
+		_, err = renderWithin(MaxUserData-maxOwnUserData, spec, host)
 	}
-	document := mapping{
-		// cloud-init stops at the first file that it cannot write, so ours come first.
-		{"write_files", slices.Concat(own.files, commands.files, files)},
-		{"runcmd", slices.Concat(commands.commands, own.commands)},
-		{"users", users(spec.Users, secrets)},
-		{"ntp", ntp(spec.NTP)},
-		{"ca_certs", trustedRoots(spec.CertBundles)},
-		{"disk_setup", partitions(spec.DiskSetup)},
-		{"fs_setup", filesystems(spec.DiskSetup)},
-		{"mounts", mounts(spec.Mounts)},
-	}
-	out := cloudConfigOf(document)
-	if len(out) > limit {
+	return err
+}
+
+func renderWithin(limit int, spec v1beta1.EtcdadmConfigSpec, host hostspec.Host) ([]byte, error) {
+	out, err := cloudinit.Render(host)
+	if err == nil && len(out) > limit {
 		return nil, errors.Errorf("%s: the user data is over its limit of %d KiB: compress large files with gzip+base64, or put them in the image",
-			largestField(spec, files), MaxUserData>>10)
+			largestField(spec, host), MaxUserData>>10)
 	}
-	return out, nil
+	return out, err
 }
 
-// largestField names the field that is most worth shrinking.
-func largestField(spec v1beta1.EtcdadmConfigSpec, files sequence) string {
+// largestField names the field that is most worth shrinking, given a host that can be rendered.
+func largestField(spec v1beta1.EtcdadmConfigSpec, host hostspec.Host) string {
+	script := postScript(spec)
 	var name string
 	var most int
-	for _, field := range []entry{
-		{"files", files},
-		{"preEtcdadmCommands", literals(spec.PreEtcdadmCommands)},
-		{"etcdadmInstallCommands", literals(installCommands(spec))},
-		{"postEtcdadmCommands", literals(spec.PostEtcdadmCommands)},
-		{"certBundles", trustedRoots(spec.CertBundles)},
-		{"users", users(spec.Users, nil)},
-		{"diskSetup", filesystems(spec.DiskSetup)},
+	for _, field := range []struct {
+		name  string
+		alone hostspec.Host
+	}{
+		{"files", hostspec.Host{Files: host.Files[len(script):]}},
+		{"preEtcdadmCommands", hostspec.Host{Commands: host.Commands[:len(spec.PreEtcdadmCommands)]}},
+		{"etcdadmInstallCommands", hostspec.Host{Commands: host.Commands[len(spec.PreEtcdadmCommands):]}},
+		{"postEtcdadmCommands", hostspec.Host{Files: script}},
+		{"certBundles", hostspec.Host{TrustedRoots: host.TrustedRoots}},
+		{"users", hostspec.Host{Users: host.Users}},
+		{"diskSetup", hostspec.Host{Filesystems: host.Filesystems}},
 	} {
-		if size := len(cloudConfigOf(field.value)); size > most {
-			name, most = field.key, size
+		if out, _ := cloudinit.Render(field.alone); len(out) > most {
+			name, most = field.name, len(out)
 		}
 	}
 	return name
-}
-
-func installCommands(spec v1beta1.EtcdadmConfigSpec) []string {
-	if spec.EtcdadmBuiltin {
-		return nil
-	}
-	return spec.EtcdadmInstallCommands
-}
-
-func commandsPart(spec v1beta1.EtcdadmConfigSpec) (part, error) {
-	pre, err := templates("preEtcdadmCommands", spec.PreEtcdadmCommands)
-	if err != nil {
-		return part{}, err
-	}
-	install, err := templates("etcdadmInstallCommands", installCommands(spec))
-	if err != nil {
-		return part{}, err
-	}
-	post, err := templates("postEtcdadmCommands", spec.PostEtcdadmCommands)
-	if err != nil {
-		return part{}, err
-	}
-
-	var p part
-	for _, command := range slices.Concat(pre, install) {
-		p.commands = append(p.commands, text(command))
-	}
-	if len(post) > 0 {
-		script := []jinja.Text{jinja.Literal("#!/bin/sh\nset -e\n")}
-		for _, command := range post {
-			script = append(script, command, jinja.Literal("\n"))
-		}
-		p.files = sequence{rootFile(agent.PostCommandsPath, "0700", text(jinja.Join(script...)))}
-	}
-	return p, nil
-}
-
-func templates(field string, commands []string) ([]jinja.Text, error) {
-	quoted := make([]jinja.Text, len(commands))
-	for i, command := range commands {
-		var err error
-		if quoted[i], err = jinja.Template(command); err != nil {
-			return nil, errors.Errorf("%s[%d]: %v: %s", field, i, err, jinjaRemedy)
-		}
-	}
-	return quoted, nil
-}
-
-const jinjaRemedy = "correct the Jinja, or put what is not meant for cloud-init between {% raw %} and {% endraw %}"
-
-func rootFile(path, permissions string, content text) mapping {
-	return mapping{
-		{"path", literal(path)},
-		{"owner", literal("root:root")},
-		{"permissions", literal(permissions)},
-		{"content", content},
-	}
 }

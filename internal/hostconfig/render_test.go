@@ -18,6 +18,7 @@ import (
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/cloudinit"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 )
 
@@ -112,7 +113,10 @@ func everyField(t *testing.T) Input {
 
 func TestEveryFieldTakesEffect(t *testing.T) {
 	in := everyField(t)
-	got, err := assemble(in.Spec, in.Secrets, part{commands: literals([]string{"ours"})}, MaxUserData)
+	host, err := describe(in.Spec, in.Secrets)
+	must(t, err)
+	host.Service.Flush = []string{"ours"}
+	got, err := cloudinit.Render(host)
 	must(t, err)
 	got = regexp.MustCompile(`-----BEGIN.*-----\\n`).ReplaceAll(got, []byte("PEM"))
 	want, err := os.ReadFile("testdata/every-field.cloud-config")
@@ -134,9 +138,36 @@ func TestOurOwnPart(t *testing.T) {
 
 	in.Spec.Files = []v1beta1.File{{Path: "/a"}}
 	files := parse(t, render(t, in)).WriteFiles
-	for i, want := range agent.BootFiles(in.Identity, in.Binaries) {
-		if got := files[i]; got.Path != want.Path || got.Permissions != want.Permissions || got.Content != want.Content || got.Encoding != "" {
+	for i, want := range agent.BootService(in.Identity, in.Binaries).AllFiles() {
+		if got := files[i]; got.Path != want.Path || got.Permissions != want.Permissions || got.Content != want.Content.String() || got.Encoding != "" {
 			t.Errorf("file %d is %+v, want %+v", i, got, want)
+		}
+	}
+}
+
+func TestTheAgentsUnitsAreEnabledAndFlushedBeforeItsPortOpens(t *testing.T) {
+	const want = "{ systemctl enable etcd-agent-receiver.socket etcd-agent.service; } && " +
+		"{ sync /etc/etcd-agent /etc/etcd-agent/* /etc/systemd/system/etcd-agent* /etc/systemd/system/multi-user.target.wants; } && " +
+		"{ systemctl start --no-block etcd-agent-receiver.socket; } && " +
+		"mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete"
+	if got := parse(t, render(t, input(t, v1beta1.EtcdadmConfigSpec{}))).RunCmd; !slices.Equal(got, []string{want}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheLargestFieldIsNamed(t *testing.T) {
+	large := strings.Repeat("a", MaxUserData)
+	for field, text := range map[string]string{
+		"files":                  "{postEtcdadmCommands: [a], files: [{path: /a, content: LARGE}]}",
+		"preEtcdadmCommands":     "{preEtcdadmCommands: [LARGE], etcdadmInstallCommands: [a]}",
+		"etcdadmInstallCommands": "{preEtcdadmCommands: [a], etcdadmInstallCommands: [LARGE]}",
+		"postEtcdadmCommands":    "{postEtcdadmCommands: [LARGE], files: [{path: /a}]}",
+		"users":                  "{users: [{name: a, gecos: LARGE}]}",
+		"diskSetup":              "{diskSetup: {filesystems: [{device: a, extraOpts: [LARGE]}]}}",
+	} {
+		err := Check(specOf(t, strings.Replace(text, "LARGE", large, 1)))
+		if err == nil || !strings.HasPrefix(err.Error(), field+": the user data is over its limit") {
+			t.Errorf("%s: got %v", field, err)
 		}
 	}
 }
@@ -150,11 +181,11 @@ func TestInstallCommandsRunOnlyWhenNotBuiltIn(t *testing.T) {
 
 func TestSentinelFollowsOnlySuccess(t *testing.T) {
 	ours := parse(t, render(t, input(t, v1beta1.EtcdadmConfigSpec{}))).RunCmd[0]
-	for _, failing := range append(agent.BootCommands(), "none") {
+	for _, failing := range append(agent.BootService(agent.Identity{}, nil).ActivationCommands(), "none") {
 		dir := t.TempDir()
 		script := strings.ReplaceAll(ours, path.Dir(SentinelPath), dir)
 		script = strings.Replace(script, "{ "+failing+";", "{ false;", 1)
-		for _, command := range agent.BootCommands() {
+		for _, command := range agent.BootService(agent.Identity{}, nil).ActivationCommands() {
 			script = strings.Replace(script, command, "true", 1)
 		}
 		ran := exec.Command("/bin/sh", "-c", script).Run()

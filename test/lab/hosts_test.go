@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig/hostspec"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
@@ -57,7 +58,7 @@ type etcdHost struct {
 	binaries []agent.Binary
 }
 
-func (f fixture) addEtcdHost(name string, spec labv1.LabMachineSpec, files ...agent.BootFile) etcdHost {
+func (f fixture) addEtcdHost(name string, spec labv1.LabMachineSpec, files ...hostspec.File) etcdHost {
 	const path = "testdata/agent.sh"
 	script, err := os.ReadFile(path)
 	f.Expect(err).NotTo(HaveOccurred())
@@ -67,10 +68,10 @@ func (f fixture) addEtcdHost(name string, spec labv1.LabMachineSpec, files ...ag
 		WriteFiles []map[string]string `json:"write_files"`
 		Commands   []string            `json:"runcmd"`
 	}
-	for _, file := range append(agent.BootFiles(agent.Identity{}, binaries), files...) {
-		config.WriteFiles = append(config.WriteFiles, map[string]string{"path": file.Path, "permissions": file.Permissions, "content": file.Content})
+	for _, file := range append(agent.BootService(agent.Identity{}, binaries).AllFiles(), files...) {
+		config.WriteFiles = append(config.WriteFiles, map[string]string{"path": file.Path, "permissions": file.Permissions, "content": file.Content.String()})
 	}
-	config.Commands = agent.BootCommands()
+	config.Commands = agent.BootService(agent.Identity{}, nil).ActivationCommands()
 	text, err := yaml.Marshal(config)
 	f.Expect(err).NotTo(HaveOccurred())
 	spec.Image.InstalledEtcd = string(release.V36)
@@ -181,7 +182,7 @@ func TestPartitions(t *testing.T) {
 	prerequisite.Require(t, lab.PartitionsAvailable())
 	onBothKinds(t, func(f fixture, kind labv1.HostKind) {
 		a := f.addEtcdHost("a", labv1.LabMachineSpec{HostKind: kind})
-		b := f.addEtcdHost("b", labv1.LabMachineSpec{HostKind: kind}, agent.BootFile{Path: "/etc/peer", Permissions: "0644", Content: a.endpoint()})
+		b := f.addEtcdHost("b", labv1.LabMachineSpec{HostKind: kind}, hostspec.RootFile("/etc/peer", "0644", hostspec.Literal(a.endpoint())))
 		visited := func() (bool, error) { return a.take("visitor") }
 		asManager := func() error {
 			cmd := exec.Command(filepath.Join(shared.Tools(), "etcd-3.6", "etcdctl"), "--endpoints="+a.endpoint(), "--command-timeout=1s", "get", "x")

@@ -106,8 +106,8 @@ func NewHost(t testing.TB, binaries ...agent.Binary) *Host {
 	h.Name = fmt.Sprintf("host-%x", []byte(net.ParseIP(h.Address).To4()))
 	h.OneTime = Must(h.CA.IssueAgentIdentity(h.Name, Day()))
 	identity := agent.Identity{CA: h.CA.Certificate(), Certificate: h.OneTime.Certificate, Key: h.OneTime.Key}
-	for _, file := range agent.BootFiles(identity, binaries) {
-		h.Write(file.Path, file.Content)
+	for _, file := range agent.BootService(identity, binaries).AllFiles() {
+		h.Write(file.Path, file.Content.String())
 		Check(os.Chmod(h.Path(file.Path), os.FileMode(Must(strconv.ParseUint(file.Permissions, 8, 32)))))
 	}
 	return h

@@ -1,4 +1,4 @@
-package hostconfig
+package cloudinit
 
 import (
 	"strconv"
