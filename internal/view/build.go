@@ -10,13 +10,14 @@ import (
 // Build returns the View. It shares maps and slices with the inputs.
 func Build(in *Inputs) plan.View {
 	objects, probes, memory := &in.Objects, &in.Probes, &in.Memory
+	lifecycle := lifecycleOf(objects)
 	v := plan.View{
 		Now: in.Now, Token: in.Token, Spec: objects.Spec,
 
 		Paused:                objects.Paused,
-		Obstacle:              cmp.Or(objects.ClusterFault, objects.Lifecycle.Refusal(objects.Spec.Cluster), objects.StoredFault),
-		Teardown:              objects.Lifecycle.Teardown(),
-		Finalizing:            objects.Lifecycle.Deleting,
+		Obstacle:              cmp.Or(objects.ClusterFault, lifecycle.Refusal(objects.Spec.Cluster), objects.StoredFault),
+		Teardown:              lifecycle.Teardown(),
+		Finalizing:            lifecycle.Deleting,
 		InfrastructurePending: objects.InfrastructurePending,
 		NoDomainsSince:        noDomainsSince(in),
 
@@ -50,6 +51,17 @@ func Build(in *Inputs) plan.View {
 		}
 	}
 	return v
+}
+
+// lifecycleOf counts a Machine that was forced away, because its host may still run a member.
+func lifecycleOf(objects *Objects) plan.Lifecycle {
+	lifecycle := objects.Lifecycle
+	for _, leftover := range objects.Leftovers {
+		if leftover.Used {
+			lifecycle.Machines++
+		}
+	}
+	return lifecycle
 }
 
 const (
