@@ -4,6 +4,12 @@ HOST_ARCH := $(shell go env GOARCH)
 LDFLAGS := -s -w -X main.version=$(VERSION)
 AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
+HISTORIES ?= 1000000
+LONG_PACKAGES = $(sort $(dir $(shell grep -rl --include '*_test.go' --exclude-dir bin '^func TestLong' .)))
+
+# each(targets) makes them all, whichever fail, and then fails with the names of those.
+each = failed=; for part in $(1); do $(MAKE) --no-print-directory $$part || failed="$$failed $$part"; done; \
+	test -z "$$failed" || { echo "These parts of make $@ failed:$$failed" >&2; exit 1; }
 
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk hack/compatibility.mk
@@ -45,16 +51,23 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...
 
-test-all: test-upgrade ## Run what make test leaves out: the upgrade from the last release
+test-all: ## Run what make test leaves out: the long tests, and the upgrade from the last release
+	+@$(call each,test-long test-upgrade)
 
-.PHONY: test-older
+soak: ## Simulate 1,000,000 histories, inject faults for 30 minutes, and run test-older; needs root
+	+@$(call each,soak-histories soak-faults test-older)
+
+.PHONY: test-long test-older soak-histories soak-faults
+test-long: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
+	go test -p 1 -v -count 1 -timeout 60m -run '^TestLong' $(LONG_PACKAGES) -long $(ARGS)
+
 test-older: build $(LAB_TOOLS) $(OLDER_CAPI_TOOLS) ## Run the hand-over on an older Cluster API, with and without a ClusterClass
-	LAB_CLUSTER_API=$(OLDER_CAPI) go test ./test/e2e/controlplane -v -count 1 -sweep -timeout 40m -run 'TestRollAndRepairUnderAControlPlane|TestClusterClass'
+	LAB_CLUSTER_API=$(OLDER_CAPI) go test ./test/e2e/controlplane -v -count 1 -long -timeout 40m -run 'TestRollAndRepairUnderAControlPlane|TestLongClusterClass'
 
-soak: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Simulate 1,000,000 histories, run the long lab tests, and inject faults for 30 minutes; needs root
-	go test ./test/sim -run 'TestHistories$$' -v -histories 1000000 -timeout 0
-	go test ./test/e2e -v -sweep -timeout 0
-	go test ./test/e2e/controlplane -v -sweep -timeout 0
+soak-histories:
+	go test ./test/sim -run 'TestHistories$$' -v -histories $(HISTORIES) -timeout 0
+
+soak-faults: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 	go run ./test/soak $(ARGS)
 
 bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors, and measure fleets

@@ -22,10 +22,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
-func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
-	requireSweep(t)
+func TestLongCertificatesAreRenewedUnderLoad(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := draft(t, "renewal", lab.ClusterOptions{Replicas: 3})
 	// Under the manager's limit, each is renewed when it is 30 s old.
@@ -56,8 +57,8 @@ func TestCertificatesAreRenewedUnderLoad(t *testing.T) {
 	c.Expect(machines().Made).To(BeZero())
 }
 
-func TestExpiredCertificatesHealUnaided(t *testing.T) {
-	requireSweep(t)
+func TestLongExpiredCertificatesHealUnaided(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := draft(t, "expiry", lab.ClusterOptions{Replicas: 3})
 	manager := c.startManager("--max-certificate-validity=1m")
@@ -94,8 +95,8 @@ func TestExpiredCertificatesHealUnaided(t *testing.T) {
 	})
 }
 
-func TestRenewalAndRotationAreCutOffAfterEveryWrite(t *testing.T) {
-	requireSweep(t)
+func TestLongRenewalAndRotationAreCutOffAfterEveryWrite(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := newCrashing(t, startBackdrop(t))
 	c.manifest.Etcd.Spec.ControlPlane.Handover = etcdv1.ManualHandover

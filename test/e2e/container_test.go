@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	. "github.com/onsi/gomega"
-	"github.com/pkg/errors"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
@@ -40,15 +39,14 @@ func (c cluster) runOn(h *host.Host, command ...string) string {
 	return out
 }
 
-// The manifests are EKS Anywhere's, and are kept outside this repository.
 func TestThePredecessorsManifestsBoot(t *testing.T) {
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
-	for _, file := range []string{"vsphere-ubuntu.yaml", "nutanix-basic.yaml"} {
+	for _, file := range []string{"usual.yaml", "placeholder-key.yaml"} {
 		t.Run(file, func(t *testing.T) {
 			t.Parallel()
-			text, err := os.ReadFile(filepath.Join(shared.Checkout, "..", "shared", "manifests", file))
-			prerequisite.Require(t, errors.WithMessage(err, "the predecessor's manifests are not at hand"))
+			text, err := os.ReadFile(filepath.Join(shared.Checkout, "test/admission/testdata/predecessor", file))
+			NewWithT(t).Expect(err).NotTo(HaveOccurred())
 			var theirs etcdv1.EtcdadmCluster
 			NewWithT(t).Expect(yaml.UnmarshalStrict(text, &theirs)).To(Succeed())
 
@@ -76,8 +74,8 @@ func TestThePredecessorsManifestsBoot(t *testing.T) {
 }
 
 // Each host also sends from an address that it does not report, as one with several interfaces may.
-func TestHostsThatRebootOrMove(t *testing.T) {
-	requireSweep(t)
+func TestLongHostsThatRebootOrMove(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := threeMembers(t, labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource})

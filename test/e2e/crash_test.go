@@ -11,20 +11,13 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 var (
-	sweep       = flag.Bool("sweep", false, "run the long tests, such as each operation once for each of its writes, cut off after that one")
 	sweepStride = flag.Int("sweep-stride", 1, "sweep only every nth write")
 	sweepLanes  = flag.Int("sweep-lanes", 2, "how many clusters sweep each operation at once")
 )
-
-func requireSweep(t *testing.T) {
-	t.Helper()
-	if !*sweep {
-		t.Skip("it takes long: pass -sweep, as make soak does")
-	}
-}
 
 // crashing is a cluster of three whose Reconciler can be cut off. Each operation checks its own outcome.
 type crashing struct {
@@ -128,8 +121,8 @@ func TestCrashAfterEveryWriteOfARestore(t *testing.T) {
 	c.Expect(strings.Join(writes, "\n")).To(saying("restore the data", "fence the host", "start etcd", "reset the host", "promote"))
 }
 
-func TestCrashSweepOfDisasters(t *testing.T) {
-	requireSweep(t)
+func TestLongCrashSweepOfDisasters(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := newRestorable(t, startBackdrop(t))
 	for _, step := range []struct {
@@ -144,8 +137,8 @@ func TestCrashSweepOfDisasters(t *testing.T) {
 
 // A rollout, a repair and a restore leave a whole cluster, so one cluster serves all the runs of a lane. A lane ends with the
 // first run that has fewer writes than it was to be cut off after.
-func TestCrashSweep(t *testing.T) {
-	requireSweep(t)
+func TestLongCrashSweep(t *testing.T) {
+	prerequisite.Long(t)
 	b := startBackdrop(t)
 	for lane := range *sweepLanes {
 		first, stride := 1+lane**sweepStride, *sweepLanes**sweepStride

@@ -11,10 +11,11 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
-func TestManualHandover(t *testing.T) {
-	requireSweep(t)
+func TestLongManualHandover(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Edit: func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.ControlPlane.Handover = etcdv1.ManualHandover }})
 	expectNoWriteLost := c.startLoad()

@@ -16,6 +16,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestScalesUpAndDownUnderLoad(t *testing.T) {
@@ -73,8 +74,8 @@ func TestAnotherHostInitialisesWhenTheFirstVanishes(t *testing.T) {
 	c.Expect(c.awaitReplaced(first)).To(ContainElements(others))
 }
 
-func TestTheLastOfManyTemplateChangesWins(t *testing.T) {
-	requireSweep(t)
+func TestLongTheLastOfManyTemplateChangesWins(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{})
 	original := c.machineNames()
@@ -98,8 +99,8 @@ func TestTheLastOfManyTemplateChangesWins(t *testing.T) {
 	expectNoWriteLost()
 }
 
-func TestRollsWithinASmallAddressPool(t *testing.T) {
-	requireSweep(t)
+func TestLongRollsWithinASmallAddressPool(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Replicas: 3, Host: labv1.LabMachineSpec{AddressPoolSize: 3}})
 	expectNoWriteLost := c.startLoad()

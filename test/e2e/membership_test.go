@@ -13,6 +13,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestJoinsThatFail(t *testing.T) {
@@ -87,8 +88,8 @@ func TestRemediateMachineReplacesEvenASoleMember(t *testing.T) {
 	expectNoWriteLost()
 }
 
-func TestMembershipChangedBehindTheControllersBack(t *testing.T) {
-	requireSweep(t)
+func TestLongMembershipChangedBehindTheControllersBack(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := threeMembers(t, labv1.LabMachineSpec{AddressPoolSize: 3})
 	expectNoWriteLost := c.startLoad()

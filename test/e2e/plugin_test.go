@@ -24,6 +24,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 // planted is part of every secret that plantSecrets hides in a manifest.
@@ -175,8 +176,8 @@ func (c cluster) expectCleanReport(failing string) {
 		HaveKeyWithValue("events.yaml", saying("Promoting "+failing[:len(c.EtcdName)])), HaveKeyWithValue("configmaps.yaml", saying("clusterID")), HaveKey("clusters.yaml")))
 }
 
-func TestPluginOperates(t *testing.T) {
-	requireSweep(t)
+func TestLongPluginOperates(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Edit: func(etcd *etcdv1.EtcdadmCluster) {
 		etcd.Spec.Backup = &etcdv1.Backup{Storage: etcdv1.Storage{Folder: &etcdv1.FolderStorage{}}}

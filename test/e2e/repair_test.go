@@ -77,8 +77,8 @@ func (c cluster) expectReportedThenReplaced(h *host.Host, words ...string) {
 	c.Expect(read[clusterv1.Machine](c, added[0]).CreationTimestamp.Time).To(BeTemporally(">=", since.Add(shortTimeout)))
 }
 
-func TestAWipedHostIsReplaced(t *testing.T) {
-	requireSweep(t)
+func TestLongAWipedHostIsReplaced(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost := c.startLoad()
@@ -104,8 +104,8 @@ func (c cluster) expectNoEtcd(h *host.Host) {
 	c.Consistently(h.Processes, 3*time.Second, 200*time.Millisecond).WithArguments("etcd").Should(BeEmpty())
 }
 
-func TestAMemberThatComesBackStays(t *testing.T) {
-	requireSweep(t)
+func TestLongAMemberThatComesBackStays(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost, names := c.startLoad(), c.machineNames()
@@ -131,8 +131,8 @@ func TestAMemberThatComesBackStays(t *testing.T) {
 	expectNoWriteLost()
 }
 
-func TestAMemberThatDiesInMidRolloutAtTheCapIsRepaired(t *testing.T) {
-	requireSweep(t)
+func TestLongAMemberThatDiesInMidRolloutAtTheCapIsRepaired(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	expectNoWriteLost, old, machines := c.startLoad(), c.machineNames(), c.watchMachines()
@@ -154,8 +154,8 @@ func TestAMemberThatDiesInMidRolloutAtTheCapIsRepaired(t *testing.T) {
 	expectNoWriteLost()
 }
 
-func TestRepairCanBeTurnedOff(t *testing.T) {
-	requireSweep(t)
+func TestLongRepairCanBeTurnedOff(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := threeMembers(t, plainHosts)
 	names, h := c.machineNames(), c.follower()
@@ -185,8 +185,8 @@ func TestRepairCanBeTurnedOff(t *testing.T) {
 	})
 }
 
-func TestRepairTimersSurviveARestartOfTheManager(t *testing.T) {
-	requireSweep(t)
+func TestLongRepairTimersSurviveARestartOfTheManager(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := draft(t, "restarted", lab.ClusterOptions{Replicas: 3})
 	manager := c.startManager("--namespace=" + c.Namespace)

@@ -140,8 +140,8 @@ func restoreBehindAPartition(c cluster) {
 }
 
 // On hosts with systemd, a fence must also outlast a reboot.
-func TestSweepTheMostAdvancedSurvivorIsChosen(t *testing.T) {
-	requireSweep(t)
+func TestLongTheMostAdvancedSurvivorIsChosen(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := threeMembers(t, containerHosts)

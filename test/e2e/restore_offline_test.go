@@ -78,8 +78,8 @@ func (c cluster) workstation(of *lab.Cluster, s *etcdv1.EtcdSnapshot) (dir strin
 	}
 }
 
-func TestSweepASelfHostedClusterIsRestoredOffline(t *testing.T) {
-	requireSweep(t)
+func TestLongASelfHostedClusterIsRestoredOffline(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	for _, program := range []string{"age", "zstd"} {

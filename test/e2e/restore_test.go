@@ -24,6 +24,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 var (
@@ -168,8 +169,8 @@ func snapshotRestore(c cluster) {
 	}
 }
 
-func TestASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
-	requireSweep(t)
+func TestLongASnapshotGuardsAnUpgradeAndStartsANewCluster(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := backedUpCluster(t, lab.ClusterOptions{Etcd: release.V35})
 	c.mark("before")

@@ -13,12 +13,13 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 const versionField = "spec.etcdadmConfigSpec.cloudInitConfig.version"
 
-func TestUpgradesThroughEveryMinorVersionUnderLoad(t *testing.T) {
-	requireSweep(t)
+func TestLongUpgradesThroughEveryMinorVersionUnderLoad(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	for _, replicas := range []int32{3, 1} {
 		t.Run(fmt.Sprint("replicas ", replicas), func(t *testing.T) {

@@ -45,7 +45,8 @@ func (c cluster) atHome(script string) string {
 	return dir
 }
 
-func TestExpiredAPIServerSweep(t *testing.T) {
+func TestLongExpiredAPIServer(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := newShortLived(t, lab.ClusterOptions{Name: "prod"})
 	c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonReady))
@@ -85,9 +86,9 @@ func (c cluster) controlPlaneHost(machine string) *host.Host {
 	return h
 }
 
-func TestExpiredCASweep(t *testing.T) {
+func TestLongExpiredCA(t *testing.T) {
 	t.Parallel()
-	requireSweep(t)
+	prerequisite.Long(t)
 	prerequisite.Require(t, lab.ContainersAvailable())
 	c := shared.draft(t, lab.ClusterOptions{Name: "prod", Replicas: 3, Host: labv1.LabMachineSpec{HostKind: labv1.Container}})
 	ca := c.newAuthority()

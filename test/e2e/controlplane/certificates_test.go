@@ -13,10 +13,11 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/kubeadm"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
-func TestRotationUnderAControlPlane(t *testing.T) {
-	requireSweep(t)
+func TestLongRotationUnderAControlPlane(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "rotation", Replicas: 3})
 	old, machines, endpoints, writer := c.credentials(), c.etcdMachines(), c.endpoints(), c.startWriter()

@@ -19,6 +19,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 // createFromClass creates the shipped ClusterClass, on the lab's hosts and after edit, and a Cluster of that class.
@@ -56,8 +57,8 @@ func (c cluster) topologyVariable(name string) (list []string) {
 	return list
 }
 
-func TestClusterClass(t *testing.T) {
-	requireSweep(t)
+func TestLongClusterClass(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := shared.draft(t, lab.ClusterOptions{Name: "class"})
 	c.step("the variable carries the endpoints", func(c cluster) {
@@ -94,8 +95,8 @@ func TestClusterClass(t *testing.T) {
 }
 
 // It has a lab of its own, because it gives the Cluster's CRD the schema of Cluster API v1.11 and v1.12.
-func TestClusterClassWithoutTheRolloutField(t *testing.T) {
-	requireSweep(t)
+func TestLongClusterClassWithoutTheRolloutField(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := startSite(t).draft(t, lab.ClusterOptions{Name: "older"})
 	clusters := &apiextensionsv1.CustomResourceDefinition{}

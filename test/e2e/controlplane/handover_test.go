@@ -77,8 +77,8 @@ func allowDeletion(etcd *etcdv1.EtcdadmCluster) {
 	metav1.SetMetaDataAnnotation(&etcd.ObjectMeta, etcdv1.AllowDeletionAnnotation, "true")
 }
 
-func TestUpgradeAndRevertedEndpoints(t *testing.T) {
-	requireSweep(t)
+func TestLongUpgradeAndRevertedEndpoints(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "upgrade"})
 	c.step("etcd and Kubernetes are upgraded in one apply", func(c cluster) {
@@ -122,8 +122,8 @@ func testRevertedEndpoints(c cluster) {
 	c.expectNoOutage(writer)
 }
 
-func TestFailingProbesAndAStalledHandover(t *testing.T) {
-	requireSweep(t)
+func TestLongFailingProbesAndAStalledHandover(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	c := runningCluster(t, lab.ClusterOptions{Name: "stall", Replicas: 3})
 	c.step("every probe fails", testFailingProbes)

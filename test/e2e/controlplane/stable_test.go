@@ -45,8 +45,8 @@ func (c cluster) expectMembersBehindService() {
 }
 
 // The hosts are containers because an EndpointSlice takes no loopback address.
-func TestStableEndpoints(t *testing.T) {
-	requireSweep(t)
+func TestLongStableEndpoints(t *testing.T) {
+	prerequisite.Long(t)
 	t.Parallel()
 	prerequisite.Require(t, lab.ContainersAvailable())
 	address := shared.FreeAddress()

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"flag"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,16 +14,8 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
-
-var sweep = flag.Bool("sweep", false, "run the long tests too")
-
-func requireSweep(t *testing.T) {
-	t.Helper()
-	if !*sweep {
-		t.Skip("it takes long: pass -sweep, as make soak does")
-	}
-}
 
 // shortLived is a cluster whose certificates last two minutes, and are renewed after one.
 type shortLived struct {
@@ -34,7 +25,6 @@ type shortLived struct {
 
 func newShortLived(t *testing.T, opts lab.ClusterOptions) *shortLived {
 	t.Helper()
-	requireSweep(t)
 	c := &shortLived{cluster: startSite(t).draft(t, opts)}
 	c.drafted.Etcd.Spec.Certificates = etcdv1.Certificates{ValidityDays: 2, RenewBeforeDays: 1}
 	c.startManager()
@@ -50,7 +40,8 @@ func (c *shortLived) startManager() {
 }
 
 // It runs alone, because each control-plane rollout has only a minute.
-func TestShortCertificatesSweep(t *testing.T) {
+func TestLongShortCertificates(t *testing.T) {
+	prerequisite.Long(t)
 	c := newShortLived(t, lab.ClusterOptions{Name: "short", Replicas: 3})
 	c.awaitHandedOver()
 	machines, writer := c.etcdMachines(), c.startWriter()
