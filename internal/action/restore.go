@@ -60,7 +60,9 @@ func (e *Executor) sendSnapshot(ctx context.Context, m *clusterv1.Machine, step 
 }
 
 func (e *Executor) restoreOwnData(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
-	return e.agentOf(m).Restore(ctx, e.restoreRequest(m, step.Token), nil)
+	request := e.restoreRequest(m, step.Token)
+	request.Source = agent.OwnData
+	return e.agentOf(m).Restore(ctx, request, nil)
 }
 
 func (e *Executor) restoreRequest(m *clusterv1.Machine, token string) agent.RestoreRequest {

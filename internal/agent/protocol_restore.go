@@ -37,8 +37,9 @@ type RestoreRequest struct {
 	Token   string `json:"token"`
 	Name    string `json:"name"`
 	PeerURL string `json:"peerURL"`
-	// Size is that of the snapshot, with its trailer, that is sent with the request.
-	// With zero the source is the host's own data, which must be fenced under Token.
+	// Source has no key of its own in version 1 of the protocol. See MarshalJSON.
+	Source RestoreSource `json:"-"`
+	// Size is that of a SentSnapshot, with its trailer.
 	Size int64 `json:"size,omitempty"`
 	// After is a revision that clients may have seen. The new cluster starts RevisionBump above both it and the source.
 	After int64 `json:"after,omitempty"`

@@ -20,16 +20,16 @@ const (
 	maxHeartbeats     = int(24 * time.Hour / HeartbeatInterval)
 )
 
-// Restore sends request.Size bytes of snapshot, which is nil if that is zero, and returns once the agent has them.
+// Restore sends request.Size bytes of snapshot, which is nil for OwnData, and returns once the agent has them.
 // It takes as long as ctx allows, unless nothing moves for SilenceTimeout. An error of snapshot matches the result.
 // An agent that refuses, or that has this restore already, does not take the snapshot.
 //
 // snapshot always begins at its first byte. What the agent has from an earlier try is read, and not sent.
 func (c *Client) Restore(ctx context.Context, request RestoreRequest, snapshot io.Reader) (err error) {
-	if request.Size < 0 || request.Size > 0 && snapshot == nil {
-		return errors.Errorf("there is no snapshot of %d bytes to send", request.Size)
-	}
-	if request.Size > 0 {
+	if request.Source == SentSnapshot {
+		if request.Size <= 0 || snapshot == nil {
+			return errors.Errorf("there is no snapshot of %d bytes to send", request.Size)
+		}
 		if request.Resume, err = c.skipReceived(ctx, request, snapshot); err != nil {
 			return err
 		}

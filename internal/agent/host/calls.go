@@ -159,7 +159,7 @@ func (h *host) restore(ctx context.Context, request agent.RestoreRequest, snapsh
 	if err := h.restorer.validate(request, snapshot); err != nil || h.restorer.covers(request) {
 		return err
 	}
-	if request.Size > 0 {
+	if request.Source == agent.SentSnapshot {
 		// A transfer is long, and holds up no other call.
 		return h.restorer.fromSnapshot(ctx, request, snapshot)
 	}

@@ -174,7 +174,7 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 		return errors.Errorf("a snapshot of %d bytes cannot be resumed at %d", request.Size, request.Resume.Offset)
 	case request.Size-request.Resume.Offset != snapshot.size || request.Size < 0 || request.Size > maxNumber:
 		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size-request.Resume.Offset, snapshot.size)
-	case request.Size != 0 && request.Size%sectorBytes != trailer.Size:
+	case request.Source == agent.SentSnapshot && request.Size%sectorBytes != trailer.Size:
 		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", request.Size)
 	}
 	return r.member.checkToken(request.Token)
@@ -279,7 +279,7 @@ func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (a
 		return status, err
 	}
 	work.Request, work.Source, work.DataDir = request, r.options.path(snapshotPath), r.options.path(restoredDataDir)
-	if request.Size == 0 {
+	if request.Source == agent.OwnData {
 		if err := r.member.awaitWholeData(ctx); err != nil {
 			return status, err
 		}
@@ -338,7 +338,7 @@ func (r *restorer) abandon(token string) error {
 
 // leaveOwnData ends a restore that reads the member's data.
 func (r *restorer) leaveOwnData() {
-	if last := r.last.Load(); last != nil && last.Request.Size == 0 && last.Status.State == agent.InstallRunning {
+	if last := r.last.Load(); last != nil && last.Request.Source == agent.OwnData && last.Status.State == agent.InstallRunning {
 		r.work.stop()
 	}
 }

@@ -62,8 +62,13 @@ func (m *machine) reset(token string) error {
 	return m.client.Reset(m.t.Context(), agent.ResetRequest{Token: token})
 }
 
+// restoreRequest is for the host's own data if snapshot is nil.
 func (m *machine) restoreRequest(token string, snapshot []byte) agent.RestoreRequest {
-	return agent.RestoreRequest{Token: token, Name: m.Name, PeerURL: m.Peer().URL, Size: int64(len(snapshot))}
+	request := agent.RestoreRequest{Token: token, Name: m.Name, PeerURL: m.Peer().URL, Size: int64(len(snapshot))}
+	if snapshot == nil {
+		request.Source = agent.OwnData
+	}
+	return request
 }
 
 func (m *machine) restore(token string, snapshot []byte) error {
