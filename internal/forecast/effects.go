@@ -65,10 +65,35 @@ var effects = map[plan.Action]func(w *world, m *plan.Machine, step plan.Step){
 	plan.ClearCredentialsAck: func(w *world, _ *plan.Machine, _ plan.Step) { w.Credentials.Acknowledged = false },
 }
 
+const (
+	needsHosts = "it depends on what only the hosts tell"
+	inRestore  = "it is part of a restore"
+	inDeletion = "it is part of a deletion"
+)
+
+// unforeseeable says why each of the other actions has no effect.
+var unforeseeable = map[plan.Action]string{
+	plan.UpdateAgent:    needsHosts,
+	plan.RevertSettings: needsHosts,
+	plan.Defragment:     needsHosts,
+	plan.Disarm:         needsHosts,
+
+	plan.FindSnapshot:   inRestore,
+	plan.SaveOldData:    inRestore,
+	plan.Rehearse:       inRestore,
+	plan.FenceHosts:     inRestore,
+	plan.RestoreOwnData: inRestore,
+	plan.ForgetMember:   inRestore,
+	plan.ResetHost:      inRestore,
+
+	plan.Finalize: inDeletion,
+}
+
 func (w *world) apply(step plan.Step) error {
 	effect, known := effects[step.Action]
 	if !known {
-		return errors.Errorf("there is no forecast past the action %s: %s", step.Action, step.Message)
+		why := cmp.Or(unforeseeable[step.Action], "the forecast does not know it, which is a bug")
+		return errors.Errorf("there is no forecast past the action %s: %s (%s)", step.Action, step.Message, why)
 	}
 	effect(w, w.machine(step.Machine), step)
 	return nil

@@ -2,11 +2,7 @@ package forecast
 
 import (
 	"fmt"
-	"maps"
-	"os"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -134,32 +130,28 @@ func TestEveryRolloutEndsWithinItsCap(t *testing.T) {
 	}
 }
 
-func TestAnUnknownActionIsAnError(t *testing.T) {
+func TestAnUnforeseeableActionIsAnError(t *testing.T) {
 	v := atRest(3)
 	v.Machines[0].Host.Outdated = true
-	if _, err := Run(v); err == nil || !strings.Contains(err.Error(), string(plan.UpdateAgent)) {
+	if _, err := Run(v); err == nil || !strings.Contains(err.Error(), string(plan.UpdateAgent)) || !strings.Contains(err.Error(), needsHosts) {
 		t.Errorf("got %v", err)
 	}
 }
 
-// A new action of the planner must get an effect, or a place in this list.
-func TestEveryActionIsAccountedFor(t *testing.T) {
-	accounted := append(slices.Collect(maps.Keys(effects)), plan.Done, plan.Wait, plan.Blocked,
-		// These answer what only the hosts tell, so no View from the management cluster's API leads to them.
-		plan.UpdateAgent, plan.RevertSettings, plan.Defragment, plan.Disarm,
-		// There is no forecast during a deletion or a restore.
-		plan.Finalize, plan.FindSnapshot, plan.SaveOldData, plan.Rehearse, plan.FenceHosts, plan.RestoreOwnData, plan.ForgetMember, plan.ResetHost)
-	source, err := os.ReadFile("../plan/step.go")
-	if err != nil {
-		t.Fatal(err)
+func TestAnUnknownActionIsAnError(t *testing.T) {
+	err := newWorld(atRest(3)).apply(plan.Step{Action: "Unheard", Machine: "old-1"})
+	if err == nil || !strings.Contains(err.Error(), "Unheard") || !strings.Contains(err.Error(), "does not know") {
+		t.Errorf("got %v", err)
 	}
-	declared := regexp.MustCompile(`Action += "(\w+)"`).FindAllStringSubmatch(string(source), -1)
-	for _, action := range declared {
-		if !slices.Contains(accounted, plan.Action(action[1])) {
-			t.Errorf("%s has no effect", action[1])
+}
+
+func TestEveryActionHasAnEffectOrAReasonForNone(t *testing.T) {
+	for _, action := range plan.Actions() {
+		if (effects[action] == nil) == (unforeseeable[action] == "") {
+			t.Errorf("%s must be in exactly one of effects and unforeseeable", action)
 		}
 	}
-	if len(declared) != len(accounted) {
-		t.Errorf("found %d actions, and %d are accounted for", len(declared), len(accounted))
+	if entries, actions := len(effects)+len(unforeseeable), len(plan.Actions()); entries != actions {
+		t.Errorf("there are %d entries for %d actions", entries, actions)
 	}
 }
