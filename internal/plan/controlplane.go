@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ func driveControlPlane(c *cluster) []Step {
 	case len(c.Record.Endpoints) == 0:
 		return nil
 	case !cp.Exists:
-		return []Step{wait(ReasonWaitingForControlPlane, "Waiting for the Cluster's KubeadmControlPlane to be created.")}
+		return []Step{wait(ReasonWaitingForControlPlane, fmt.Sprintf("Waiting for the Cluster's %s to be created.", cmp.Or(cp.Kind, "control plane")))}
 	case !c.offered():
 		return []Step{c.offer()}
 	case !cp.Seen:

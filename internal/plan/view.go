@@ -131,6 +131,8 @@ const (
 
 // ControlPlane is what is known of a control plane that we give its endpoints.
 type ControlPlane struct {
+	// Kind is the one that its driver drives.
+	Kind   string
 	Exists bool
 	// Fault says why it cannot be driven.
 	Fault Notice

@@ -92,7 +92,7 @@ func endpointsOf(spec *kubeadmv1.KubeadmConfigSpec) []string {
 
 // State is what the planner needs to know. The certificate identifies the API server's client certificate.
 func (c *controlPlane) State(certificate string) plan.ControlPlane {
-	state := plan.ControlPlane{Exists: c.object != nil, Field: c.field()}
+	state := plan.ControlPlane{Kind: kind, Exists: c.object != nil, Field: c.field()}
 	state.Asked, state.Fault = c.asked()
 	if c.object == nil {
 		return state
