@@ -6,9 +6,11 @@ import (
 	"strings"
 
 	"github.com/pkg/errors"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -26,67 +28,81 @@ import (
 // it is found as a leftover, and leads to the rest.
 func (e *Executor) createMachine(ctx context.Context, step plan.Step) (err error) {
 	o := e.Objects
-	b, metadata := o.MachineSpec(), o.MachineMetadata()
+	spec := o.MachineSpec()
 	if step.Like != "" {
-		if b, err = e.Editor.Reader.MachineSpecOf(ctx, o.Machine(step.Like)); err != nil {
+		if spec, err = e.Editor.Reader.MachineSpecOf(ctx, o.Machine(step.Like)); err != nil {
 			return err
 		}
 	}
-	template, err := e.Editor.Reader.GetTemplate(ctx, o.Etcd.Namespace, b.Template)
-	if err != nil {
-		*e.Template = inventory.TemplateCheck{}
-		return errors.WithMessage(err, "reading the infrastructure template")
-	}
-	// Cluster API makes the Machine the controller of the other two, and fails if they have one already.
-	owner := inventory.OwnerRef(o.Etcd, etcdv1.GroupVersion.String(), inventory.EtcdClusterKind)
 	shared := metav1.ObjectMeta{
-		Namespace: o.Etcd.Namespace, Name: cmp.Or(step.Machine, newMachineName(o.Etcd.Name)),
-		Labels: o.Labels(), OwnerReferences: []metav1.OwnerReference{owner},
+		Namespace: o.Etcd.Namespace, Name: cmp.Or(step.Machine, newMachineName(o.Etcd.Name)), Labels: o.Labels(),
+		// Cluster API makes the Machine the controller of the other two, and fails if they have one already.
+		OwnerReferences: []metav1.OwnerReference{inventory.OwnerRef(o.Etcd, etcdv1.GroupVersion.String(), inventory.EtcdClusterKind)},
 		Annotations: map[string]string{
-			etcdv1.RevisionAnnotation:     b.Revision(),
-			etcdv1.HostRevisionAnnotation: b.HostRevision(),
-			etcdv1.TemplateAnnotation:     inventory.FormatTemplate(b.Template),
+			etcdv1.RevisionAnnotation:     spec.Revision(),
+			etcdv1.HostRevisionAnnotation: spec.HostRevision(),
+			etcdv1.TemplateAnnotation:     inventory.FormatTemplate(spec.Template),
 		},
 	}
-	infra, err := external.GenerateTemplate(&external.GenerateTemplateInput{
-		Template: template, TemplateRef: &b.Template, Namespace: shared.Namespace, Name: shared.Name, ClusterName: o.ClusterName,
-		OwnerRef: &owner, Labels: inventory.Merged(metadata.Labels, shared.Labels), Annotations: metadata.Annotations,
-	})
+	infra, err := e.newInfraMachine(ctx, spec.Template, shared)
 	if err != nil {
 		return err
 	}
-	// The template's own content could name any kind.
-	infra.SetGroupVersionKind(template.GroupVersionKind().GroupVersion().WithKind(strings.TrimSuffix(template.GetKind(), clusterv1.TemplateSuffix)))
 
 	var exists bool
 	if step.Machine != "" {
-		earlier, err := e.Editor.Reader.GetForeign(ctx, infra.GroupVersionKind(), shared.Namespace, shared.Name)
-		if client.IgnoreNotFound(err) != nil {
-			return errors.WithMessagef(err, "reading its %s", infra.GetKind())
-		}
-		// With a host, the garbage collector has removed the sign that this leftover once had a Machine.
-		if exists = err == nil; exists && (inventory.HasHost(earlier) || !o.LeftBehind(earlier, b.Template)) {
-			return e.discardLeftover(ctx, step)
-		}
+		exists, err = e.recheckLeftover(ctx, infra, spec.Template)
 	} else {
-		config := &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: b.Config}
-		if err := e.Editor.Create(ctx, config); err != nil {
-			return errors.WithMessage(err, "creating its EtcdadmConfig")
-		}
+		config := &bootstrapv1.EtcdadmConfig{ObjectMeta: *shared.DeepCopy(), Spec: spec.Config}
+		err = errors.WithMessage(e.Editor.Create(ctx, config), "creating its EtcdadmConfig")
 	}
-	if !exists {
-		if err := e.Editor.Create(ctx, infra); err != nil {
-			return errors.WithMessagef(err, "creating its %s", infra.GetKind())
-		}
+	if err == nil && !exists {
+		err = errors.WithMessagef(e.Editor.Create(ctx, infra), "creating its %s", infra.GetKind())
 	}
+	if err != nil {
+		return err
+	}
+
 	machine := e.newMachine(shared, infra.GroupVersionKind())
 	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, e.Editor.Reader.KubernetesVersion(ctx, o)
-	inventory.ApplyMetadata(machine, metadata)
-	if aliases := o.AliasesFor(b); len(aliases) > 0 {
+	inventory.ApplyMetadata(machine, o.MachineMetadata())
+	if aliases := o.AliasesFor(spec); len(aliases) > 0 {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}
 	e.Keyring.SealNew(machine)
 	return e.Editor.Create(ctx, machine)
+}
+
+func (e *Executor) newInfraMachine(ctx context.Context, ref corev1.ObjectReference, shared metav1.ObjectMeta) (*unstructured.Unstructured, error) {
+	template, err := e.Editor.Reader.GetTemplate(ctx, shared.Namespace, ref)
+	if err != nil {
+		*e.Template = inventory.TemplateCheck{}
+		return nil, errors.WithMessage(err, "reading the infrastructure template")
+	}
+	metadata := e.Objects.MachineMetadata()
+	infra, err := external.GenerateTemplate(&external.GenerateTemplateInput{
+		Template: template, TemplateRef: &ref, Namespace: shared.Namespace, Name: shared.Name, ClusterName: e.Objects.ClusterName,
+		OwnerRef: &shared.OwnerReferences[0], Labels: inventory.Merged(metadata.Labels, shared.Labels), Annotations: metadata.Annotations,
+	})
+	if err != nil {
+		return nil, err
+	}
+	// The template's own content could name any kind.
+	kind := strings.TrimSuffix(template.GetKind(), clusterv1.TemplateSuffix)
+	infra.SetGroupVersionKind(template.GroupVersionKind().GroupVersion().WithKind(kind))
+	return infra, nil
+}
+
+// recheckLeftover tells whether the leftover has its InfraMachine already. It fails unless that can be taken as new.
+func (e *Executor) recheckLeftover(ctx context.Context, infra *unstructured.Unstructured, template corev1.ObjectReference) (exists bool, err error) {
+	earlier, err := e.Editor.Reader.GetForeign(ctx, infra.GroupVersionKind(), infra.GetNamespace(), infra.GetName())
+	if err != nil {
+		return false, errors.WithMessagef(client.IgnoreNotFound(err), "reading its %s", infra.GetKind())
+	}
+	if !e.Objects.Unused(earlier, template) {
+		return true, errors.Errorf("the %s %s has been in use", infra.GetKind(), infra.GetName())
+	}
+	return true, nil
 }
 
 func (e *Executor) newMachine(shared metav1.ObjectMeta, infra schema.GroupVersionKind) *clusterv1.Machine {

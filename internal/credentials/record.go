@@ -22,8 +22,10 @@ func (k *Keyring) WriteRecord(ctx context.Context, next plan.Record) error {
 	if err != nil {
 		return err
 	}
-	ca, agentCA := k.cas.etcd, k.cas.agent
-	data := map[string]string{inventory.FormatKey: inventory.RecordFormat, inventory.RecordKey: text, inventory.CAKey: ca.Fingerprint(), inventory.AgentCAKey: agentCA.Fingerprint()}
+	data := map[string]string{
+		inventory.FormatKey: inventory.RecordFormat, inventory.RecordKey: text,
+		inventory.CAKey: k.cas.etcd.Fingerprint(), inventory.AgentCAKey: k.cas.agent.Fingerprint(),
+	}
 	serial := k.nextSerial(next)
 	data[inventory.SealKey] = newSeal(k.cas.agent.keys.current, serial, recordFields(inventory.RecordName(o.Etcd.Name), data))
 

@@ -45,8 +45,8 @@ func infraAddresses(infra *unstructured.Unstructured) clusterv1.MachineAddresses
 	return addresses
 }
 
-// HasHost is true once the provider has made one.
-func HasHost(infra *unstructured.Unstructured) bool {
+// hasHost is true once the provider has made one.
+func hasHost(infra *unstructured.Unstructured) bool {
 	providerID, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID")
 	addresses, _, _ := unstructured.NestedSlice(infra.Object, "status", "addresses")
 	return providerID != "" || len(addresses) > 0

@@ -1,8 +1,6 @@
 package inventory
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -80,18 +78,4 @@ func TimeOf(t *metav1.Time) time.Time {
 		return time.Time{}
 	}
 	return t.Time
-}
-
-func (o *Objects) leftovers() []plan.Leftover {
-	var leftovers []plan.Leftover
-	for _, name := range slices.Sorted(maps.Keys(o.Configs)) {
-		config := o.Configs[name]
-		inUse := slices.Contains(o.foreign, name) || slices.ContainsFunc(o.Machines, func(m *clusterv1.Machine) bool { return o.ConfigOf(m) == config })
-		if !inUse && config.DeletionTimestamp.IsZero() && Annotated(config, etcdv1.TemplateAnnotation) {
-			leftovers = append(leftovers, plan.Leftover{
-				Name: name, Revision: config.Annotations[etcdv1.RevisionAnnotation], Used: metav1.GetControllerOf(config) != nil,
-			})
-		}
-	}
-	return leftovers
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/cluster-api/util/annotations"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -38,9 +39,10 @@ type Objects struct {
 	// Machines are sorted oldest first, and leave out those of other controllers.
 	Machines []*clusterv1.Machine
 	// foreign are the names of the configs of those other Machines.
-	foreign []string
-	Configs map[string]*bootstrapv1.EtcdadmConfig
-	Members map[string]*etcdv1.EtcdMember
+	foreign   []string
+	Configs   map[string]*bootstrapv1.EtcdadmConfig
+	leftovers []plan.Leftover
+	Members   map[string]*etcdv1.EtcdMember
 	// infraMachines are read only for the Machines that wait for a host.
 	infraMachines map[string]*unstructured.Unstructured
 
@@ -87,7 +89,7 @@ func (o *Objects) ClusterFault() plan.Notice {
 // PausedBy says where a pause comes from. It is empty without one.
 func (o *Objects) PausedBy() string {
 	switch {
-	case Annotated(o.Etcd, clusterv1.PausedAnnotation):
+	case annotations.HasPaused(o.Etcd):
 		return fmt.Sprintf("The EtcdadmCluster has the annotation %s. Remove it to go on.", clusterv1.PausedAnnotation)
 	case o.Cluster != nil && ptr.Deref(o.Cluster.Spec.Paused, false):
 		return fmt.Sprintf("The Cluster %s has spec.paused. Unset it to go on.", o.ClusterName)

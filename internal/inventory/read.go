@@ -80,7 +80,7 @@ func (r Reader) read(ctx context.Context, from client.Reader, key client.ObjectK
 		return nil, err
 	}
 	o.setAsideUnreadableRestores()
-	o.Standing = r.standingHosts(ctx, o)
+	o.leftovers, o.Standing = r.readLeftovers(ctx, o), r.standingHosts(ctx, o)
 	return o, nil
 }
 

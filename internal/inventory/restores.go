@@ -82,7 +82,7 @@ func (o *Objects) viewRecovery() plan.Recovery {
 		Requests: o.Requests(), Initial: o.Etcd.Spec.InitialSnapshot != nil, OldData: o.viewSnapshot(o.OldDataName()),
 		Standing: slices.Sorted(maps.Keys(o.Standing)),
 	}
-	for _, l := range o.leftovers() {
+	for _, l := range o.leftovers {
 		if template, known := ParseTemplate(o.Configs[l.Name].Annotations[etcdv1.TemplateAnnotation]); known {
 			kind := template.GroupVersionKind().Group + "/" + strings.TrimSuffix(template.Kind, clusterv1.TemplateSuffix)
 			recovery.Abandoned = append(recovery.Abandoned, plan.OldHost{Name: l.Name, Infrastructure: kind + "/" + l.Name})

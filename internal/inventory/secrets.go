@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/cluster-api/util/secret"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig"
@@ -44,13 +45,13 @@ type Secrets struct {
 }
 
 // CAName is that of the Secret with etcd's CA.
-func CAName(cluster string) string { return cluster + "-managed-etcd" }
+func CAName(cluster string) string { return secret.Name(cluster, "managed-etcd") }
 
 // TrustName is that of the Secret with the CAs that API servers trust.
-func TrustName(cluster string) string { return cluster + "-etcd" }
+func TrustName(cluster string) string { return secret.Name(cluster, secret.EtcdCA) }
 
 // ClientName is that of the Secret with the API servers' certificate.
-func ClientName(cluster string) string { return cluster + "-apiserver-etcd-client" }
+func ClientName(cluster string) string { return secret.Name(cluster, secret.APIServerEtcdClient) }
 
 // All leaves out those that do not exist.
 func (s Secrets) All() []*corev1.Secret {

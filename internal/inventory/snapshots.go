@@ -27,8 +27,8 @@ func (r Reader) readSnapshots(ctx context.Context, etcd *etcdv1.EtcdadmCluster) 
 
 // PreUpgradeSnapshotName has the cluster and the generation, so that no snapshot from an earlier try passes for it.
 func (o *Objects) PreUpgradeSnapshotName() string {
-	version := strings.SplitN(o.Etcd.Spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version+".", ".", 3)
-	return fmt.Sprintf("%s-before-%s-%s-%.6s-%d", o.Etcd.Name, version[0], version[1], o.Record.ClusterID.String(), o.Etcd.Generation)
+	version := strings.ReplaceAll(plan.MinorVersion(o.Etcd.Spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version), ".", "-")
+	return fmt.Sprintf("%s-before-%s-%.6s-%d", o.Etcd.Name, version, o.Record.ClusterID.String(), o.Etcd.Generation)
 }
 
 // OldDataName is empty without a restore.

@@ -30,7 +30,7 @@ func (o *Objects) View(now time.Time, spec SpecCheck, template TemplateCheck) vi
 		HandoverPending: conditions.IsTrue(o.Etcd, etcdv1.HandoverPendingCondition),
 		ControlPlane:    o.ControlPlaneState(),
 
-		Leftovers:            o.leftovers(),
+		Leftovers:            o.leftovers,
 		StraysUnhealthySince: map[plan.ID]time.Time{},
 
 		Snapshotting:       o.snapshotting(now),

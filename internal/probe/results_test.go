@@ -10,6 +10,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // threeAddresses has one new Machine, whose agent answers at the addresses with no error.
@@ -55,4 +56,29 @@ func TestTheAddressAnnotation(t *testing.T) {
 	m.Annotations[etcdv1.AgentPinAnnotation] = "pin"
 	g.Expect(r.Target(o, m).Address).To(Equal("198.51.100.7"), "a member keeps its address")
 	g.Expect(o.RecordedAddress(m)).To(Equal("198.51.100.7"))
+}
+
+func TestWhatAnAgentsPortSaysOfItsHost(t *testing.T) {
+	const address, moved = "198.51.100.7", "192.0.2.1"
+	running := HostAnswer{Status: &agent.Status{Etcd: agent.EtcdStatus{State: agent.EtcdRunning}}}
+	for name, test := range map[string]struct {
+		answers map[string]HostAnswer
+		stage   plan.Stage
+		detail  string
+	}{
+		"etcd runs":        {map[string]HostAnswer{address: running}, plan.HostRunning, ""},
+		"its data is gone": {map[string]HostAnswer{address: {Status: &agent.Status{Etcd: agent.EtcdStatus{State: agent.EtcdDataLost}}}}, plan.HostLost, "data is gone"},
+		"no answer":        {nil, plan.HostSilent, "does not answer"},
+		"a refusal":        {map[string]HostAnswer{address: {Err: agent.ErrNotListening}}, plan.HostSilent, "Nothing listens"},
+		"no agent":         {map[string]HostAnswer{address: {Err: agent.ErrNotDelivered}}, plan.HostStranger, "wiped"},
+		"another key":      {map[string]HostAnswer{address: {Err: agent.ErrStranger}}, plan.HostStranger, agent.ErrStranger.Error()},
+		"another address":  {map[string]HostAnswer{moved: running}, plan.HostLost, "has changed from " + address + " to " + moved},
+	} {
+		o, r, m := threeAddresses(nil)
+		m.Annotations[etcdv1.AddressAnnotation], m.Annotations[etcdv1.AgentPinAnnotation] = address, "pin"
+		for at, answer := range test.answers {
+			r.Hosts[agent.Target{Address: at, Name: m.Name, Pin: "pin"}] = answer
+		}
+		NewWithT(t).Expect(r.View(o, nil).Hosts).To(ConsistOf(And(HaveField("Stage", test.stage), HaveField("Detail", ContainSubstring(test.detail)))), name)
+	}
 }

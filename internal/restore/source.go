@@ -29,7 +29,10 @@ type snapshotSource struct {
 func (r Restorer) source() snapshotSource {
 	o := r.Objects
 	spec := o.Etcd.Spec.DeepCopy()
-	s := snapshotSource{stores: r.Stores, namespace: o.Etcd.Namespace, of: client.ObjectKeyFromObject(o.Etcd), name: cmp.Or(o.Record.Restore.Source.ID, o.Record.Restore.Source.Name)}
+	s := snapshotSource{
+		stores: r.Stores, namespace: o.Etcd.Namespace, of: client.ObjectKeyFromObject(o.Etcd),
+		name: cmp.Or(o.Record.Restore.Source.ID, o.Record.Restore.Source.Name), caution: caution(o),
+	}
 	if spec.Backup != nil {
 		s.storage, s.encryption = &spec.Backup.Storage, spec.Backup.Encryption
 	}
@@ -37,7 +40,6 @@ func (r Restorer) source() snapshotSource {
 		s.storage, s.encryption, s.name = cmp.Or(initial.Storage, s.storage), cmp.Or(initial.Encryption, s.encryption), initial.Name
 		s.of = client.ObjectKey{Namespace: cmp.Or(initial.Namespace, s.of.Namespace), Name: cmp.Or(initial.EtcdClusterName, s.of.Name)}
 	}
-	s.caution = caution(o)
 	return s
 }
 

@@ -2,7 +2,10 @@ package restore
 
 import (
 	"context"
+	"io"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	. "github.com/onsi/gomega"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -10,6 +13,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
@@ -34,4 +38,32 @@ func TestOnlyItsOwnRequestRelaxesARestore(t *testing.T) {
 	o.Record.Restore.Source.ID = "found"
 	conditions.Set(request, metav1.Condition{Type: etcdv1.AuthenticatedCondition, Status: metav1.ConditionTrue, Reason: "Signed"})
 	g.Expect(caution(o)).To(Equal(snapshot.OnlyAuthentic))
+}
+
+func TestWhatEndsTheFailureOfATransfer(t *testing.T) {
+	for name, test := range map[string]struct {
+		change        func(*inventory.Objects)
+		shown, counts bool
+	}{
+		"nothing":           {func(*inventory.Objects) {}, true, true},
+		"a new spec":        {func(o *inventory.Objects) { o.Etcd.Generation++ }, false, true},
+		"another seed":      {func(o *inventory.Objects) { o.Record.Restore.Seed = "b" }, false, false},
+		"the restore's end": {func(o *inventory.Objects) { o.Record.Restore = plan.Restore{} }, false, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				g, first, o := NewWithT(t), time.Now(), &inventory.Objects{Etcd: &etcdv1.EtcdadmCluster{}}
+				o.Record.Restore = plan.Restore{Name: "undo", Token: "t", Seed: "a"}
+				var transfer Transfer
+				transfer.Follow(o)
+				transfer.Fail(io.ErrUnexpectedEOF)
+				time.Sleep(time.Second)
+				test.change(o)
+				transfer.Follow(o)
+				g.Expect(transfer.State().Error != "").To(Equal(test.shown))
+				transfer.Fail(io.ErrUnexpectedEOF)
+				g.Expect(transfer.State().FailingSince.Equal(first)).To(Equal(test.counts), "the time of the first failure")
+			})
+		})
+	}
 }
