@@ -34,7 +34,7 @@ func TestAHostTrustsOnlyTheControllerAndHoldsNoCAKey(t *testing.T) {
 	c.step("a tampered agent is refused", func(c cluster) {
 		c.must(h.PowerOn())
 		c.must(h.WaitUp(c.bounded()))
-		c.Eventually(agent.Deliver).WithArguments(c.ctx, h.Address().String(), c.tamperedAgents()).Should(MatchError(saying("refused", "SHA-256")))
+		c.Eventually(agent.Deliver).WithArguments(c.ctx, transport.Direct{}, h.Address().String(), c.tamperedAgents()).Should(MatchError(saying("refused", "SHA-256")))
 		c.Expect(h.ReadFile(agent.BinaryPath)).Error().To(MatchError(os.ErrNotExist))
 	})
 	c.step("a noexec mount shows in the status, and the same host joins once it is lifted", func(c cluster) {
