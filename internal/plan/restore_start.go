@@ -4,22 +4,38 @@ import "fmt"
 
 // startRestoredCluster starts the seed first, which ends the outage, and records the new cluster last:
 // from then on a Machine that still named its old member would count as departed.
+//
+// If the record is lost, the Machines alone tell where the data is, and which hosts a later restore must fence.
+// So the seed's never looks like a newcomer's while it may serve, and the others' only once it does.
 func startRestoredCluster(c *cluster) []Step {
 	r, seed := c.Record.Restore, c.seed()
 	if r.Phase != Starting || seed == nil {
 		return nil
+	}
+	if s := c.first(func(s *participant) bool { return s != seed && c.wasOld(s) && s.Ready && s.MemberID == 0 }); s != nil {
+		return []Step{forgetMember(s)} // the seed of an earlier try, which would never count as departed
+	}
+	if !seed.Ready {
+		return []Step{on(seed, LabelReady, ReasonCleaningUp, fmt.Sprintf("Labelling %s, which is to be the only voter.", seed.Name))}
 	}
 	if seed.Host.Agent && (!seed.Host.Fence.liftedFor(r.Token) || seed.Host.Stage == HostInstalled) {
 		step := on(seed, StartRestored, ReasonRestoring, fmt.Sprintf("Starting the restored cluster on %s.", seed.Name))
 		step.Token = r.Token
 		return []Step{step}
 	}
-	if s := c.first(func(s *participant) bool { return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released) }); s != nil {
-		return []Step{on(s, ForgetMember, ReasonCleaningUp, fmt.Sprintf("Forgetting the old member of %s.", s.Name))}
-	}
 	p := c.Probes[seed.ClientURL]
-	if !seed.Host.Agent || !p.servesAlone(seed.Name) || p.ClusterID == c.Record.ClusterID {
+	switch {
+	case seed.Ownership == Released:
+		return []Step{on(seed, Adopt, ReasonCleaningUp, fmt.Sprintf("Taking %s back: it is needed again.", seed.Name))}
+	case !seed.Host.Agent || !p.servesAlone(seed.Name) || p.ClusterID == c.Record.ClusterID:
 		return []Step{awaitSeed(seed)}
+	case seed.MemberID != p.MemberID:
+		step := on(seed, RecordMember, ReasonRestoring, fmt.Sprintf("Recording that %s is member %s.", seed.Name, p.MemberID))
+		step.Member = p.MemberID
+		return []Step{step}
+	}
+	if s := c.first(func(s *participant) bool { return s != seed && c.namesOldMember(s) }); s != nil {
+		return []Step{forgetMember(s)}
 	}
 	record := c.Record
 	record.ClusterID, record.Token, record.FirstRevision = p.ClusterID, r.Token, seed.Host.Restored.FirstRevision
@@ -28,6 +44,14 @@ func startRestoredCluster(c *cluster) []Step {
 	record.Unauthenticated = r.Source.unauthenticatedAfter(record.Unauthenticated)
 	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source, Saved: r.Saved})
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Recording cluster %s. %s", p.ClusterID, r.Source.Describe()))}
+}
+
+func (c *cluster) namesOldMember(s *participant) bool {
+	return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released)
+}
+
+func forgetMember(s *participant) Step {
+	return on(s, ForgetMember, ReasonCleaningUp, fmt.Sprintf("Forgetting the old member of %s.", s.Name))
 }
 
 // rejoining is a surviving host that is not a voter again yet. It is wanted even if out of date: clients list it.
