@@ -114,7 +114,14 @@ func deleteUnneededMachines(c *cluster) []Step {
 func unhookDepartedHosts(c *cluster) []Step {
 	var steps []Step
 	for _, s := range c.participants {
-		if s.Deleting && s.Hooked && (c.departed(s) || s.newcomer() || c.disposable()) {
+		switch {
+		case !s.Deleting || !s.Hooked:
+		case c.disposable() && s.Name == c.Record.Seed && c.Record.Token != "":
+			// A write that timed out could yet record the seed's cluster. After this one it conflicts.
+			record := c.Record
+			record.Token = ""
+			steps = append(steps, write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s starts no cluster.", s.Name)))
+		case c.departed(s) || s.newcomer() || c.disposable():
 			steps = append(steps, on(s, Unhook, ReasonDeletingMachine, fmt.Sprintf("Letting %s go: it runs no member.", s.Name)))
 		}
 	}
