@@ -50,8 +50,11 @@ func (c *cluster) comingBack(s *participant) bool {
 
 // calm is true if every member is healthy, and none is on its way in or through a restart. Another's learner may stay for ever.
 func (c *cluster) calm() bool {
-	busy := c.Record.Restart.Machine != "" || c.last.Running
-	return c.quorum && c.leader != nil && !busy && c.first((*participant).unsteady) == nil
+	return c.Record.Restart.Machine == "" && c.steady()
+}
+
+func (c *cluster) steady() bool {
+	return c.quorum && c.leader != nil && !c.last.Running && c.first((*participant).unsteady) == nil
 }
 
 // unsteady is on its way in, or a member that is not well.
@@ -138,10 +141,22 @@ func finishRestart(c *cluster) []Step {
 		return nil
 	case !s.healthy() && c.comingBack(s):
 		return []Step{c.awaitReturn(s)} // a call whose reply was lost may be stopping it
-	case c.Now.Sub(r.At) >= restartOffer || !s.healthy() || !c.stillWanted(s, r):
+	case c.Now.Sub(r.At) < restartOffer && s.healthy() && c.stillWanted(s, r):
+		return []Step{c.restart(s, r)}
+	case !c.mayYetRestart(s):
 		return drop()
+	case c.steady() && !c.disputed && c.stillWanted(s, r) && c.restart(s, r).Action.interrupts():
+		record.Restart = r
+		record.Restart.At = c.Now
+		return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s is next to restart.", s.Name))}
 	}
-	return []Step{c.restart(s, r)}
+	return []Step{wait(r.reason(), fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet restart %s.", r.patience()+restartOffer, s.Name))}
+}
+
+// mayYetRestart is true while a call may be on its way to the agent, or held up in it. A Machine is marked as
+// altered before any call that switches its settings.
+func (c *cluster) mayYetRestart(s *participant) bool {
+	return c.comingBack(s) && (c.Record.Restart.Trust != "" || s.Altered)
 }
 
 func (c *cluster) stillWanted(s *participant, r Restart) bool {
