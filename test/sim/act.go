@@ -23,6 +23,7 @@ var (
 func (m *manager) act(known *objects, step plan.Step) error {
 	m.oracle.attempting(known, step)
 	m.oracle.respectingSeals(known, step)
+	known = m.overtake(known)
 	err := m.carryOut(known, step)
 	m.oracle.checkTrust()
 	if err != nil {
@@ -140,18 +141,38 @@ func (m *manager) store(known *objects, step plan.Step) error {
 	case plan.Finalize:
 		api.cluster.edit().gone = true
 	case plan.DiscardLeftover:
-		if c := api.config(step.Machine); c != nil && c.host != nil {
-			m.oracle.destroying(c.host)
-			m.destroy(c.host)
+		if api.machine(step.Machine) != nil {
+			return errConflict
 		}
-		api.dropConfig(step.Machine)
+		if m.isLate(toAPI) {
+			return m.delayDiscard(step.Machine)
+		}
+		m.discard(step.Machine)
 	default:
+		if m.isLate(toAPI) {
+			return m.delayPatch(*known.machine(step.Machine), step)
+		}
 		return m.patch(known.machine(step.Machine), func(live *machine) { m.change(live, step) })
 	}
 	return nil
 }
 
+func (m *manager) discard(name string) {
+	if c := m.api.config(name); c != nil && c.host != nil {
+		m.oracle.destroying(c.host)
+		m.destroy(c.host)
+	}
+	m.api.dropConfig(name)
+}
+
 func (m *manager) writeRecord(known *objects, record plan.Record) error {
+	if m.isLate(toAPI) {
+		return m.delayRecord(known, record)
+	}
+	return m.swapRecord(known, record)
+}
+
+func (m *manager) swapRecord(known *objects, record plan.Record) error {
 	if known.record.resourceVersion != m.api.record.resourceVersion {
 		return errConflict
 	}
@@ -210,9 +231,24 @@ func (m *manager) create(known *objects, step plan.Step) error {
 		},
 		func() error { return nil },
 		func() error {
-			m.say("made", c.name, "at", m.addMachine(c, step.FailureDomain).config.host.address.client)
-			return nil
+			if m.isLate(toAPI) {
+				return m.delayCreation(c, step.FailureDomain)
+			}
+			return m.makeMachine(c, step.FailureDomain)
 		})
+}
+
+// makeMachine gets no host for a Machine whose pieces have gone meanwhile.
+func (m *manager) makeMachine(c *config, domain string) error {
+	if m.api.machine(c.name) != nil {
+		return errConflict
+	}
+	h := m.addMachine(c, domain).config.host
+	if m.api.config(c.name) == nil {
+		h.flaw = neverBoots
+	}
+	m.say("made", c.name, "at", h.address.client)
+	return nil
 }
 
 func (m *manager) writeAll(writes ...func() error) error {
@@ -241,7 +277,7 @@ func (m *manager) onEach(step plan.Step, work func(name string) error) error {
 // prepare delivers the agent, records its address and pin, and has it install etcd.
 func (m *manager) prepare(seen *machine) error {
 	h := m.hostOf(seen)
-	if !h.reachable() || (seen.pin != 0 && seen.pin != h.key) {
+	if !h.reachableOn(agentPort) || (seen.pin != 0 && seen.pin != h.key) {
 		return errNoAgent
 	}
 	return m.writeAll(
@@ -259,7 +295,7 @@ func (m *manager) prepare(seen *machine) error {
 }
 
 func (m *manager) agentOf(seen *machine) *host {
-	if h := m.hostOf(seen); h.reachable() && h.key == seen.pin && !h.moved && m.now >= h.backAt {
+	if h := m.hostOf(seen); h.reachableOn(agentPort) && h.key == seen.pin && !h.moved && m.now >= h.backAt {
 		return h
 	}
 	return nil
@@ -272,30 +308,38 @@ func (m *manager) command(known *objects, step plan.Step) error {
 		return errNoAgent
 	}
 	return m.write(func() error {
-		switch step.Action {
-		case plan.StageSettings:
-			return m.stageSettings(known, h)
-		case plan.SwitchSettings:
-			return m.switchSettings(known, h, step.Settings)
-		case plan.RevertSettings:
-			return m.revertSettings(h, step.Settings)
-		case plan.SwitchTrust:
-			return m.switchTrust(known, h)
-		case plan.RenewCertificates:
-			return m.renewCertificates(h)
-		case plan.UpdateAgent:
-			return m.updateAgent(h)
-		case plan.FenceHosts:
-			return m.fenceHost(known, h, step.Token)
-		case plan.RestoreOwnData:
-			return m.restoreOwnData(known, h, step.Token)
-		case plan.StartRestored:
-			return m.startRestored(known, h, step.Token)
-		case plan.ResetHost:
-			return m.resetHost(h, step.Token)
+		// An agent's program is sent only once the agent asks for it, so it cannot arrive after its call.
+		if step.Action != plan.UpdateAgent && m.isLate(toAgent) {
+			return m.delayCommand(known, h, step)
 		}
-		return m.startEtcd(h, step)
+		return m.obey(known, h, step)
 	})
+}
+
+func (m *manager) obey(known *objects, h *host, step plan.Step) error {
+	switch step.Action {
+	case plan.StageSettings:
+		return m.stageSettings(known, h)
+	case plan.SwitchSettings:
+		return m.switchSettings(known, h, step.Settings)
+	case plan.RevertSettings:
+		return m.revertSettings(h, step.Settings)
+	case plan.SwitchTrust:
+		return m.switchTrust(known, h)
+	case plan.RenewCertificates:
+		return m.renewCertificates(h)
+	case plan.UpdateAgent:
+		return m.updateAgent(h)
+	case plan.FenceHosts:
+		return m.fenceHost(known, h, step.Token)
+	case plan.RestoreOwnData:
+		return m.restoreOwnData(known, h, step.Token)
+	case plan.StartRestored:
+		return m.startRestored(known, h, step.Token)
+	case plan.ResetHost:
+		return m.resetHost(h, step.Token)
+	}
+	return m.startEtcd(h, step)
 }
 
 func (m *manager) startEtcd(h *host, step plan.Step) error {
@@ -315,11 +359,15 @@ func (m *manager) startEtcd(h *host, step plan.Step) error {
 	return nil
 }
 
-// recall is true if every required voter answers again.
+// recall is true if every required voter answers again, and lists the members that it did.
 func (m *manager) recall(voters []plan.Member) bool {
 	return !slices.ContainsFunc(voters, func(voter plan.Member) bool {
 		h := m.at(voter.ClientURL)
-		return !h.reachable() || !h.up() || h.expired || h.member.ID != voter.ID || !h.member.works()
+		if !h.reachableOn(clientPort) || !h.up() || h.expired || h.member.ID != voter.ID || !h.member.works() {
+			return true
+		}
+		listed := m.probes[voter.ClientURL].Members
+		return listed != nil && !h.member.cluster.hasMembership(listed)
 	})
 }
 
@@ -332,12 +380,12 @@ func (m *manager) changeEtcd(known *objects, step plan.Step) error {
 		if h == nil {
 			return errNoAgent
 		}
-		if h.flaw == firewalled || slices.ContainsFunc(step.RequiredVoters, func(voter plan.Member) bool { return m.at(voter.ClientURL).cutOff != h.cutOff }) {
+		if h.flaw == firewalled || slices.ContainsFunc(step.RequiredVoters, func(voter plan.Member) bool { return !connects(h, m.at(voter.ClientURL)) }) {
 			return errNoRoute
 		}
 	}
 	h := m.at(step.Via)
-	if !h.reachable() || !h.up() {
+	if !h.reachableOn(clientPort) || !h.up() {
 		return errTimeout
 	}
 	if m.denied {
@@ -345,17 +393,20 @@ func (m *manager) changeEtcd(known *objects, step plan.Step) error {
 	}
 	via, e := h.member, h.member.cluster
 	m.oracle.changing(known, e, step)
+	var change entry
+	switch step.Action {
+	case plan.AddLearner:
+		change = entry{step.Action, plan.Member{PeerURL: known.machine(step.Machine).PeerURL, Learner: true}}
+	case plan.Promote, plan.RemoveMember:
+		change = entry{step.Action, plan.Member{ID: step.Member}}
+	}
 	return m.write(func() error {
-		switch step.Action {
-		case plan.AddLearner:
-			return e.add(via, plan.Member{PeerURL: known.machine(step.Machine).PeerURL, Learner: true})
-		case plan.Promote:
-			return e.promote(via, step.Member)
-		case plan.Disarm:
-			return e.disarm(via, step.Alarm)
-		case plan.MoveLeader:
-			return e.moveLeader(via, step.Member)
+		switch {
+		case m.isLate(toEtcd):
+			return m.delayChange(via, step, change)
+		case change.action == "":
+			return e.maintain(via, step)
 		}
-		return e.remove(via, step.Member)
+		return m.changeMembership(via, change)
 	})
 }

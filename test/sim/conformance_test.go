@@ -26,6 +26,12 @@ type system interface {
 	exit(name string) error
 	kill(name string) error
 	freeze(name string) error
+	// thaw returns once the cluster takes writes.
+	thaw(name string) error
+	// removeUnheard freezes a voter without which nothing commits, and then removes a learner.
+	removeUnheard(voter, learner string) error
+	// shutOut restarts a member where no peer can connect to it, and returns once it takes writes.
+	shutOut(name string) error
 	// age lets well over five seconds pass.
 	age() error
 	membership() string
@@ -102,12 +108,20 @@ var script = []operation{
 	{what: "starts", do: starts("f", properly)},
 	{what: "and is promoted", do: call(system.promote, "f")},
 	{what: "time passes", do: system.age},
+	{what: "a learner that never starts", do: call(system.addLearner, "c")},
 	{what: "moving leadership through a follower", do: moves("b", "f"), want: errNotLeader},
 	{what: "moving it through the leader", do: moves("a", "b")},
 	{what: "and back", do: moves("b", "a")},
 	{what: "a voter falls silent", do: call(system.freeze, "f")},
 	{what: "removing a healthy one before that is noticed", do: call(system.remove, "b"), hasty: true},
 	{what: "a write after that", do: call(system.put, "a"), want: errTimeout},
+	{what: "the voter returns", do: call(system.thaw, "f")},
+	{what: "a removal that only the leader has in its log", do: func(s system) error { return s.removeUnheard("f", "c") }, want: errTimeout},
+	{what: "commits after its timeout", do: call(system.thaw, "f")},
+	{what: "so it cannot be repeated", do: call(system.remove, "c"), want: errNotFound},
+	{what: "a voter that only makes connections still serves", do: call(system.shutOut, "f")},
+	{what: "time passes", do: system.age},
+	{what: "but does not count for an add", do: call(system.addLearner, "c"), want: errUnhealthy},
 }
 
 func TestTheModelFollowsTheScript(t *testing.T) {
@@ -255,6 +269,27 @@ func (m *model) kill(name string) error {
 func (m *model) freeze(name string) error {
 	m.fleet.freeze(m.host(name))
 	return m.then(nil)
+}
+
+func (m *model) thaw(name string) error {
+	m.host(name).power = on
+	m.fleet.resume(m.host(name))
+	m.pass(electionTime)
+	return m.put("a")
+}
+
+func (m *model) removeUnheard(voter, learner string) error {
+	m.etcd.holdNext = true
+	err := m.etcd.remove(m.seed(), m.ids[learner])
+	m.fleet.freeze(m.host(voter))
+	return m.then(err)
+}
+
+func (m *model) shutOut(name string) error {
+	m.host(name).oneWay.passes = dialsOnly
+	m.fleet.restart(m.host(name))
+	m.pass(0)
+	return m.put(name)
 }
 
 func (m *model) age() error {

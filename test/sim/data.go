@@ -25,7 +25,7 @@ type database struct {
 
 // defragment waits for the member, which goes on to the end if the manager does not.
 func (m *manager) defragment(known *objects, h *host) error {
-	if !h.reachable() || !h.up() || h.expired {
+	if !h.reachableOn(clientPort) || !h.up() || h.expired {
 		return errTimeout
 	}
 	m.oracle.defragmenting(known, h)

@@ -41,9 +41,12 @@ type etcd struct {
 	electAt time.Duration
 	// committed is the leader's log, so it falls if a member that lacks entries is ever elected.
 	committed uint64
-	minor     int
-	raiseAt   time.Duration
-	alarms    []plan.Alarm
+	// tail is nil unless a leader has left one. holdNext makes one of the next change.
+	tail     *tail
+	holdNext bool
+	minor    int
+	raiseAt  time.Duration
+	alarms   []plan.Alarm
 	// live is the size of the keys and of their history since compacted.
 	live, compacted int64
 	// restored clusters began on the data of another, and superseded ones have given way to such.
@@ -98,17 +101,24 @@ func (m *member) works() bool {
 func (e *etcd) step() {
 	now := e.clock.now
 	if e.leader != nil && !e.hasMajority(e.leader) {
-		e.leader, e.electAt = nil, now+electionTime
+		e.depose()
 	}
 	if e.leader == nil && now >= e.electAt {
 		for _, m := range e.members {
-			if e.hasMajority(m) && (e.leader == nil || m.log > e.leader.log) {
+			if (e.leader == nil || e.campaignsBefore(m, e.leader)) && e.wins(m) {
 				e.leader = m
 			}
 		}
 	}
 	if e.leader == nil {
 		return
+	}
+	if e.tail != nil {
+		if e.resolveTail(); e.leader.removed {
+			e.leader = nil // it has committed its own removal
+			e.step()
+			return
+		}
 	}
 	e.replicate()
 	if slices.ContainsFunc(e.members, func(m *member) bool { return m.minor <= e.minor }) {
@@ -121,7 +131,7 @@ func (e *etcd) step() {
 func (e *etcd) replicate() {
 	e.committed = e.leader.log
 	for _, m := range e.members {
-		if !e.follows(m) {
+		if !e.follows(m) || (m.log == 0 && !connects(e.leader.host, m.host)) {
 			continue
 		}
 		if m.log == 0 {
@@ -143,14 +153,16 @@ func (e *etcd) commit() {
 	e.replicate()
 }
 
-// connected is what via believes, which outlasts a peer that falls silent.
+// connected is what via believes, which outlasts a peer that falls silent. A voter that hears no leader
+// campaigns, and so is heard. A learner only ever answers.
 func (e *etcd) connected(via, m *member) bool {
-	return linked(via.host, m.host) || (m.host != nil && e.clock.now < m.host.missedAt)
+	return linked(via.host, m.host) || (m.host != nil && e.clock.now < m.host.missedAt) || (!m.Learner && overhears(via.host, m.host))
 }
 
+// aged leaves out a peer that via cannot connect to, although their messages pass.
 func (e *etcd) aged(via *member) int {
 	return e.voters(func(m *member) bool {
-		return m == via || (e.connected(via, m) && e.clock.now-max(via.host.linkedAt, m.host.linkedAt) >= ageing)
+		return m == via || (e.connected(via, m) && !firewall(via.host, m.host) && e.clock.now-max(via.host.linkedAt, m.host.linkedAt) >= ageing)
 	})
 }
 
@@ -172,33 +184,53 @@ func (e *etcd) put(via *member) error {
 	return nil
 }
 
-// add takes the PeerURL and Learner of entry.
-func (e *etcd) add(via *member, entry plan.Member) error {
-	n := e.size()
-	switch {
-	case !entry.Learner && n > 1 && e.voters(started) < majority(n+1):
-		return errNotEnoughStarted
-	case n > 1 && e.aged(via) < majority(n+1):
-		return errUnhealthy
-	case !via.works():
-		return errTimeout
-	case slices.ContainsFunc(e.members, func(m *member) bool { return m.PeerURL == entry.PeerURL }):
-		return errExists
-	case entry.Learner && len(e.members) > n:
-		return errTooManyLearners
-	}
-	entry.ID = e.clock.newID()
-	e.commit()
-	e.members = append(e.members, &member{Member: entry, cluster: e})
-	return nil
+// add takes the PeerURL and Learner of m.
+func (e *etcd) add(via *member, m plan.Member) error {
+	return e.request(via, entry{plan.AddLearner, m})
 }
 
-// promote does not ask whether the learner is alive, and lets it be a tenth of the log behind.
 func (e *etcd) promote(via *member, id plan.ID) error {
-	m := e.member(id)
+	return e.request(via, entry{plan.Promote, plan.Member{ID: id}})
+}
+
+func (e *etcd) remove(via *member, id plan.ID) error {
+	return e.request(via, entry{plan.RemoveMember, plan.Member{ID: id}})
+}
+
+func (e *etcd) request(via *member, change entry) error {
+	if err := e.admit(via, change); err != nil {
+		return err
+	}
+	return e.propose(change)
+}
+
+// admit is all of etcd's checks of a change, in their order.
+func (e *etcd) admit(via *member, change entry) error {
+	n, m := e.size(), e.member(change.member.ID)
 	switch {
+	case change.action == plan.AddLearner:
+		if !change.member.Learner && n > 1 && e.voters(started) < majority(n+1) {
+			return errNotEnoughStarted
+		}
+		if n > 1 && e.aged(via) < majority(n+1) {
+			return errUnhealthy
+		}
 	case m == nil:
 		return errNotFound
+	case change.action == plan.Promote:
+		return e.admitPromotion(via, m)
+	case m.Learner:
+	case e.voters(func(o *member) bool { return o != m && started(o) }) < majority(n-1):
+		return errNotEnoughStarted
+	case e.connected(via, m) && e.aged(via)-1 < majority(n-1):
+		return errUnhealthy
+	}
+	return e.validate(via, change)
+}
+
+// admitPromotion does not ask whether the learner is alive, and lets it be a tenth of the log behind.
+func (e *etcd) admitPromotion(via, m *member) error {
+	switch {
 	case !m.Learner:
 		return errNotLearner
 	case e.voters(started)+1 < majority(e.size()+1):
@@ -208,29 +240,32 @@ func (e *etcd) promote(via *member, id plan.ID) error {
 	case m.log*10 < e.committed*9:
 		return errNotInSync
 	}
-	e.commit()
-	m.Learner = false
 	return nil
 }
 
-func (e *etcd) remove(via *member, id plan.ID) error {
-	m := e.member(id)
-	if m == nil {
-		return errNotFound
-	}
-	needed := majority(e.size() - 1)
+// validate is what is still checked of an addition or a removal once it is proposed. The quorum is not.
+func (e *etcd) validate(via *member, change entry) error {
 	switch {
-	case !m.Learner && e.voters(func(o *member) bool { return o != m && started(o) }) < needed:
-		return errNotEnoughStarted
-	case !m.Learner && e.connected(via, m) && e.aged(via)-1 < needed:
-		return errUnhealthy
 	case !via.works():
 		return errTimeout
+	case change.action == plan.RemoveMember:
+		if e.member(change.member.ID) == nil {
+			return errNotFound
+		}
+	case slices.ContainsFunc(e.members, func(m *member) bool { return m.PeerURL == change.member.PeerURL }):
+		return errExists
+	case change.member.Learner && len(e.members) > e.size():
+		return errTooManyLearners
 	}
-	e.commit()
-	m.removed = true
-	e.members = slices.DeleteFunc(e.members, func(o *member) bool { return o == m })
 	return nil
+}
+
+// maintain takes the calls that leave the membership as it is.
+func (e *etcd) maintain(via *member, step plan.Step) error {
+	if step.Action == plan.Disarm {
+		return e.disarm(via, step.Alarm)
+	}
+	return e.moveLeader(via, step.Member)
 }
 
 func (e *etcd) moveLeader(via *member, id plan.ID) error {
@@ -245,6 +280,11 @@ func (e *etcd) moveLeader(via *member, id plan.ID) error {
 	}
 	e.leader = heir
 	return nil
+}
+
+// hasMembership compares members and their roles.
+func (e *etcd) hasMembership(listed []plan.Member) bool {
+	return slices.EqualFunc(e.members, listed, func(m *member, l plan.Member) bool { return m.ID == l.ID && m.Learner == l.Learner })
 }
 
 func (e *etcd) list() []plan.Member {

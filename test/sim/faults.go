@@ -25,10 +25,14 @@ var (
 	amidRestore = []string{
 		"a host that is declared off returns", "a restore is deleted", "a restore is asked for", "a restore is applied again", "the manager will crash",
 		"a reply will be lost", "a host dies", "a host reboots", "the manager is partitioned", "a Machine is deleted", "a Machine is forced away",
+		"the record is lost",
 	}
 	amidRestart = []string{
 		"the manager will crash", "a reply will be lost", "a host dies", "a host reboots", "hosts are partitioned", "the arguments change", "the version changes",
 	}
+	afterLeaderFell       = []string{"a disaster is met with a restore", "a restore is asked for", "a host dies", "a partition is one-way"}
+	changesOfMembership   = []string{"the template changes", "replicas change", "a Machine is deleted", "a host dies", "a restore is asked for"}
+	callsToAgents         = []string{"the arguments change", "the CA is to be rotated", "a restore is asked for", "a Machine is deleted", "the leader changes"}
 	beforeDefragmentation = []string{"the databases fragment", "the quota is reached"}
 	afterCorruption       = []string{"the template changes", "replicas change", "a Machine is deleted", "a host dies"}
 )
@@ -43,6 +47,11 @@ var faults = []fault{
 	{name: "a host lags", weight: 2, strike: onHost(func(w *world, h *host) { w.slowFor(h, w.spell()) })},
 	{name: "hosts are partitioned", weight: 3, strike: onHosts((*world).cutOffFor)},
 	{name: "the manager is partitioned", weight: 5, strike: onHosts((*world).hideFor)},
+	{name: "a partition is one-way", weight: 4, strike: (*world).partitionOneWay},
+	{name: "the manager cannot reach etcd", weight: 1, strike: onHosts(blocks(clientPort))},
+	{name: "the manager cannot reach agents", weight: 1, strike: onHosts(blocks(agentPort))},
+	{name: "a write is left uncommitted", weight: 2, strike: (*world).leaveWriteUncommitted, sequels: afterLeaderFell},
+	{name: "a change will be left uncommitted", weight: 3, strike: (*world).leaveChangeUncommitted, sequels: changesOfMembership},
 
 	{name: "a boot will fail", weight: 1, strike: atBirth(func(_ *world, h *host) { h.flaw = neverBoots })},
 	{name: "an install will fail", weight: 1, strike: atBirth(func(_ *world, h *host) { h.flaw = cannotInstall })},
@@ -139,6 +148,9 @@ var faults = []fault{
 	{name: "a request will be lost", weight: 2, strike: onWrite(errDropped)},
 	{name: "a reply will be lost", weight: 5, strike: onWrite(errReplyLost)},
 	{name: "the manager will crash", weight: 5, strike: onWrite(errCrash)},
+	{name: "a call to etcd will be late", weight: 3, strike: willBeLate(toEtcd, 4), sequels: changesOfMembership},
+	{name: "a call to an agent will be late", weight: 3, strike: willBeLate(toAgent, 5), sequels: callsToAgents},
+	{name: "a write will be late", weight: 3, strike: willBeLate(toAPI, 8), sequels: changesOfMembership},
 }
 
 // spell is how long a passing fault lasts: around etcd's five seconds, the repair timeout or the join timeout.

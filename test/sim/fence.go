@@ -2,6 +2,7 @@ package sim
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
@@ -12,13 +13,16 @@ const revisionBump = 1_000_000_000
 var (
 	errNotPrepared = errors.New("no data is prepared under that token")
 	errNotFenced   = errors.New("the host is not fenced under that token")
+	errOtherToken  = errors.New("the token is that of an earlier cluster or restore")
 	errNoData      = errors.New("the host has no data")
 	errHasQuorum   = errors.New("its member serves with a quorum")
 )
 
 // recovery is what an agent keeps for restores.
 type recovery struct {
-	fence      string
+	fence string
+	// pastTokens are those of the fences that this one has superseded.
+	pastTokens []string
 	lifted     bool
 	measuredAt time.Duration
 	prepared   prepared
@@ -54,8 +58,14 @@ func (p *prepared) job(now time.Duration) plan.Job {
 }
 
 func (m *manager) fenceHost(known *objects, h *host, token string) error {
+	if slices.Contains(h.pastTokens, token) {
+		return errOtherToken
+	}
 	if h.fence != token {
 		m.oracle.fencing(known, h)
+		if h.fence != "" {
+			h.pastTokens = append(h.pastTokens, h.fence)
+		}
 		h.fence, h.lifted, h.measuredAt = token, false, m.now+m.dice.upTo(time.Second)
 		h.process, h.missedAt = stopped, 0
 	}
@@ -130,7 +140,7 @@ func (m *manager) listenForOldHosts(known *objects) {
 		silent := find(m.hosts, func(h *host) bool { return h.name == old.Name })
 		for _, listener := range known.machines {
 			if h := m.agentOf(listener); h != nil && !m.agents[old.Name].Agent && m.heard[old.Name] == "" {
-				if m.heard[old.Name] = ""; silent.up() && silent.cutOff == h.cutOff {
+				if m.heard[old.Name] = ""; silent.up() && connects(h, silent) {
 					m.heard[old.Name] = listener.Name
 				}
 			}

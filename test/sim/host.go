@@ -91,6 +91,10 @@ type host struct {
 
 	// cutOff hosts reach only each other. hidden ones are out of the manager's reach alone.
 	cutOff, hidden bool
+	oneWay         oneWay
+	// blocked is a port that the manager cannot reach.
+	blocked port
+	boots   int
 	// slow hosts take no new entries.
 	slow bool
 	// lost hosts know that their data or their address is gone.
@@ -122,7 +126,8 @@ func (h *host) up() bool { return h != nil && h.power == on && h.process >= lead
 func (h *host) reachable() bool { return h != nil && h.power == on && !h.hidden }
 
 func linked(a, b *host) bool {
-	return a.up() && b.up() && a.cutOff == b.cutOff && (a == b || (!a.expired && !b.expired))
+	return a.up() && b.up() && a.cutOff == b.cutOff && (a == b || (!a.expired && !b.expired)) &&
+		(a.oneWay.passes|b.oneWay.passes == bothWays || connectsEitherWay(a, b))
 }
 
 func minorOf(version string) int { return int(version[2] - '0') }
@@ -132,6 +137,11 @@ type fleet struct {
 	clock
 	hosts    []*host
 	clusters []*etcd
+	lateRequests
+	// uncommittedIn counts down to the manager's change of membership that is left uncommitted.
+	uncommittedIn int
+	// fall is what then becomes of the leader and its entry.
+	fall func(*etcd)
 }
 
 func (f *fleet) at(url string) *host {
@@ -217,7 +227,7 @@ func (f *fleet) join(h *host) {
 	hung := false
 	for _, peer := range h.peers {
 		p := f.at(peer.PeerURL)
-		if p.up() && p.cutOff == h.cutOff && !p.member.removed {
+		if p.up() && connects(h, p) && !p.member.removed {
 			e = p.member.cluster
 		}
 		hung = hung || (p != nil && p.power == frozen)
@@ -260,6 +270,7 @@ func (f *fleet) freeze(h *host) {
 
 func (f *fleet) reboot(h *host, downtime time.Duration) {
 	h.power, h.process, h.readyAt, h.missedAt = booting, stopped, f.now+downtime, 0
+	h.boots++
 }
 
 func (f *fleet) kill(h *host) {
@@ -286,7 +297,7 @@ var storageVersions = [...]string{5: "3.5.0", 6: "3.6.0", 7: "3.7.0", 8: "3.8.0"
 func (f *fleet) probe(url string) plan.Probe {
 	h := f.at(url)
 	switch {
-	case !h.reachable() || h.expired || h.defragmenting || h.process == calling || h.process == deaf || h.process == leaderless:
+	case !h.reachableOn(clientPort) || h.expired || h.defragmenting || h.process == calling || h.process == deaf || h.process == leaderless:
 		return plan.Probe{}
 	case h.process != serving:
 		return plan.Probe{Answer: plan.Refused, Detail: "connection refused"}
@@ -301,7 +312,7 @@ func (f *fleet) probe(url string) plan.Probe {
 		p.StorageVersion = storageVersions[e.minor]
 	}
 	// A learner never campaigns, so it goes on naming a leader that it has lost.
-	if e.follows(m) || (m.Learner && e.leader != nil) {
+	if e.leader != nil && (m.Learner || e.follows(m) || (!m.removed && overhears(h, e.leader.host))) {
 		p.Leader = e.leader.ID
 	}
 	if !m.Learner && m.works() {
@@ -313,7 +324,7 @@ func (f *fleet) probe(url string) plan.Probe {
 // askAgent is what the manager gets from an agent port, given the key that it has pinned, if any.
 func (m *manager) askAgent(h *host, pin plan.ID) plan.Host {
 	switch {
-	case !h.reachable() || m.now < h.backAt:
+	case !h.reachableOn(agentPort) || m.now < h.backAt:
 		return plan.Host{}
 	case pin != 0 && pin != h.key:
 		return plan.Host{Stage: plan.HostStranger, Detail: "another key answers"}

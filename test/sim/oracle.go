@@ -43,6 +43,9 @@ type oracle struct {
 	// The state of kept when the pass began.
 	committed uint64
 	hadQuorum bool
+	// landing is true while a late request takes effect. What its pass had seen is past, and is not held against it.
+	landing bool
+	sentAt  time.Duration
 
 	upkeepFacts
 	restoreFacts
@@ -84,6 +87,7 @@ func (o *oracle) about(id plan.ID) *facts {
 func (o *oracle) beginPass() {
 	o.pass++
 	o.hadQuorum = false
+	o.forgetRestore()
 	o.watch()
 	if o.kept != nil {
 		o.committed = o.kept.committed
@@ -348,6 +352,19 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 		}
 	case plan.RemoveMember:
 		o.removing(known, e, subject)
+	}
+}
+
+// changingLate judges a change that takes effect after the manager has gone on without it.
+func (o *oracle) changingLate(e *etcd, change entry) {
+	m := e.member(change.member.ID)
+	if change.action != plan.RemoveMember || m.Learner || e != o.kept {
+		return
+	}
+	for _, list := range o.w.clients.lists(o.w) {
+		if slices.Contains(list, m.ClientURL) && e.voters(func(p *member) bool { return p != m && slices.Contains(list, p.ClientURL) }) == 0 {
+			o.fail(keepEndpoints, m.Name+" is removed late, as the last of the list "+listOf(list))
+		}
 	}
 }
 

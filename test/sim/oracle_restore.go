@@ -21,6 +21,8 @@ type restoreFacts struct {
 	rehearsed string
 	// stopping is true from the decision to stop etcd until the next cluster is recorded.
 	stopping bool
+	// abandoned is true if the record of that decision is lost, and steps that rest on it may still take effect.
+	abandoned bool
 	// audible are the hosts whose etcd, when the pass began, a host that the manager reaches could connect to.
 	audible []*host
 	// ran names the restores whose cluster was recorded.
@@ -43,7 +45,7 @@ func (o *oracle) recordingRestore(known *objects, next plan.Restore) {
 	case next.Phase == last.Phase:
 	case next.Phase == plan.Fencing:
 		o.decidingToStop(known, next)
-	case next.Phase == plan.Starting && next.Source.Kind == plan.FromSurvivor:
+	case next.Phase == plan.Starting && next.Source.Kind == plan.FromSurvivor && !o.landing:
 		seed := known.machine(next.Seed).config.host
 		for _, m := range known.machines {
 			if h := m.config.host; !m.Deleting && o.w.manager.agents[m.Name].Agent && h.fence == next.Token && h.member != nil && int64(h.member.log) > seed.prepared.source.revision && seed.prepared.token != "" {
@@ -61,6 +63,8 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 	served := func(m *member) bool { return o.about(m.ID).served == o.pass }
 	sawQuorum := o.kept != nil && o.kept.id == known.record.ClusterID && slices.ContainsFunc(o.kept.members, served)
 	switch {
+	case o.landing:
+		sawQuorum = false
 	case r.Source.Kind == plan.FromSurvivor && (o.rehearsed != r.Token || sawQuorum):
 		o.fail(verifyFirst, "etcd is stopped for a survivor that was not checked, or while it has quorum")
 	case r.Source.Kind != plan.FromSurvivor && !o.about(known.machine(r.Seed).pin).prepared(r.Token):
@@ -70,12 +74,23 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 	case w.selfHosted && sawQuorum:
 		o.fail(verifyFirst, "the etcd of the manager's own API server is stopped")
 	}
-	o.stopping = true
+	o.stopping, o.abandoned = true, false
 	// Nobody can fence a host without a Machine that etcd has not named just now. The runbook has a person stop those.
 	for _, h := range w.hosts {
 		if known.machine(h.name) == nil && (!sawQuorum || h.member == nil || h.member.cluster != o.kept || h.member.removed || h.joinedIn == o.pass) {
 			w.kill(h)
 		}
+	}
+}
+
+// forgetRestore puts the ordinary rules back in force after a restore that was abandoned. What it has let go stays so.
+func (o *oracle) forgetRestore() {
+	if !o.abandoned || o.w.outstanding > 0 {
+		return
+	}
+	o.stopping, o.abandoned = false, false
+	for _, m := range o.w.api.machines {
+		m.exposed = m.exposed || (m.Deleting && !m.Hooked)
 	}
 }
 
@@ -94,7 +109,7 @@ func (o *oracle) noteAudible() {
 	for _, h := range o.w.hosts {
 		if h.up() && slices.ContainsFunc(o.w.api.machines, func(m *machine) bool {
 			listener := o.w.manager.agentOf(m)
-			return listener != nil && listener != h && listener.cutOff == h.cutOff
+			return listener != nil && listener != h && connects(listener, h)
 		}) {
 			o.audible = append(o.audible, h)
 		}
@@ -156,6 +171,8 @@ func (o *oracle) retiringInARestore(known *objects, m *machine) {
 		o.fail(verifyFirst, m.Name+" is deleted before the source is verified")
 	case o.w.manager.agents[m.Name].Agent:
 		o.fail(reuseHosts, m.Name+" is deleted although its agent answers")
+	case o.about(h.member.ID).answered == o.pass && !o.declared(known, m.Name):
+		o.fail(needEvidence, m.Name+" is deleted although its etcd answers the manager")
 	case slices.Contains(o.audible, h) && h.up() && !o.w.manager.ambushed && !o.declared(known, m.Name):
 		o.fail(needEvidence, m.Name+" is deleted although a host that answers can reach its etcd")
 	case !o.about(known.machine(known.record.Restore.Seed).pin).prepared(known.record.Restore.Token):

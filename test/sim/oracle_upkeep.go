@@ -45,7 +45,7 @@ func (o *oracle) interrupting(h *host) {
 		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
 	}
 	others := e.voters(func(m *member) bool { return m != h.member && o.about(m.ID).answered == o.pass && m.works() })
-	if e.size() > 1 && others < majority(e.size()) && !o.w.tampered {
+	if e.size() > 1 && others < majority(e.size()) && !o.w.tampered && !o.landing {
 		o.fail(keepQuorum, fmt.Sprintf("without %s, %d of %d voters have answered", h.name, others, e.size()))
 	}
 	for _, m := range e.members {
@@ -61,7 +61,7 @@ func (o *oracle) restarting(h *host) {
 	}
 	o.interrupting(h)
 	switch e := h.member.cluster; {
-	case o.w.tampered:
+	case o.w.tampered || o.landing:
 	case e.size() == 1 && o.w.selfHosted:
 		o.fail(keepQuorum, h.name+" is restarted, but the manager's own API server runs on it alone")
 	case e.size() == 1:
@@ -72,6 +72,9 @@ func (o *oracle) restarting(h *host) {
 	f := o.about(h.member.ID)
 	// A record that was lost a moment ago cannot tell the manager of it.
 	f.restarting, f.restartedAt = o.w.api.record.ClusterID != 0, o.w.now
+	if o.landing {
+		f.restartedAt = o.sentAt
+	}
 }
 
 func (o *oracle) switching(known *objects, h *host, settings string) {
@@ -105,7 +108,7 @@ func (o *oracle) reverting(h *host) {
 	if !o.votes(h) {
 		return
 	}
-	if o.about(h.member.ID).failed != o.pass {
+	if o.about(h.member.ID).failed != o.pass && !o.landing {
 		o.fail(rollBack, h.name+" is rolled back although it works")
 	}
 	o.harmful = h.settings()
@@ -113,7 +116,7 @@ func (o *oracle) reverting(h *host) {
 
 // refusingRevert leaves the version to the agent only if no member has told it.
 func (o *oracle) refusingRevert(h *host) {
-	if o.votes(h) && h.member.cluster.voters(func(m *member) bool { return o.about(m.ID).served == o.pass }) > 0 {
+	if o.votes(h) && !o.landing && h.member.cluster.voters(func(m *member) bool { return o.about(m.ID).served == o.pass }) > 0 {
 		o.fail(versionGuard, h.name+" is rolled back to a version that the cluster no longer admits")
 	}
 }

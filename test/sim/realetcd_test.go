@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -39,8 +40,10 @@ type realEtcd struct {
 
 type realProcess struct {
 	*os.Process
-	conn   *grpc.ClientConn
-	exited chan struct{}
+	// command is the one that started it.
+	command []string
+	conn    *grpc.ClientConn
+	exited  chan struct{}
 }
 
 func binaryOf(minor int) string { return fmt.Sprintf("../../bin/tools/etcd-3.%d/etcd", minor) }
@@ -101,17 +104,22 @@ func (r *realEtcd) launch(name string, minor int, state, peers string) {
 	r.disturbed = time.Now()
 	client := r.address(name) + ":12379"
 	// The long election timeout keeps a loaded machine from changing the leader.
-	cmd := exec.Command(binaryOf(minor), "--name", name, "--data-dir", r.t.TempDir(), "--unsafe-no-fsync", "--log-level", "error",
+	r.run(name, binaryOf(minor), "--name", name, "--data-dir", r.t.TempDir(), "--unsafe-no-fsync", "--log-level", "error",
 		"--listen-client-urls", "http://"+client, "--advertise-client-urls", "http://"+client,
 		"--listen-peer-urls", r.peerURL(name), "--initial-advertise-peer-urls", r.peerURL(name),
 		"--initial-cluster", peers, "--initial-cluster-state", state, "--election-timeout", "10000")
+}
+
+func (r *realEtcd) run(name string, command ...string) {
+	client := r.address(name) + ":12379"
+	cmd := exec.Command(command[0], command[1:]...)
 	var output bytes.Buffer
 	cmd.Stderr, cmd.Env = &output, []string{"GOMAXPROCS=1"}
 	conn, err := grpc.NewClient("passthrough:///"+client, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy(),
 		grpc.WithConnectParams(grpc.ConnectParams{MinConnectTimeout: patience, Backoff: backoff.Config{BaseDelay: 20 * time.Millisecond, MaxDelay: 20 * time.Millisecond}}))
 	r.check(err)
 	r.check(cmd.Start())
-	p := &realProcess{Process: cmd.Process, conn: conn, exited: make(chan struct{})}
+	p := &realProcess{Process: cmd.Process, command: command, conn: conn, exited: make(chan struct{})}
 	r.processes[name] = p
 	go func() {
 		_ = cmd.Wait()
@@ -280,6 +288,33 @@ func (r *realEtcd) kill(name string) error {
 func (r *realEtcd) freeze(name string) error {
 	r.disturbed = time.Now()
 	return r.processes[name].Signal(syscall.SIGSTOP)
+}
+
+func (r *realEtcd) thaw(name string) error {
+	r.check(r.processes[name].Signal(syscall.SIGCONT))
+	r.await(name+" to take writes", func() bool { return r.put(name) == nil && r.put("a") == nil })
+	return nil
+}
+
+func (r *realEtcd) removeUnheard(voter, learner string) error {
+	r.check(r.freeze(voter))
+	// The signal is only on its way, and the voter could still take the entry.
+	r.await(voter+" to fall silent", func() bool {
+		_, err := r.status(voter)
+		return errors.Is(err, errTimeout)
+	})
+	return r.remove(learner)
+}
+
+func (r *realEtcd) shutOut(name string) error {
+	p := r.processes[name]
+	r.check(p.Signal(syscall.SIGTERM))
+	<-p.exited
+	command := slices.Clone(p.command)
+	command[slices.Index(command, "--listen-peer-urls")+1] = "http://" + r.address(name) + ":12381"
+	r.run(name, command...)
+	r.await(name+" to take writes", func() bool { return r.put(name) == nil })
+	return nil
 }
 
 // age is the one real sleep: the passing of time is what is tested, and a longer one changes nothing.

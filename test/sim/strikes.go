@@ -165,11 +165,11 @@ func (w *world) loseStatus() string {
 	return "in a move"
 }
 
-// loseRecord spares a restore that has stopped etcd: the record alone says which hosts that must fence.
 func (w *world) loseRecord() string {
-	if w.oracle.stopping {
-		return ""
+	if phase := w.api.record.Restore.Phase; phase != "" {
+		w.seen["the record is lost while "+string(phase)]++
 	}
+	w.oracle.abandoned = w.oracle.stopping
 	w.oracle.ran, w.oracle.forgotten = nil, w.oracle.forgotten || w.restoresAsked > 0 || w.api.cluster.initial
 	for i := range w.oracle.facts {
 		w.oracle.facts[i].restarting = false

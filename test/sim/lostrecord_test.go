@@ -1,0 +1,45 @@
+package sim
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// The restore then fails, and a person follows what status says. Each must end with one cluster, and with
+// nothing lost that a client wrote to the restored one.
+func TestTheRecordIsLostAfterEachStepOfARestore(t *testing.T) {
+	for name, begin := range map[string]func(*scene){
+		"a snapshot": func(s *scene) { s.ask(plan.Source{}, fenceTimeout) },
+		"a survivor": func(s *scene) {
+			s.powerOff(func(h *host) bool { return h.name != "m3" })
+			s.ask(plan.Source{Kind: plan.FromSurvivor}, fenceTimeout)
+		},
+		"no host": func(s *scene) {
+			s.powerOff(func(*host) bool { return true })
+			s.ask(plan.Source{}, fenceTimeout)
+		},
+	} {
+		for _, seedDies := range []bool{false, true} {
+			phases := map[plan.Phase]bool{}
+			for steps := 1; !phases[""] && !t.Failed(); steps++ {
+				t.Run(name+", the seed dies: "+strconv.FormatBool(seedDies)+", after "+strconv.Itoa(steps), func(t *testing.T) {
+					s := stage(t, replicas(3))
+					begin(s)
+					s.runUntil("that step", func() bool { return len(s.manager.done) >= steps })
+					restore := s.api.record.Restore
+					phases[restore.Phase] = true
+					s.loseRecord()
+					s.powerOff(func(h *host) bool { return seedDies && h.name == restore.Seed })
+					if end := s.settle(); end.Action != plan.Done {
+						t.Errorf("it ends %s: %s", end.Action, end.Message)
+					}
+				})
+			}
+			if len(phases) != 5 && !t.Failed() {
+				t.Errorf("%s: the record was lost only in the phases %v", name, phases)
+			}
+		}
+	}
+}
