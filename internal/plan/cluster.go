@@ -52,8 +52,14 @@ func (c *cluster) analyze() {
 
 // specUnusable is true while a new Machine must not be made from the spec.
 func (c *cluster) specUnusable() bool {
-	holdsUpRepair := c.failures().Count > 0 && c.repairAtStake()
+	holdsUpRepair := c.failures().Count > 0 && c.repairAtStake() && c.first(c.copyable) != nil
 	return c.fault.IsSet() || c.awaitsSnapshot() || holdsUpRepair
+}
+
+// copyable is a member that a new Machine can be a copy of. A copy of a version that may not join would be deleted
+// and made again without end.
+func (c *cluster) copyable(s *participant) bool {
+	return s.voter() && !s.stray && !s.Altered && c.versionFits(s)
 }
 
 // chooseWanted keeps every current voter, and fills up to replicas with the hosts that have come furthest.

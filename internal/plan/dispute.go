@@ -19,6 +19,13 @@ func (c *cluster) judgeData() {
 	}
 
 	judges := c.all(func(s *participant) bool { return c.mayVote(s) && !s.Remediate })
+	if len(judges) == 0 && c.first((*participant).workingStray) != nil {
+		// A person has taken the side of a member without a Machine, which is never compared.
+		for _, s := range compared {
+			s.corrupt = true
+		}
+		return
+	}
 	if old := slices.DeleteFunc(slices.Clone(judges), func(s *participant) bool { return s.UpToDate || s.InPlace }); len(old) > 0 {
 		judges = old
 	}
@@ -36,6 +43,8 @@ func (c *cluster) judgeData() {
 		}
 	}
 }
+
+func (s *participant) workingStray() bool { return s.stray && s.voter() && s.healthy() }
 
 func unanimous(hashes map[ID]uint32) bool {
 	var last uint32
@@ -114,6 +123,10 @@ func (c *cluster) checkDataBefore(removal Step) Step {
 }
 
 func (c *cluster) dispute() Step {
+	if s := c.deadSide(); s != nil && c.Spec.UnhealthyTimeout == 0 {
+		return blocked(ReasonUnhealthy, fmt.Sprintf("%s held other data than the members that answer, and is not healthy. %s No member joins or leaves as planned. "+
+			"Repair is off: bring it back, or give up its data by deleting its Machine or turning repair on.", s.Name, s.verdict.Message))
+	}
 	var hashes []string
 	for _, s := range c.all((*participant).voter) {
 		if hash, found := c.last.Hashes[s.id()]; found {
@@ -124,9 +137,27 @@ func (c *cluster) dispute() Step {
 		"Take a snapshot, and set the annotation cluster.x-k8s.io/remediate-machine on the Machines of those that are wrong.", list(hashes)))
 }
 
+// deadSide is a member that is down, and differs from those that answer, if these all agree.
+func (c *cluster) deadSide() *participant {
+	hash := func(s *participant) uint32 { return c.last.Hashes[s.id()] }
+	answering := c.all(func(s *participant) bool { return c.compared(s) && s.comparable() })
+	if len(answering) == 0 || slices.ContainsFunc(answering, func(s *participant) bool { return hash(s) != hash(answering[0]) }) {
+		return nil
+	}
+	return c.first(func(s *participant) bool {
+		return c.compared(s) && s.health == Unhealthy && hash(s) != hash(answering[0])
+	})
+}
+
 // firstWithHash names a side of a dispute. The hash itself changes with every write.
 func (c *cluster) firstWithHash(hash uint32) string {
 	return c.first(func(s *participant) bool { return s.voter() && c.last.Hashes[s.id()] == hash }).Name
+}
+
+// removableForItsData takes a person's word, or else that repair is on. Only a deletion outranks a suspension.
+func (c *cluster) removableForItsData(s *participant) bool {
+	held := s.Suspended && !s.Deleting
+	return s.corrupt && s.MemberID != 0 && !held && (s.Remediate || c.Spec.UnhealthyTimeout > 0)
 }
 
 // removeCorruptMembers removes before it replaces: a corrupt member serves wrong answers for as long as it stays.
@@ -141,9 +172,7 @@ func removeCorruptMembers(c *cluster) []Step {
 	if absent != nil {
 		return []Step{c.dispute()}
 	}
-	going := c.all(func(s *participant) bool {
-		return s.corrupt && s.MemberID != 0 && (s.Remediate || (!s.Suspended && c.Spec.UnhealthyTimeout > 0))
-	})
+	going := c.all(c.removableForItsData)
 	// While only a person can end the dispute, the members are hashed for at most a tenth of the time.
 	resting := len(going) == 0 && c.Now.Sub(c.last.At) < 10*c.last.Took
 	marked := c.all(func(s *participant) bool { return s.Remediate && slices.Contains(going, s) })
@@ -154,6 +183,10 @@ func removeCorruptMembers(c *cluster) []Step {
 		return []Step{c.compare(), c.dispute()}
 	case len(going) == 0:
 		return []Step{c.dispute()}
+	}
+	if c.leader != nil && c.leader.stray && c.first(func(s *participant) bool { return c.side(s) == InMajority && s.healthy() }) != nil {
+		// It is never compared, so the damage may be a copy of its own, which every replacement would get too.
+		return []Step{c.moveLeader("be copied no more")}
 	}
 	var steps []Step
 	for _, s := range going {

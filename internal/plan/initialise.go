@@ -67,6 +67,7 @@ func recoverIdentity(c *cluster) []Step {
 		record := c.Record
 		record.ClusterID = c.membership.ClusterID
 		record.Endpoints, record.Earlier = c.recoverLists()
+		record.Rollback = c.recoverRollback()
 		return []Step{write(record, ReasonAdopting, fmt.Sprintf("Recording cluster %s, which was already running.", record.ClusterID))}
 	}
 	if c.first((*participant).mislabelled) != nil {

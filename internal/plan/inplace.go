@@ -21,6 +21,15 @@ func (c *cluster) rolledBack() Notice {
 		"Correct them or, to try them again, undo the change and make it anew.", r.Machine, sentence(cmp.Or(r.Cause, "etcd ran, but did not serve"))))
 }
 
+// recoverRollback rebuilds that part of a lost record from the agents, so that the settings do not harm a second time.
+func (c *cluster) recoverRollback() Rollback {
+	s := c.first(func(s *participant) bool { return s.Host.Reverted != "" && s.Host.Reverted == c.Spec.Settings })
+	if s == nil {
+		return Rollback{}
+	}
+	return Rollback{Settings: s.Host.Reverted, Machine: s.Name, Cause: s.Host.RevertCause}
+}
+
 func forgetRollback(c *cluster) []Step {
 	if c.Record.Rollback.Settings == "" || c.rolledBack().IsSet() {
 		return nil

@@ -25,6 +25,9 @@ func removeDeadVoters(c *cluster) []Step {
 			steps = append(steps, c.remove(s, "it is down and was already released"))
 		case c.atCap() && c.shortfall() > 0:
 			steps = append(steps, c.remove(s, "it is down and there is no room for its replacement"))
+		case c.disputed && c.batchOver():
+			// Nothing is released during a dispute, and its vote may keep the wrong side from being removed.
+			steps = append(steps, c.remove(s, "it is down and no replacement is needed"))
 		default:
 			for _, joiner := range joiners {
 				step := c.remove(s, "it is down and "+joiner.Name+" is ready to take its place")

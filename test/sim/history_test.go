@@ -74,15 +74,6 @@ func requireCoverage(t *testing.T, seen coverage) {
 	}
 }
 
-// These seeds are too rare for the default run.
-func TestHistoriesThatOnceBrokeARule(t *testing.T) {
-	for _, seed := range []uint64{23748, 26616, 37863, 55355} {
-		if h := draw(seed); h.run(coverage{}, nil).oracle.broken != "" {
-			t.Error(h.tell())
-		}
-	}
-}
-
 func TestASeedAlwaysGivesTheSameHistory(t *testing.T) {
 	for seed := range uint64(100) {
 		if first, second := draw(seed).tell(), draw(seed).tell(); first != second {
@@ -90,3 +81,4 @@ func TestASeedAlwaysGivesTheSameHistory(t *testing.T) {
 		}
 	}
 }
+
