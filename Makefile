@@ -54,10 +54,10 @@ test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; t
 test-all: ## Run what make test leaves out: the long tests, and the upgrade from the last release
 	+@$(call each,test-long test-upgrade)
 
-soak: ## Simulate 1,000,000 histories, inject faults for 30 minutes, and run test-older; needs root
-	+@$(call each,soak-histories soak-faults test-older)
+soak: ## Simulate 1,000,000 histories, inject faults for 30 minutes, crash at each write, and run test-older; needs root
+	+@$(call each,soak-histories soak-faults soak-crashes test-older)
 
-.PHONY: test-long test-older soak-histories soak-faults
+.PHONY: test-long test-older soak-histories soak-faults soak-crashes
 test-long: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 	go test -p 1 -v -count 1 -timeout 60m -run '^TestLong' $(LONG_PACKAGES) -long $(ARGS)
 
@@ -66,6 +66,9 @@ test-older: build $(LAB_TOOLS) $(OLDER_CAPI_TOOLS) ## Run the hand-over on an ol
 
 soak-histories:
 	go test ./test/sim -run 'TestHistories$$' -v -histories $(HISTORIES) -timeout 0
+
+soak-crashes: build $(LAB_TOOLS)
+	go test ./test/e2e -v -count 1 -timeout 0 -run '^TestLongCrashSweep$$' -long -sweep-period 1000
 
 soak-faults: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 	go run ./test/soak $(ARGS)

@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	sweepStride = flag.Int("sweep-stride", 1, "sweep only every nth write")
+	sweepPeriod = flag.Int("sweep-period", 20, "how many writes lie between the cuts of one run; with 1000, each write has a run of its own")
 	sweepLanes  = flag.Int("sweep-lanes", 2, "how many clusters sweep each operation at once")
 )
 
@@ -135,41 +135,43 @@ func TestLongCrashSweepOfDisasters(t *testing.T) {
 	}
 }
 
-// A rollout, a repair and a restore leave a whole cluster, so one cluster serves all the runs of a lane. A lane ends with the
-// first run that has fewer writes than it was to be cut off after.
+// Run n is cut off after write n, and again after each further period, so every write is the last of one Reconciler that
+// has worked for a while. A rollout, a repair and a restore leave a whole cluster, so one cluster serves all the runs of a lane.
 func TestLongCrashSweep(t *testing.T) {
 	prerequisite.Long(t)
 	b := startBackdrop(t)
-	for lane := range *sweepLanes {
-		first, stride := 1+lane**sweepStride, *sweepLanes**sweepStride
-		t.Run(fmt.Sprint("create and delete from ", first), func(t *testing.T) {
-			t.Parallel()
-			for n, cut := first, true; cut; n += stride {
-				cut = false
-				t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
-					c := newCrashing(t, b)
-					created := c.run("create", creation, onlyWrite(n))
-					deleted := c.run("delete", deletion, onlyWrite(n))
-					cut = max(len(created), len(deleted)) >= n
-				})
-			}
-		})
-		t.Run(fmt.Sprint("restore from ", first), func(t *testing.T) {
-			t.Parallel()
-			c := newRestorable(t, b)
-			for n := first; len(c.run(fmt.Sprint("write ", n), snapshotRestore, onlyWrite(n))) >= n; {
-				n += stride
-			}
-		})
-		for name, op := range map[string]operation{"roll": rollout, "repair": repair} {
-			t.Run(fmt.Sprint(name, " from ", first), func(t *testing.T) {
+	// The longest come first.
+	for _, name := range []string{"roll", "create and delete", "restore", "repair"} {
+		for lane := range *sweepLanes {
+			t.Run(fmt.Sprint(name, " from ", 1+lane), func(t *testing.T) {
 				t.Parallel()
-				c := newCrashing(t, b)
-				creation(c.cluster)
-				for n := first; len(c.run(fmt.Sprint("write ", n), op, onlyWrite(n))) >= n; {
-					n += stride
+				run := newSweep(t, b, name)
+				for n := 1 + lane; n <= *sweepPeriod; n += *sweepLanes {
+					if run(fmt.Sprint("write ", n), everyNthWrite(n, *sweepPeriod)) < n {
+						break
+					}
 				}
 			})
 		}
 	}
+}
+
+// newSweep returns what runs an operation once, and counts its writes.
+func newSweep(t *testing.T, b backdrop, name string) func(run string, cuts schedule) int {
+	switch name {
+	case "create and delete":
+		return func(run string, cuts schedule) (writes int) {
+			t.Run(run, func(t *testing.T) {
+				c := newCrashing(t, b)
+				writes = max(len(c.run("create", creation, cuts)), len(c.run("delete", deletion, cuts)))
+			})
+			return writes
+		}
+	case "restore":
+		c := newRestorable(t, b)
+		return func(run string, cuts schedule) int { return len(c.run(run, snapshotRestore, cuts)) }
+	}
+	c, op := newCrashing(t, b), map[string]operation{"roll": rollout, "repair": repair}[name]
+	creation(c.cluster)
+	return func(run string, cuts schedule) int { return len(c.run(run, op, cuts)) }
 }

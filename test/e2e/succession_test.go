@@ -86,7 +86,9 @@ type schedule func(n int) bool
 func everyWrite(int) bool { return true }
 func noWrite(int) bool    { return false }
 
-func onlyWrite(last int) schedule { return func(n int) bool { return n == last } }
+func everyNthWrite(first, period int) schedule {
+	return func(n int) bool { return n >= first && (n-first)%period == 0 }
+}
 
 // succession reconciles one cluster, with a new Reconciler whenever the one before is cut off.
 type succession struct {
