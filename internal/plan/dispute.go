@@ -92,6 +92,11 @@ func (c *cluster) comparedAsTheyAre() bool {
 	return c.comparedLately() && covered && (!c.disputed || voters == len(c.last.Hashes))
 }
 
+// leaderMissed is true if the leader, which a joiner copies, could be compared now, but was not the last time.
+func (c *cluster) leaderMissed() bool {
+	return c.leader != nil && c.leader.comparable() && !c.compared(c.leader)
+}
+
 // checkDataBeforeJoin returns what must come first, if anything. A joiner would give the leader's data a second vote.
 func (c *cluster) checkDataBeforeJoin() []Step {
 	repair := c.count((*participant).comparable) < c.Spec.Replicas
@@ -99,7 +104,7 @@ func (c *cluster) checkDataBeforeJoin() []Step {
 	case c.disputed:
 		return []Step{c.dispute()}
 	case c.last.Running:
-	case len(c.Record.Endpoints) == 0, c.comparedLately(), c.comparedAsTheyAre():
+	case len(c.Record.Endpoints) == 0, c.comparedLately() && !c.leaderMissed(), c.comparedAsTheyAre():
 		return nil
 	case c.incomparable(), repair && c.failingFor(comparisonLife):
 		return nil

@@ -208,3 +208,16 @@ func TestTheRecordIsLostJustAfterARestoreHasRecordedItsCluster(t *testing.T) {
 		t.Error("another cluster has taken its place")
 	}
 }
+
+func TestAComparisonThatMissedTheLeaderAdmitsNoJoiner(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.corrupt(s.host("m1").member)
+	s.advance(time.Second)
+	if err := s.manager.compareHashes(s.oracle.kept.list()[1:]); err != nil {
+		t.Fatal(err)
+	}
+	s.api.cluster.edit().spec.Replicas = 5
+	if s.finish(); s.oracle.kept.copiedDamage {
+		t.Error("a new member has copied the leader")
+	}
+}
