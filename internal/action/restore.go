@@ -70,7 +70,7 @@ func (e *Executor) restoreRequest(m *clusterv1.Machine, token string) agent.Rest
 }
 
 func (e *Executor) fence(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
-	return e.agentOf(m).Fence(ctx, agent.FenceRequest{Token: step.Token})
+	return e.agentOf(m).Fence(ctx, agent.FenceRequest{Token: step.Token, Replaces: new(e.agentStatus(m).Fence.Token)})
 }
 
 func (e *Executor) resetHost(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {

@@ -16,6 +16,9 @@ type RehearseRequest struct{}
 // under a token ignores a FenceRequest with that token, and refuses a StartRequest with an earlier cluster's.
 type FenceRequest struct {
 	Token string `json:"token"`
+	// Replaces is the FenceStatus.Token that the caller last saw. If the host has had another fence since, the
+	// request is refused: it was overtaken by that of a later restore. Nil checks nothing.
+	Replaces *string `json:"replaces,omitempty"`
 }
 
 // FenceStatus stays set until a FenceRequest with another token.

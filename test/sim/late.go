@@ -158,7 +158,7 @@ func (m *manager) delayCommand(known *objects, h *host, step plan.Step) error {
 		switch {
 		case m.now < h.backAt:
 			return errDropped
-		case starts && h.fence != token:
+		case h.fence != token && (starts || (step.Action == plan.FenceHosts && h.fence != step.Token)):
 			return errOtherToken
 		case step.Action == plan.RenewCertificates && h.expiry != before.expiry:
 			return errors.New("the certificates are for an earlier key")

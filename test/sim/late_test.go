@@ -69,3 +69,16 @@ func TestASeedIsNotLetGoWhileAWriteMayYetRecordItsCluster(t *testing.T) {
 	s.finish()
 	s.expectMachines("m2")
 }
+
+func TestTheFenceOfARestoreThatWasGivenUpDoesNotStopTheNext(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runUntilLate(toAgent, 1, retransmission)
+	s.dropRequest("r1")
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runUntil("the next restore", func() bool { return s.api.record.Restore.Name == "r2" })
+	s.finish()
+	s.awaitArrival()
+	s.finish()
+	s.expectMachines("m1 m2 m3")
+}

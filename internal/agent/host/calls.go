@@ -138,6 +138,9 @@ func (h *host) fence(ctx context.Context, request agent.FenceRequest) error {
 	if err := h.member.checkToken(request.Token); err != nil {
 		return err
 	}
+	if present := h.member.fence.Load().status().Token; request.Replaces != nil && present != *request.Replaces && present != request.Token {
+		return agent.Temporary(errors.New("the host has been fenced under another token since the request was made"))
+	}
 	if !h.member.fence.Load().activeUnder(request.Token) {
 		h.restorer.leaveOwnData()
 	}
