@@ -43,3 +43,25 @@ func TestTheRecordIsLostAfterEachStepOfARestore(t *testing.T) {
 		}
 	}
 }
+
+func TestOldHostsAreStillKnownIfTheRecordIsLostBeforeTheSeedServes(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runUntil("the start", func() bool { return s.api.record.Restore.Phase == plan.Starting })
+	s.powerOff(func(*host) bool { return true })
+	s.runFor(2 * joinTimeout)
+	s.loseRecord()
+	if end := s.settle(); end.Action != plan.Done {
+		t.Errorf("it ends %s: %s", end.Action, end.Message)
+	}
+}
+
+func TestASeedThatIsDeletedBeforeItServesIsLetGo(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.kill(s.host("m1"))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.LabelReady)
+	s.deleteMachine("m2")
+	s.finish()
+	s.expectMachines("m3")
+}

@@ -100,8 +100,8 @@ func (o *oracle) watch() {
 	if e := o.ackedBy; e != nil && e.leader != nil && e.committed < o.acked {
 		o.fail(noLostWrite, fmt.Sprintf("write %d was acknowledged, but the leader has only %d", o.acked, e.committed))
 	}
-	if o.acked == 0 && !o.w.hasTraceOfData() {
-		o.kept = nil // no client has used it, and all that named it is lost
+	if o.highest == 0 && !o.w.hasTraceOfData() {
+		o.kept, o.ackedBy, o.acked = nil, nil, 0 // no client has used it, and all that named it is lost
 	}
 	o.hadQuorum = o.hadQuorum || (o.kept != nil && o.kept.commits())
 	for _, e := range o.w.clusters {

@@ -180,7 +180,7 @@ func (w *world) loseRecord() string {
 
 func (w *world) hasTraceOfData() bool {
 	return w.api.record.ClusterID != 0 || w.api.secret || len(w.api.cluster.announced) > 0 ||
-		slices.ContainsFunc(w.api.machines, func(m *machine) bool { return m.MemberID != 0 })
+		slices.ContainsFunc(w.api.machines, func(m *machine) bool { return m.MemberID != 0 || m.Ready })
 }
 
 // etcdctl is the voter that a person talks to.
