@@ -69,7 +69,9 @@ func (r *Reconciler) observeAgain(ctx context.Context, before *observation, stat
 		return nil, err
 	}
 	seen.probes, seen.postponed = before.probes, append(before.postponed, seen.postponed...)
-	seen.view = state.buildView(seen)
+	if seen.view = state.buildView(seen); before.view.Overtaken(&seen.view) {
+		return nil, state.freshness.StartOver(etcd.Name)
+	}
 	return seen, nil
 }
 
