@@ -28,6 +28,9 @@ func (r *Reconciler) report(ctx context.Context, seen *observation, outcome *sta
 	if objects.Active() && !seen.view.Obstacle.IsSet() {
 		var err error
 		state.serviceSince, err = action.SyncService(ctx, e, objects, &seen.view, outcome.Report, state.serviceSince)
+		if outcome.Report.Quorum && !state.serviceSince.IsZero() {
+			state.timers.ServiceKept(&seen.view, time.Now())
+		}
 		errs = append(errs, err, action.SyncMachines(ctx, e.Reader, seen.keyring, objects, seen.probes))
 	}
 	postponed, err := status.Write(ctx, e, r.events(objects), outcome)

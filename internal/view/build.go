@@ -46,6 +46,9 @@ func Build(in *Inputs) plan.View {
 		if m.Seal != plan.SealIntact {
 			*m = m.Believed() // so that status shows what the planner makes of the seal
 		}
+		if drains(m) {
+			m.Leaving = drainStart(in, m)
+		}
 		if failsToInstall(&m.Host) {
 			m.Host.FailingSince = cmp.Or(memory.Timers.failingSince[m.Name], in.Now)
 		}

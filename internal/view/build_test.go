@@ -193,3 +193,23 @@ func TestTheCredentials(t *testing.T) {
 		}
 	}
 }
+
+func TestADrainBeginsWhenTheServiceIsWritten(t *testing.T) {
+	at := func(minute int) time.Time { return today.Add(time.Duration(minute) * time.Minute) }
+	var timers Timers
+	for minute, pass := range []struct {
+		released, want int
+		kept           bool
+	}{{0, 0, false}, {0, 1, false}, {0, 2, true}, {0, 2, true}, {0, 2, false}, {4, 5, true}, {4, 5, false}} {
+		in := oneMember()
+		in.Now, in.Memory.Timers = at(minute), timers
+		in.Objects.Machines[0].Leaving, in.Objects.Machines[0].Aliases = at(pass.released), []string{"https://stable"}
+		v := Build(in)
+		if got := v.Machines[0].Leaving; !got.Equal(at(pass.want)) {
+			t.Errorf("minute %d: since %s, want minute %d", minute, got, pass.want)
+		}
+		if timers = TimersOf(&v); pass.kept {
+			timers.ServiceKept(&v, in.Now)
+		}
+	}
+}
