@@ -20,7 +20,10 @@ func (c *cluster) findMislabelled() {
 		}
 		// Without a record, no member's list counts until a Machine names that member.
 		if p := c.Probes[s.ClientURL]; p.MemberID != s.MemberID {
-			if i := slices.IndexFunc(p.Members, func(m Member) bool { return m.Name == s.Name && m.ID == p.MemberID }); i >= 0 {
+			runs := func(m Member) bool {
+				return m.ID == p.MemberID && (m.Name == s.Name || slices.Contains(s.OtherPeerURLs, m.PeerURL))
+			}
+			if i := slices.IndexFunc(p.Members, runs); i >= 0 {
 				s.actual = &p.Members[i]
 			}
 		}
