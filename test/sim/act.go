@@ -129,11 +129,11 @@ func (m *manager) store(known *objects, step plan.Step) error {
 			api.cluster.loaded = false
 		}
 	case plan.ConfirmCredentials:
-		api.client.held = 0
+		return m.editClient(known, func(c *clientSecrets) { c.held = 0 })
 	case plan.AdvanceAgentCA:
 		return m.advanceAgentCA(known)
 	case plan.AdvanceRotation:
-		api.ca.advance()
+		return m.advanceRotation(known)
 	case plan.TakeSnapshot:
 		m.takePreUpgradeSnapshot(known)
 	case plan.SaveOldData:
@@ -152,7 +152,11 @@ func (m *manager) store(known *objects, step plan.Step) error {
 		if m.isLate(toAPI) {
 			return m.delayPatch(*known.machine(step.Machine), step)
 		}
-		return m.patch(known.machine(step.Machine), func(live *machine) { m.change(live, step) })
+		seen := known.machine(step.Machine)
+		if live := api.machine(step.Machine); live != nil && step.Action == plan.DeleteMachine {
+			seen = live // a deletion names the Machine, and no version of it
+		}
+		return m.patch(seen, func(live *machine) { m.change(live, step) })
 	}
 	return nil
 }
@@ -191,6 +195,9 @@ func (m *manager) patch(seen *machine, change func(*machine)) error {
 }
 
 func (m *manager) change(live *machine, step plan.Step) {
+	if step.Action != plan.DeleteMachine {
+		m.takeOver(live)
+	}
 	switch step.Action {
 	case plan.ForgetMember:
 		live.MemberID, live.AddedAt, live.Ready = 0, time.Time{}, false

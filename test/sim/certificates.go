@@ -41,32 +41,9 @@ type credential struct {
 
 func (c credential) endedBy(now time.Duration) bool { return c.issuer != 0 && now > c.expiry }
 
-// authority is the CA's Secret.
-type authority struct {
-	previous, current, next cas
-	// due is true if the spec asks for a newer CA than current. own is true while a person must bring that.
-	due, own bool
-	agents   agentCAs
-}
-
-func (a authority) bundle() cas { return a.previous | a.current | a.next }
-
-func (a authority) rotation() plan.Rotation {
-	switch {
-	case a.previous != 0:
-		return plan.Reissuing
-	case a.next != 0:
-		return plan.Introducing
-	case a.due:
-		return plan.RotationDue
-	}
-	return plan.NoRotation
-}
-
-func (a authority) successor() cas { return a.current<<1 | a.current>>7 }
-
 // clientSecrets are the API servers' two Secrets.
 type clientSecrets struct {
+	resourceVersion int
 	credential
 	// issuedFor is the bundle at the time of issue. held and renewed are zero unless a client may have an earlier certificate.
 	issuedFor     cas
@@ -75,6 +52,8 @@ type clientSecrets struct {
 	holders []string
 	listed  bool
 	created time.Duration
+	// foreign is true for a certificate that the manager did not issue.
+	foreign bool
 }
 
 func (w *world) signMember() credential {
@@ -86,20 +65,6 @@ func instant(d time.Duration) time.Time {
 		return time.Time{}
 	}
 	return epoch.Add(d)
-}
-
-func (m *manager) viewCredentials(known *objects) plan.Credentials {
-	ca, client := known.ca, known.client
-	k := plan.Credentials{
-		Issuer: ca.current.String(), Trust: ca.bundle().String(), CAExpiry: epoch.Add(100 * 365 * day), RenewBefore: renewBefore,
-		Rotation: ca.rotation(), OwnCA: ca.own, Acknowledged: known.cluster.loaded, AgentCA: ca.agents.rotation(),
-		ClientExpiry: instant(client.expiry), ClientStale: known.secret && client.issuedFor != ca.bundle(),
-		HeldExpiry: instant(client.held), Renewed: instant(client.renewed),
-	}
-	if client.held != 0 && known.cluster.spec.Handover == plan.Automatic {
-		k = k.Following(m.clientRollout(known), m.time())
-	}
-	return k
 }
 
 // arrivalTime stands for plan.ArrivalTime, and is short like the other times here.
@@ -123,10 +88,10 @@ func (m *manager) rollControlPlane(known *objects) error {
 	r := m.clientRollout(known)
 	return m.writeAll(
 		func() error {
-			if !r.Listed {
-				m.api.client.listed, m.api.client.holders = true, r.Holders()
+			if r.Listed {
+				return nil
 			}
-			return nil
+			return m.editClient(known, func(c *clientSecrets) { c.listed, c.holders = true, r.Holders() })
 		},
 		func() error {
 			if !r.Asked(m.time()) {
@@ -136,12 +101,16 @@ func (m *manager) rollControlPlane(known *objects) error {
 		})
 }
 
-// recreateObjects gives them new creation times, as a move or a restore of the management cluster does.
+// recreateObjects gives them new creation times and no status, as a move or a restore of the management cluster does.
 func (w *world) recreateObjects() {
 	cp := &w.api.controlPlane
 	w.api.client.created, cp.machines = w.now, slices.Clone(cp.machines)
 	for i := range cp.machines {
 		cp.machines[i].created = w.now
+	}
+	w.api.cluster.creationComplete = false
+	for _, m := range w.api.machines {
+		m.shownExpiry = time.Time{}
 	}
 }
 
@@ -156,28 +125,31 @@ func (m *manager) issueClientSecret(known *objects, by plan.Signer) error {
 	}
 	return m.writeAll(
 		func() error {
+			if api.client.trust != known.client.trust {
+				return errConflict
+			}
 			api.client.trust = ca.bundle()
 			return nil
 		},
 		func() error {
-			c := &api.client
-			if c.issuer, c.issuedFor = signer, issuedFor; api.secret {
-				c.held, c.renewed, c.listed, c.holders = cmp.Or(c.held, c.expiry), m.now+secretSpread, false, nil
-			}
-			api.secret, c.expiry = true, m.now+validity
-			return nil
+			return m.editClient(known, func(c *clientSecrets) {
+				if c.issuer, c.issuedFor = signer, issuedFor; api.secret {
+					c.held, c.renewed, c.listed, c.holders = cmp.Or(c.held, c.expiry), m.now+secretSpread, false, nil
+				}
+				api.secret, c.expiry, c.foreign = true, m.now+validity, false
+			})
 		})
 }
 
-func (a *authority) advance() {
-	switch a.rotation() {
-	case plan.RotationDue:
-		a.next = a.successor()
-	case plan.Introducing:
-		a.previous, a.current, a.next, a.due = a.current, a.next, 0, false
-	default:
-		a.previous = 0
+// editClient is a compare-and-swap on the client Secret.
+func (m *manager) editClient(known *objects, change func(*clientSecrets)) error {
+	live := &m.api.client
+	if live.resourceVersion != known.client.resourceVersion {
+		return errConflict
 	}
+	live.resourceVersion++
+	change(live)
+	return nil
 }
 
 func (m *manager) renewCertificates(h *host) error {
@@ -199,17 +171,9 @@ func (m *manager) switchTrust(known *objects, h *host) error {
 	return nil
 }
 
-func (w *world) askForRotation() string {
-	ca := &w.api.ca
-	if ca.due, ca.own = true, w.dice.oneIn(6); ca.own {
-		return "of a CA that a person brought"
-	}
-	return "of a generated CA"
-}
-
 // switchManagerOff lasts until the certificates are due, or have ended.
 func (w *world) switchManagerOff() string {
-	pause := oneOf(&w.dice, validity-renewBefore, validity-renewBefore/4, validity+day)
+	pause := oneOf(&w.dice, validity-renewBefore, validity-renewBefore*3/4, validity-renewBefore/4, validity+day)
 	w.manager.crash()
 	w.advance(pause)
 	return "for " + pause.String()

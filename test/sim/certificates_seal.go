@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -13,28 +14,24 @@ const (
 
 // agentCAs is the Secret of the agents' CA. They are numbered from 0.
 type agentCAs struct {
-	current int
-	// previous is true while the one before is kept, and due while the spec asks for a newer one.
-	previous, due bool
-}
-
-func (a agentCAs) rotation() plan.Rotation {
-	switch {
-	case a.previous:
-		return plan.Reissuing
-	case a.due:
-		return plan.RotationDue
-	}
-	return plan.NoRotation
+	current    int
+	inUseSince time.Duration
+	// previous is true while the one before is kept.
+	previous, missing bool
+	// due is the oracle's: a person has asked for a newer one.
+	due bool
 }
 
 func (m *manager) advanceAgentCA(known *objects) error {
 	a := &m.api.ca.agents
 	switch {
-	case known.ca.agents.current != a.current || known.ca.agents.previous != a.previous:
+	case a.missing || known.ca.agents.current != a.current || known.ca.agents.previous != a.previous:
 		return errConflict
-	case !a.previous:
-		*a = agentCAs{current: a.current + 1, previous: true}
+	case m.viewed.Credentials.AgentCA == plan.RotationDue:
+		if !a.due || a.previous {
+			m.oracle.fail(keepCA, "the agents' CA is replaced unasked, or while the one before it is kept")
+		}
+		*a = agentCAs{current: a.current + 1, inUseSince: m.now, previous: true, due: m.time().Before(m.api.cluster.rotateAgentCAAfter)}
 		return nil
 	}
 	if old := find(m.api.machines, func(m *machine) bool { return m.config.agentCA != a.current }); old != nil {
@@ -45,7 +42,7 @@ func (m *manager) advanceAgentCA(known *objects) error {
 }
 
 func (w *world) askForAgentCA() string {
-	w.api.ca.agents.due = true
+	w.api.cluster.edit().rotateAgentCAAfter, w.api.ca.agents.due = w.time(), w.now > w.api.ca.agents.inUseSince
 	return "from now on"
 }
 
@@ -65,16 +62,16 @@ func (w *world) forge(m *machine) {
 	}
 }
 
-// viewSeal hands the planner the forger's word, which the controller would not even ask for.
-func (m *manager) viewSeal(known *objects, machine *machine, seen *plan.Machine) {
+// readSeal hands the view the forger's word, which the controller would not even ask for.
+func (m *manager) readSeal(known *objects, machine *machine, seen *plan.Machine, answer *plan.Host) {
 	if machine.sealedBy != machine.config.agentCA {
 		m.oracle.fail(keepCommand, machine.Name+" is taken to have another CA than its user data has")
 	}
 	if machine.sealedBy < known.ca.agents.current {
-		seen.Seal, seen.UpToDate = plan.SealRetiring, machine.config.revision == known.cluster.spec.Revision
+		seen.Seal = plan.SealRetiring
 	}
 	if f := machine.forged; f != nil {
-		seen.Seal, seen.Host = plan.SealBroken, f.host
+		seen.Seal, *answer = plan.SealBroken, f.host
 		if f.url != "" && seen.ClientURL != "" {
 			seen.ClientURL, seen.PeerURL = f.url, f.url
 		}

@@ -20,7 +20,7 @@ func TestCertificatesThatEndedWhileTheManagerWasOffAreRenewedInPlace(t *testing.
 func TestTheCAIsRotatedWhicheverWriteIsCut(t *testing.T) {
 	start := replicas(3)
 	start.handover = plan.Automatic
-	cutEveryWrite(t, start, func(s *scene) { s.api.ca.due = true }, func(s *scene) {
+	cutEveryWrite(t, start, func(s *scene) { s.rotateCAIn(0) }, func(s *scene) {
 		if s.expectMachines("m1 m2 m3"); s.api.ca.bundle() != 2 {
 			s.t.Errorf("%s are trusted", s.api.ca.bundle())
 		}
@@ -41,7 +41,8 @@ func TestAMoveConfirmsNoHandOver(t *testing.T) {
 			start.handover = plan.Automatic
 			s := stage(t, start)
 			s.finish()
-			s.api.ca.due, s.handoverStalled = true, true
+			s.rotateCAIn(0)
+			s.handoverStalled = true
 			reach(s)
 			s.advance(time.Minute)
 			s.loseStatus()
@@ -57,7 +58,7 @@ func TestTheAgentsCAIsReplacedWhicheverWriteIsCut(t *testing.T) {
 	start := replicas(1)
 	start.inPlace = true
 	cutEveryWrite(t, start, func(s *scene) { s.askForAgentCA() }, func(s *scene) {
-		if a := s.api.ca.agents; a != (agentCAs{current: 1}) || s.api.machine("m1") != nil {
+		if a := s.api.ca.agents; a.current != 1 || a.previous || s.api.machine("m1") != nil {
 			s.t.Errorf("the agents' CAs are %+v, or m1 is left", a)
 		}
 	})
@@ -66,7 +67,7 @@ func TestTheAgentsCAIsReplacedWhicheverWriteIsCut(t *testing.T) {
 func TestEtcdsCAIsRotatedOnlyOnceTheOldHostsAreGone(t *testing.T) {
 	s := stage(t, replicas(3))
 	s.askForAgentCA()
-	s.api.ca.due = true
+	s.rotateCAIn(0)
 	s.runThrough(plan.AdvanceRotation)
 	s.expectMachines("m4 m5 m6")
 	s.finish()

@@ -3,7 +3,6 @@ package sim
 import (
 	"cmp"
 	"slices"
-	"time"
 )
 
 // domains are the failure domains of the Cluster's status, and those of the spec. listed is nil if the spec has no list.
@@ -11,6 +10,7 @@ type domains struct{ reported, listed []string }
 
 var domainSets = [][]string{nil, {"a", "b", "c"}, {"a", "b"}, {"c"}}
 
+// split is the oracle's.
 func (d domains) split() (usable, missing []string) {
 	if d.listed == nil {
 		return d.reported, nil
@@ -66,15 +66,4 @@ func (w *world) provision(m *machine) {
 		return
 	}
 	m.Provisioned, m.FailureDomain = true, cmp.Or(m.FailureDomain, w.defaultDomain)
-}
-
-// noteDomains keeps the controller's timer.
-func (m *manager) noteDomains(d domains) time.Time {
-	switch {
-	case len(d.reported) > 0:
-		m.noDomainsSince = time.Time{}
-	case m.noDomainsSince.IsZero():
-		m.noDomainsSince = m.time()
-	}
-	return m.noDomainsSince
 }

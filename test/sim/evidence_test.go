@@ -22,9 +22,7 @@ func TestOneMissedAnnotationCostsNoHost(t *testing.T) {
 func TestAnOrphaningDeleteWithoutARecordDeletesNoMachine(t *testing.T) {
 	s := stage(t, replicas(3))
 	s.loseRecord()
-	s.disown()
-	cluster := s.api.cluster.edit()
-	cluster.teardown, cluster.finalizing, cluster.alone = plan.Orphan, true, true
+	s.deleteOrphaning(orphanDone)
 	s.runThrough(plan.Finalize)
 	s.expect("")
 }

@@ -62,7 +62,8 @@ var faults = []fault{
 	{name: "replicas change", weight: 5, strike: (*world).scale},
 	{name: "maxSurge changes", weight: 2, strike: (*world).resurge},
 	{name: "the template changes", weight: 6, strike: func(w *world) string {
-		w.revise((w.api.cluster.template+1+w.dice.below(2))%3, w.api.cluster.spec.Version)
+		template := w.api.cluster.template
+		w.revise(template/stableStep*stableStep+(template%stableStep+1+w.dice.below(2))%3, w.api.cluster.spec.Version)
 		return w.api.cluster.spec.Revision
 	}},
 	{name: "the version changes", weight: 4, sequels: amidRestart, strike: func(w *world) string {
@@ -133,6 +134,18 @@ var faults = []fault{
 	}},
 	{name: "the control plane's endpoints are reverted", weight: 2, strike: (*world).revertEndpoints},
 	{name: "an acknowledgement comes unasked", weight: 3, strike: (*world).acknowledgeUnasked},
+
+	{name: "a rollout is asked for", weight: 2, strike: func(w *world) string {
+		d := oneOf(&w.dice, 0, w.spell())
+		w.rollOutIn(d)
+		return "in " + d.String()
+	}},
+	{name: "an agent falls silent", weight: 2, apart: true, strike: (*world).silenceAgent, sequels: []string{"the manager is off for months"}},
+	{name: "a CA's Secret is lost", weight: 1, strike: (*world).loseCA, sequels: []string{"the record is lost", "a Machine is forced away", "a restore is asked for"}},
+	{name: "a person brings a bad CA", weight: 1, strike: (*world).bringBadCA},
+	{name: "the stable endpoints change", weight: 1, strike: (*world).changeStableEndpoints},
+	{name: "the Service is taken", weight: 1, strike: (*world).takeService, sequels: []string{"a Machine is deleted", "replicas change"}},
+	{name: "the manager loses its lease", weight: 4, strike: (*world).loseLease},
 
 	{name: "caches lag", weight: 4, strike: func(w *world) string {
 		if w.manager.lag.kinds != 0 {

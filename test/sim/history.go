@@ -41,6 +41,7 @@ func draw(seed uint64) history {
 		inPlace: d.oneIn(2), backup: d.oneIn(3), selfHosted: d.oneIn(8), neverDefragment: d.oneIn(10),
 	}}
 	h.setup.initial = h.setup.fresh && d.oneIn(3)
+	h.setup.stable, h.setup.takenOver = d.oneIn(6), !h.setup.fresh && d.oneIn(10)
 	h.setup.maxSurge = drawSurge(&d, h.setup.replicas)
 
 	// A history favours a few kinds of fault, so that rare ones also come in pairs and threes.
@@ -141,6 +142,8 @@ func (h history) simpler() []history {
 	offer(func(s *history) { s.setup.repairOff = false })
 	offer(func(s *history) { s.setup.inPlace = false })
 	offer(func(s *history) { s.setup.backup = false })
+	offer(func(s *history) { s.setup.stable = false })
+	offer(func(s *history) { s.setup.takenOver = false })
 	offer(func(s *history) { s.setup.initial = false })
 	offer(func(s *history) { s.setup.selfHosted = false })
 	offer(func(s *history) { s.setup.domains = nil })

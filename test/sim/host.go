@@ -338,9 +338,6 @@ func (m *manager) askAgent(h *host, pin plan.ID) plan.Host {
 	if a.DiskFree = 8 * quota; h.diskFull {
 		a.DiskFree = 1
 	}
-	if a.Stage == plan.HostInstallFailed {
-		a.FailingSince = epoch.Add(h.readyAt)
-	}
 	a.Expiry, a.Issuer, a.Trust = instant(h.expiry), h.issuer.String(), h.trust.String()
 	a.Staged, a.Reverted, a.Restored, a.Fence = h.staging(m.now), h.reverted, h.prepared.job(m.now), h.viewFence(m.now)
 	if h.agent >= installed {

@@ -17,12 +17,10 @@ const (
 	missingArgs = "+missing"
 )
 
-// superseded is a revision that no spec has.
-const superseded = "superseded"
-
 var (
 	errNotStaged = errors.New("those settings are not staged")
 	errOutgrown  = errors.New("the earlier etcd can no longer open the data")
+	errRejected  = errors.New("the new agent did not start")
 	errFenced    = errors.New("etcd is fenced")
 )
 
@@ -104,18 +102,14 @@ func (h *host) staging(now time.Duration) plan.Job {
 
 func (m *manager) recordUpdate(known *objects, step plan.Step) error {
 	seen, spec := known.machine(step.Machine), known.cluster.spec
-	reached := superseded
-	if step.Settings == spec.Settings && seen.config.template == known.cluster.template {
-		reached = spec.Revision
-	}
 	return m.writeAll(
 		func() error {
-			if c := m.api.config(seen.Name); c != nil && reached == spec.Revision {
+			if c := m.api.config(seen.Name); c != nil && step.Revision != plan.Superseded {
 				c.settings = spec.Settings
 			}
 			return nil
 		},
-		func() error { return m.patch(seen, func(live *machine) { live.config.revision = reached }) },
+		func() error { return m.patch(seen, func(live *machine) { live.config.revision = step.Revision }) },
 		func() error { return m.writeRecord(known, step.Record) })
 }
 
@@ -128,7 +122,7 @@ func (m *manager) interrupt(known *objects, step plan.Step) error {
 	}
 	if step.Action == plan.SwitchSettings {
 		if err := m.write(func() error {
-			return m.patch(known.machine(step.Machine), func(live *machine) { live.config.revision = superseded })
+			return m.patch(known.machine(step.Machine), func(live *machine) { live.config.revision = plan.Superseded })
 		}); err != nil {
 			return err
 		}
@@ -144,6 +138,12 @@ func (m *manager) interrupt(known *objects, step plan.Step) error {
 
 // Of the manager's releases, every third has an agent that does not start.
 func (m *manager) updateAgent(h *host) error {
+	switch m.release {
+	case h.program:
+		return nil
+	case h.rejected:
+		return errRejected
+	}
 	m.oracle.updatingAgent(h)
 	if h.backAt = m.now + m.dice.upTo(5*time.Second); m.release%3 == 0 {
 		h.rejected = m.release

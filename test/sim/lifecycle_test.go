@@ -177,7 +177,8 @@ func TestTheClusterIsDeletedInMidRollout(t *testing.T) {
 	s := stage(t, replicas(1))
 	s.roll()
 	s.runThrough(plan.AddLearner)
-	s.api.cluster.teardown, s.api.cluster.finalizing = plan.Destroy, true
+	s.allowDeletion()
+	s.deleteAlone()
 	s.runThrough(plan.Finalize)
 	s.expect("create, add m2, delete m1, delete m2")
 	if len(s.hosts) > 0 {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/view"
 )
 
 // moment is a point in a pass at which the world can change behind the manager's back.
@@ -20,9 +20,8 @@ const (
 	beforeAction
 )
 
-// manager drives the planner as the controller does: observe, plan, read again, plan, act, report.
-type manager struct {
-	*world
+// memory is what one process of the manager has to itself.
+type memory struct {
 	planner  plan.Planner
 	lag      lag
 	backoffs map[plan.Attempt]plan.Backoff
@@ -35,11 +34,12 @@ type manager struct {
 	hashing    hashing
 	transfer   transfer
 	// failedAt is when the transfer of failedKey first failed.
-	failedKey      string
-	failedAt       time.Time
-	noDomainsSince time.Time
-	// busyFor is how long the last action has kept the manager.
-	busyFor time.Duration
+	failedKey    string
+	failedAt     time.Time
+	viewTimers   view.Timers
+	serviceSince time.Time
+	// sawDomainsAt is the oracle's: when this process last read a Cluster with failure domains.
+	sawDomainsAt time.Time
 
 	// What this pass has observed.
 	probes     map[string]plan.Probe
@@ -48,7 +48,19 @@ type manager struct {
 	compacted  int64
 	heard      map[string]string
 	sawDenial  bool
-	viewed     []plan.Machine
+	// inputs are reused for each view. Their token was made after tokenOf writes.
+	inputs  view.Inputs
+	tokenOf int
+	viewed  plan.View
+}
+
+// manager drives the planner as the controller does: observe, plan, read again, plan, act, report.
+type manager struct {
+	*world
+	*memory
+	overlap
+	// busyFor is how long the last action has kept the manager.
+	busyFor time.Duration
 
 	// ambush strikes once, at its moment.
 	ambush   func()
@@ -66,45 +78,66 @@ type manager struct {
 	done []plan.Step
 }
 
-func newManager(w *world) manager {
-	return manager{
-		world: w, backoffs: map[plan.Attempt]plan.Backoff{}, expiry: map[plan.Attempt]time.Duration{},
+func newManager(w *world) manager { return manager{world: w, memory: newMemory()} }
+
+func newMemory() *memory {
+	return &memory{
+		backoffs: map[plan.Attempt]plan.Backoff{}, expiry: map[plan.Attempt]time.Duration{},
 		probes: map[string]plan.Probe{}, agents: map[string]plan.Host{},
 	}
 }
 
+// cutShort stands for a pass that ends before it has a plan, and is tried again at once.
+var cutShort = plan.Step{Action: "CutShort"}
+
 // pass is one reconciliation. It returns the step that it ended on.
 func (m *manager) pass() plan.Step {
+	m.yield()
+	m.inPass = true
+	defer m.endPass()
 	m.tampered, m.ambushed = false, m.ambush != nil
 	if m.idled {
 		maps.DeleteFunc(m.backoffs, func(a plan.Attempt, _ plan.Backoff) bool { return m.now >= m.expiry[a] })
 	}
 	m.oracle.beginPass()
+	m.followObjects()
 	known := m.lag.over(m.api)
-	if m.ambush != nil {
+	if m.ambush != nil || m.deposed != nil {
 		known = known.clone()
 	}
+	if !m.survives(m.ensureCAs(known)) {
+		return cutShort
+	}
 	m.observe(known)
-	view := m.view(known)
-	step := m.planner.Analyze(&view).Next()
+	step := m.next(known)
 
 	if step.Acts() {
 		m.reach(beforeLiveRead)
 		if known != m.api {
-			known = m.api.clone()
-			view = m.view(known)
-			step = m.planner.Analyze(&view).Next()
+			if known = m.api.clone(); !m.survives(m.ensureCAs(known)) {
+				return cutShort
+			}
+			before := m.viewed
+			// The controller starts over, with objects from the API server.
+			if step = m.next(known); before.Overtaken(&m.viewed) {
+				m.oracle.beginPass()
+				m.observe(known)
+				step = m.next(known)
+			}
 		}
 	}
 	cluster, record := known.cluster, known.record
 	if step.Acts() {
 		m.reach(beforeAction)
+		m.oracle.deciding(known, step)
 		if errors.Is(m.act(known, step), errCrash) {
 			m.crash()
 			return step
 		}
 	}
 	m.idled = !step.Acts()
+	m.stampLeaving()
+	m.reportService(known)
 
 	// A pass that acts is followed by another at once, so it may leave status to that one.
 	if m.mute > 0 {
@@ -115,18 +148,42 @@ func (m *manager) pass() plan.Step {
 	return step
 }
 
+func (m *manager) next(known *objects) plan.Step {
+	m.viewed = m.view(known)
+	return m.planner.Analyze(&m.viewed).Next()
+}
+
 func (m *manager) reach(at moment) {
-	if ambush := m.ambush; ambush != nil && m.ambushAt == at {
+	if ambush := m.ambush; ambush != nil && m.ambushAt == at && !m.nested {
 		m.ambush = nil
 		ambush()
+		m.followObjects()
 	}
+	if at != betweenPasses {
+		m.yield()
+	}
+}
+
+// followObjects does what follows by itself from a change of the objects.
+func (w *world) followObjects() {
+	w.api.judgeWish()
+	w.stampLeaving()
+	w.collectInherited()
+}
+
+// survives is false if an error ends the pass.
+func (m *manager) survives(err error) bool {
+	if errors.Is(err, errCrash) {
+		m.crash()
+	}
+	return err == nil
 }
 
 func (m *manager) crash() {
 	clear(m.backoffs)
 	m.lag, m.hosting, m.transfer = lag{}, plan.HostingUnknown, transfer{}
-	m.comparison, m.noDomainsSince = plan.Comparison{NotBefore: m.time().Add(5 * time.Minute)}, time.Time{}
-	m.failedKey = ""
+	m.comparison, m.viewTimers = plan.Comparison{NotBefore: m.time().Add(5 * time.Minute)}, view.Timers{}
+	m.failedKey, m.serviceSince = "", time.Time{}
 }
 
 func (m *manager) observe(known *objects) {
@@ -141,6 +198,9 @@ func (m *manager) observe(known *objects) {
 			return
 		}
 		p := m.probe(url)
+		if m.inherited {
+			p.Members = m.nameAfterHosts(p.Members)
+		}
 		m.probes[url] = p
 		m.oracle.probed(p)
 		if p.Answer == plan.Serving {
@@ -159,7 +219,9 @@ func (m *manager) observe(known *objects) {
 		if i == len(known.machines)/2 {
 			m.reach(amidProbes)
 		}
-		m.agents[machine.Name] = m.askAgent(m.hostOf(machine), machine.pin)
+		if !machine.config.inherited {
+			m.agents[machine.Name] = m.askAgent(m.hostOf(machine), machine.pin)
+		}
 		probe(machine.ClientURL)
 	}
 	for _, url := range known.record.Endpoints {
@@ -219,48 +281,6 @@ func (m *manager) askLeader(listed []plan.Member) {
 	}
 }
 
-func (m *manager) view(known *objects) plan.View {
-	cluster := &known.cluster
-	v := plan.View{
-		Now: m.time(), Token: strconv.Itoa(m.writes), Spec: cluster.spec,
-		Paused: cluster.paused, Teardown: known.teardown(), Finalizing: cluster.finalizing,
-		Record: known.record.Record, ClientSecret: known.secret,
-		Announced: cluster.announced, HandoverPending: cluster.handoverPending, Ack: cluster.ack,
-		Probes: m.probes, LeaderSees: m.leaderSees, StraysUnhealthySince: known.timers.strays, Backoffs: m.backoffs,
-		Denied: m.sawDenial, Snapshotting: known.snapshots > 0,
-		Hosting: m.hosting, Comparison: m.comparison, Compacted: m.compacted,
-		Credentials: m.viewCredentials(known), PreUpgradeSnapshot: known.viewPreUpgradeSnapshot(), Recovery: m.viewRecovery(known),
-	}
-	v.Spec.FailureDomains, v.Spec.MissingDomains = cluster.domains.split()
-	v.Spec.DomainsListed, v.NoDomainsSince = cluster.domains.listed != nil, m.noteDomains(cluster.domains)
-	if cluster.spec.Handover == plan.Automatic {
-		v.ControlPlane = known.controlPlane.view()
-	}
-	m.viewed = m.viewed[:0]
-	for _, machine := range known.machines {
-		seen := machine.Machine
-		seen.UpToDate, seen.UnhealthySince, seen.Host = known.upToDate(machine), known.timers.machines[seen.Name], m.agents[seen.Name]
-		seen.InPlace, seen.Altered = known.updatable(machine), machine.config.revision == superseded
-		m.viewSeal(known, machine, &seen)
-		// Status keeps what the agent last said.
-		h := machine.config.host
-		if seen.Host.Settings != "" || seen.MemberID != 0 {
-			seen.Version = h.version
-		}
-		if !seen.Host.Agent && seen.MemberID != 0 && h.endedBy(m.now+renewBefore/2) {
-			seen.UpToDate, seen.InPlace = false, false
-		}
-		m.viewed = append(m.viewed, seen)
-	}
-	v.Machines = m.viewed
-	for _, c := range known.configs {
-		if known.machine(c.name) == nil {
-			v.Leftovers = append(v.Leftovers, plan.Leftover{Name: c.name, Revision: c.revision, Used: c.host != nil})
-		}
-	}
-	return v
-}
-
 // report writes the timers blindly, even from a stale view, but the endpoints only by compare-and-swap.
 func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Report) {
 	m.reportRestores(&record.Record)
@@ -269,15 +289,42 @@ func (m *manager) report(cluster *clusterObject, record *recordObject, r plan.Re
 		m.api.timers = next
 		m.writes++
 	}
-	m.oracle.reported()
+	m.reportExpiries()
+	if !m.twoManagers() {
+		m.oracle.reported()
+	}
 
 	announced, live := r.Endpoints, &m.api.cluster
 	current := cluster.resourceVersion == live.resourceVersion && record.resourceVersion == m.api.record.resourceVersion
+	if current && !live.creationComplete && len(announced) > 0 && m.api.secret {
+		live.creationComplete = true
+	}
 	if current && (!slices.Equal(announced, live.announced) || r.Handover.IsSet() != live.handoverPending) {
 		live.edit().announced, live.handoverPending = announced, r.Handover.IsSet()
 		m.writes++
 		if m.transcript != nil {
 			m.say("status shows", listOf(announced))
+		}
+	}
+}
+
+// reportExpiries keeps in status what each agent last said of its certificates, or what a member without one presents.
+func (m *manager) reportExpiries() {
+	for i := range m.inputs.Objects.Machines {
+		stored, answer := &m.inputs.Objects.Machines[i], &m.inputs.Probes.Hosts[i]
+		expiry := stored.Origin.CertificateExpiry
+		if answer.Agent && stored.Seal != plan.SealBroken {
+			expiry = answer.Expiry
+		} else if stored.Origin.TakenOver && m.probes[stored.ClientURL].Answer >= plan.Answered {
+			if h := m.at(stored.ClientURL); h != nil {
+				expiry = instant(h.expiry)
+			}
+		}
+		if expiry.Equal(stored.Origin.CertificateExpiry) {
+			continue
+		}
+		if live := m.api.machine(stored.Name); live != nil {
+			live.shownExpiry = expiry
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 // objects are what the management cluster stores. Each kind has a cache of its own, which can lag alone.
 type objects struct {
+	clock   *clock
 	cluster clusterObject
 	record  recordObject
 	secret  bool
@@ -21,6 +22,7 @@ type objects struct {
 	snapshots int
 	// controlPlane is used by the Automatic hand-over alone.
 	controlPlane controlPlaneObject
+	service      serviceObject
 	// machines are sorted oldest first.
 	machines []*machine
 	configs  []*config
@@ -34,18 +36,21 @@ type clusterObject struct {
 	domains         domains
 	// inPlace, backup and initial are the strategy InPlace, a storage, and an initial snapshot.
 	inPlace, backup, initial bool
-	// loaded is the credentials-loaded annotation.
-	loaded     bool
-	paused     string
-	teardown   plan.Teardown
-	finalizing bool
-	// alone is true if it is deleted without its Cluster. collecting is the garbage collector's orphan finalizer.
-	alone, collecting bool
-	gone              bool
-	ack               plan.Ack
-	// announced and handoverPending are in status.
-	announced       []string
-	handoverPending bool
+	// loaded and generateCA are the annotations credentials-loaded and generate-ca.
+	loaded, generateCA                bool
+	rotateCAAfter, rotateAgentCAAfter time.Time
+	paused                            string
+	deletion
+	gone bool
+	ack  plan.Ack
+	// announced, handoverPending and creationComplete are in status.
+	announced                         []string
+	handoverPending, creationComplete bool
+
+	// The rest is the oracle's. wish is what a person's deletion calls for, and teardown what may be done about it now.
+	wish, teardown plan.Teardown
+	// alone is true if the EtcdadmCluster itself was deleted.
+	alone bool
 }
 
 type recordObject struct {
@@ -66,6 +71,8 @@ type config struct {
 	template                 int
 	// agentCA is the one in its user data.
 	agentCA int
+	// inherited is true if etcdadm-controller made it.
+	inherited bool
 	// host is nil until the config has had a Machine.
 	host *host
 }
@@ -76,6 +83,10 @@ type machine struct {
 	plan.Machine
 	config config
 	pin    plan.ID
+	// shownExpiry is the end of its certificates in the status of its EtcdMember.
+	shownExpiry time.Time
+	// drainedFrom is the oracle's: since when the Service has been kept by a manager that knew that it leaves.
+	drainedFrom time.Duration
 	// sealedBy is the agents' CA that its seal is from. forged is nil unless that is broken.
 	sealedBy int
 	forged   *forgery
@@ -94,15 +105,6 @@ func (o *objects) config(name string) *config {
 // machineOf goes by the truth of who runs or is to run a member, and not by what a Machine records.
 func (o *objects) machineOf(m *member) *machine {
 	return find(o.machines, func(c *machine) bool { return c.config.host.member == m || c.MemberID == m.ID })
-}
-
-func (o *objects) upToDate(m *machine) bool {
-	return m.config.revision == o.cluster.spec.Revision && m.config.agentCA == o.ca.agents.current
-}
-
-// updatable is true if the Machine is out of date in nothing but what its host is to change in place.
-func (o *objects) updatable(m *machine) bool {
-	return o.cluster.inPlace && m.config.template == o.cluster.template && m.config.agentCA == o.ca.agents.current && !o.upToDate(m)
 }
 
 func (o *objects) dropMachine(name string) {
@@ -174,22 +176,7 @@ func (l lag) over(live *objects) *objects {
 		o.configs = l.at.configs
 	}
 	if l.kinds&lagTimers != 0 {
-		o.timers = l.at.timers
+		o.timers, o.service = l.at.timers, l.at.service
 	}
 	return &o
-}
-
-// teardown is what the manager can tell of a deletion.
-func (o *objects) teardown() plan.Teardown {
-	if !o.cluster.alone {
-		return o.cluster.teardown
-	}
-	d := plan.Deletion{Orphaning: o.cluster.collecting}
-	if o.record.Seed != "" || o.record.ClusterID != 0 {
-		d.Owned = []bool{!o.record.disowned}
-	}
-	for _, m := range o.machines {
-		d.Machines = append(d.Machines, m.Machine)
-	}
-	return d.Teardown()
 }

@@ -226,7 +226,7 @@ func (o *oracle) sound(known *objects) int {
 
 // fits is a Machine that the spec gives no cause to replace, and whose certificates give none.
 func (o *oracle) fits(known *objects, m *machine) bool {
-	return (known.upToDate(m) || (known.updatable(m) && m.Ready)) && !m.config.host.endedBy(o.w.now+renewBefore/2)
+	return (known.upToDate(m) || (known.updatable(m) && m.Ready)) && !o.seemsToExpire(m)
 }
 
 func (o *oracle) creating(known *objects, step plan.Step) {
@@ -297,6 +297,10 @@ func (o *oracle) publishing(known *objects, last, next []string) {
 		o.fail(keepEndpoints, "an empty list is published, or one of an unrecorded cluster")
 		return
 	}
+	if isAlias(next[0]) {
+		o.publishingAliases(known, next)
+		return
+	}
 	for _, m := range o.kept.members {
 		owner := known.machineOf(m)
 		switch {
@@ -347,7 +351,7 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 			return m != e.leader && !m.Learner && owner != nil && !owner.Deleting && owner.Ownership != plan.Released &&
 				o.about(m.ID).answered == o.pass && o.about(m.ID).failed != o.pass
 		}
-		if !stays(subject) && e.agrees() && o.about(subject.ID).failed != o.pass && slices.ContainsFunc(e.members, stays) {
+		if subject != e.leader && !stays(subject) && e.agrees() && o.about(subject.ID).failed != o.pass && slices.ContainsFunc(e.members, stays) {
 			o.fail(joinAsLearner, "leadership moves to "+subject.Name+", which is leaving, although another stays")
 		}
 	case plan.RemoveMember:

@@ -80,7 +80,7 @@ func (o *oracle) restarting(h *host) {
 func (o *oracle) switching(known *objects, h *host, settings string) {
 	o.restarting(h)
 	switch m := known.machine(h.name); {
-	case m.Suspended || !known.cluster.inPlace || settings != known.cluster.spec.Settings:
+	case m.Suspended || (!known.cluster.inPlace && !o.sawFull()) || settings != known.cluster.spec.Settings:
 		o.fail(needEvidence, h.name+" is switched while it is suspended, or to settings that were not asked for in place")
 	case settings == o.harmful:
 		o.fail(rollBack, h.name+" is switched to settings that were just taken back")
@@ -137,7 +137,7 @@ func (o *oracle) defragmenting(known *objects, h *host) {
 		o.fail(needEvidence, h.name+" is defragmented against a person's word")
 	case e.voters(func(m *member) bool { return o.about(m.ID).served != o.pass }) > 0 && !o.w.tampered:
 		o.fail(keepQuorum, h.name+" is defragmented while the cluster is degraded")
-	case h.version == versions[0] || known.snapshots > 0 || o.w.manager.agents[h.name].DiskFree < h.member.inUse:
+	case h.version == versions[0] || known.snapshots > 0 || (o.w.manager.agents[h.name].DiskFree < h.member.inUse && !known.machine(h.name).config.inherited):
 		o.fail(keepGoodCopy, h.name+" is defragmented on a release that may corrupt its data, beside a snapshot, or without room")
 	case h.member.size <= usualSize:
 		o.fail(needEvidence, h.name+" is defragmented with nothing to gain")

@@ -171,7 +171,7 @@ func (w *world) gap() string {
 			return m.Name + " is not an owned, hooked, ready and up-to-date Machine"
 		case !w.oracle.votes(h) || !h.member.works() || h.member.ID != m.MemberID:
 			return m.Name + " is not a working voter"
-		case h.settings() != api.cluster.spec.Settings || (h.program != w.release && h.rejected != w.release):
+		case !m.config.inherited && (h.settings() != api.cluster.spec.Settings || (h.program != w.release && h.rejected != w.release)):
 			return m.Name + " does not run the settings or the agent that it should"
 		case h.trust != api.ca.current || h.issuer != api.ca.current || h.endedBy(w.now+renewBefore-day):
 			return m.Name + " has certificates that are old or near their end"
@@ -182,9 +182,15 @@ func (w *world) gap() string {
 		}
 	}
 	slices.Sort(urls)
+	wanted := urls
+	if stable := api.cluster.spec.StableEndpoints; stable != nil {
+		if wanted = stable; !slices.Equal(slices.Sorted(slices.Values(api.service.members)), urls) {
+			return "the Service has " + listOf(api.service.members)
+		}
+	}
 	for _, list := range append(w.clients.lists(w), api.record.Endpoints, api.cluster.announced) {
-		if list != nil && !slices.Equal(list, urls) {
-			return "the list " + listOf(list) + " is not " + listOf(urls)
+		if list != nil && !slices.Equal(list, wanted) {
+			return "the list " + listOf(list) + " is not " + listOf(wanted)
 		}
 	}
 	switch {
@@ -196,7 +202,7 @@ func (w *world) gap() string {
 		return api.machine(c.name) == nil && (c.host == nil || c.host.member == nil || c.host.member.removed)
 	}):
 		return "a config without a Machine or a member is left"
-	case api.ca.rotation() != plan.NoRotation || api.ca.agents.rotation() != plan.NoRotation || slices.ContainsFunc(w.clients.credentials(w), func(c credential) bool {
+	case !api.ca.settled() || slices.ContainsFunc(w.clients.credentials(w), func(c credential) bool {
 		return c.issuer != api.ca.current || c.trust != api.ca.current || c.endedBy(w.now+renewBefore-day)
 	}):
 		return "the CA is not rotated, or a client has a certificate that is old or near its end"

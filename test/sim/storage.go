@@ -142,17 +142,22 @@ func (m *manager) rehearse(known *objects, step plan.Step) error {
 	return m.write(func() error { return m.writeRecord(known, step.Record) })
 }
 
-func (m *manager) viewRecovery(known *objects) plan.Recovery {
+func (m *manager) readTransfer(known *objects) plan.Transfer {
 	if m.transfer.key != "" && m.transfer.key != transferKey(&known.record.Record) {
 		m.transfer = transfer{}
 	}
-	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, Transfer: m.transfer.Transfer, OldData: known.viewOldData(), Heard: m.heard}
-	if r.Transfer.Error != "" {
+	t := m.transfer.Transfer
+	if t.Error != "" {
 		if m.failedKey != m.transfer.key {
 			m.failedKey, m.failedAt = m.transfer.key, m.time()
 		}
-		r.Transfer.FailingSince = m.failedAt
+		t.FailingSince = m.failedAt
 	}
+	return t
+}
+
+func (m *manager) readRecovery(known *objects) plan.Recovery {
+	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, OldData: known.viewOldData()}
 	for _, old := range known.record.Restore.Old {
 		if known.record.Restore.Phase == plan.Fencing && !old.Fenced && known.machine(old.Name) == nil && m.api.config(old.Name) != nil {
 			r.Standing = append(r.Standing, old.Name)

@@ -109,31 +109,6 @@ func (w *world) breakSpec() string {
 	return w.until("the spec's fault", func() { w.api.cluster.edit().spec.Fault = plan.Notice{} })
 }
 
-func (w *world) deleteCluster() string {
-	cluster := &w.api.cluster
-	if cluster.teardown != plan.NoTeardown {
-		return ""
-	}
-	for _, m := range w.api.machines {
-		m.stuck = false
-	}
-	switch cluster.edit(); w.dice.below(4) {
-	case 0:
-		cluster.teardown, cluster.finalizing, cluster.alone, cluster.collecting = plan.Orphan, true, true, w.dice.oneIn(2)
-		if !cluster.collecting {
-			w.api.record.disowned = true
-			w.disown()
-		}
-		return "orphaning its Machines"
-	case 1:
-		cluster.teardown, cluster.finalizing, cluster.alone = plan.Destroy, true, true
-		return "alone"
-	}
-	cluster.teardown = plan.AwaitWorkers
-	w.until("the workers' deletion", func() { cluster.edit().teardown, cluster.finalizing = plan.Destroy, true })
-	return "with its Cluster"
-}
-
 // forceAway strips the finalizers. The host runs on, or is gone with or without its config.
 func (w *world) forceAway(m *machine) {
 	w.api.dropMachine(m.Name)

@@ -35,6 +35,8 @@ type setup struct {
 	// smallPool gives a new host the lowest free address, so those of destroyed hosts come back at once.
 	smallPool bool
 	repairOff bool
+	// stable starts with stable endpoints, and takenOver with a cluster that etcdadm-controller made.
+	stable, takenOver bool
 	// inPlace, backup and initial are as in the clusterObject.
 	inPlace, backup, initial    bool
 	selfHosted, neverDefragment bool
@@ -53,6 +55,7 @@ type world struct {
 	smallPool       bool
 	selfHosted      bool
 	handoverStalled bool
+	inherited       bool
 	// slowHashes take many passes, and hashesFail never end in time. denied is etcd's authentication.
 	slowHashes, hashesFail, denied bool
 	// brokenDomain makes no host. defaultDomain is where the provider puts a Machine that asks for none.
@@ -85,10 +88,11 @@ type coverage map[string]int
 
 func newWorld(s setup, seen coverage) *world {
 	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, selfHosted: s.selfHosted, seen: seen}
+	w.api.clock, w.api.ca.missing, w.api.ca.agents.missing = &w.clock, s.fresh, s.fresh
 	w.manager, w.oracle = newManager(w), newOracle(w)
 	w.api.cluster.spec = plan.Spec{
 		Cluster: "prod", Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover,
-		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Defragment: !s.neverDefragment,
+		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Drain: drain, Defragment: !s.neverDefragment,
 	}
 	w.api.cluster.domains.reported = s.domains
 	w.api.cluster.inPlace, w.api.cluster.backup, w.api.cluster.initial, w.api.ca.current = s.inPlace, s.backup, s.initial, 1
@@ -98,8 +102,14 @@ func newWorld(s setup, seen coverage) *world {
 	}
 	w.api.controlPlane.asked, w.api.controlPlane.seen = placeholder, placeholder
 	w.revise(0, s.version)
+	if s.stable && !s.takenOver {
+		w.setStableEndpoints(1)
+	}
 	if !s.fresh {
 		w.establish()
+	}
+	if !s.fresh && s.takenOver {
+		w.inherit()
 	}
 	return w
 }
@@ -114,7 +124,7 @@ func (w *world) establish() {
 		if reported := w.api.cluster.domains.reported; len(reported) > 0 {
 			domain = reported[i%len(reported)]
 		}
-		m := w.addMachine(w.addConfig(0, spec.Settings), domain)
+		m := w.addMachine(w.addConfig(w.api.cluster.template, spec.Settings), domain)
 		h := m.config.host
 		h.power, h.credential = on, w.signMember()
 		if e == nil {
@@ -126,6 +136,9 @@ func (w *world) establish() {
 		}
 		m.ClientURL, m.PeerURL, m.pin, m.MemberID, m.Ready = h.address.client, h.address.peer, h.key, h.member.ID, true
 		urls = append(urls, m.ClientURL)
+	}
+	if w.api.service.members = urls; spec.StableEndpoints != nil {
+		urls = spec.StableEndpoints
 	}
 	w.api.record.set(plan.Record{Seed: w.api.machines[0].Name, Token: "first", ClusterID: e.id, Endpoints: urls, Compared: plan.Compared{At: epoch}})
 	w.api.secret, w.api.cluster.announced, w.oracle.kept = true, urls, e
@@ -139,6 +152,9 @@ func (w *world) revise(template int, version string) {
 	spec := &cluster.spec
 	cluster.template, spec.Version, spec.Settings = template, version, version+argsOf(spec.Settings)
 	spec.Revision, w.oracle.harmful = revisionOf(template, spec.Settings), ""
+	if spec.StableEndpoints = stableEndpointsOf(template); spec.StableEndpoints != nil {
+		w.api.service.used = true
+	}
 }
 
 func revisionOf(template int, settings string) string {
@@ -159,6 +175,7 @@ func (w *world) addMachine(c *config, domain string) *machine {
 		w.births = w.births[1:]
 	}
 	m := &machine{config: *c, sealedBy: w.api.ca.agents.current, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
+	m.Aliases = w.api.aliasesFor(c)
 	w.provision(m)
 	w.api.machines = append(w.api.machines, m)
 	return m
@@ -230,7 +247,7 @@ func (w *world) writeThroughClients() {
 	}
 	for _, list := range w.clients.lists(w) {
 		for _, url := range list {
-			if h := w.at(url); h.up() && h.member.cluster.put(h.member) == nil {
+			if h := w.behind(url); h.up() && h.member.cluster.put(h.member) == nil {
 				w.oracle.acknowledged(h.member.cluster)
 				break
 			}
