@@ -129,7 +129,7 @@ func (c *cluster) specProven() bool {
 
 // departed is a Machine whose member has provably left.
 func (c *cluster) departed(s *participant) bool {
-	return c.quorum && s.member == nil && s.MemberID != 0 && !s.mislabelled()
+	return c.quorum && s.member == nil && (s.MemberID != 0 || c.leftUnrecorded(s)) && !s.mislabelled()
 }
 
 // shortfall is how many more Machines are wanted than there are.

@@ -30,6 +30,12 @@ func (c *cluster) findMislabelled() {
 	}
 }
 
+// leftUnrecorded is a Machine that has been a voter and never named its member, as one that is being taken over,
+// while every voter is known to be another's.
+func (c *cluster) leftUnrecorded(s *participant) bool {
+	return s.Ready && c.first(func(o *participant) bool { return o.stray && o.voter() }) == nil
+}
+
 // seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.
 func (s *participant) seemsToRun(other *participant) bool {
 	unclaimed := other.stray && other.member.Name != ""
