@@ -19,6 +19,11 @@ var (
 	errNoRoute     = errors.New("the joiner does not reach its peers")
 )
 
+// unknownAction is what the model panics with. An error would only be a backoff, and a history could pass with it.
+func unknownAction(action plan.Action) string {
+	return "the model does not know the action " + string(action)
+}
+
 // act carries a step out. known is what the step was planned on, and may be out of date by now.
 func (m *manager) act(known *objects, step plan.Step) error {
 	m.oracle.attempting(known, step)
@@ -36,7 +41,7 @@ func (m *manager) act(known *objects, step plan.Step) error {
 	if m.transcript != nil {
 		m.done = append(m.done, step)
 	}
-	if step.Action == plan.StartSeed || step.Action == plan.StartLearner || step.Action == plan.StartRestored || step.Action == plan.UpdateAgent {
+	if step.Action.Traits().StartsProcess {
 		m.backoffs[step.Attempt()], m.expiry[step.Attempt()] = plan.Backoff{Routine: true}, m.now+time.Second
 	}
 	return nil
@@ -148,7 +153,7 @@ func (m *manager) store(known *objects, step plan.Step) error {
 			return m.delayDiscard(step.Machine)
 		}
 		m.discard(step.Machine)
-	default:
+	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady, plan.ForgetMember, plan.DeleteMachine:
 		if m.isLate(toAPI) {
 			return m.delayPatch(*known.machine(step.Machine), step)
 		}
@@ -157,6 +162,8 @@ func (m *manager) store(known *objects, step plan.Step) error {
 			seen = live // a deletion names the Machine, and no version of it
 		}
 		return m.patch(seen, func(live *machine) { m.change(live, step) })
+	default:
+		panic(unknownAction(step.Action))
 	}
 	return nil
 }
@@ -217,7 +224,7 @@ func (m *manager) change(live *machine, step plan.Step) {
 	case plan.Unhook:
 		live.Hooked = false
 	default:
-		panic("the model does not know the action " + step.Action)
+		panic(unknownAction(step.Action))
 	}
 	live.exposed = live.exposed && !live.Hooked
 }
@@ -345,8 +352,10 @@ func (m *manager) obey(known *objects, h *host, step plan.Step) error {
 		return m.startRestored(known, h, step.Token)
 	case plan.ResetHost:
 		return m.resetHost(h, step.Token)
+	case plan.StartSeed, plan.StartLearner:
+		return m.startEtcd(h, step)
 	}
-	return m.startEtcd(h, step)
+	panic(unknownAction(step.Action))
 }
 
 func (m *manager) startEtcd(h *host, step plan.Step) error {
