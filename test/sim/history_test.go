@@ -81,4 +81,3 @@ func TestASeedAlwaysGivesTheSameHistory(t *testing.T) {
 		}
 	}
 }
-
