@@ -221,3 +221,18 @@ func TestAComparisonThatMissedTheLeaderAdmitsNoJoiner(t *testing.T) {
 		t.Error("a new member has copied the leader")
 	}
 }
+
+// The record can arrive late, after a comparison has begun in the belief that no restart is due.
+func TestARecordedRestartWaitsForAComparisonToEnd(t *testing.T) {
+	start := replicas(3)
+	start.inPlace = true
+	s := stage(t, start)
+	s.setArgs("+a")
+	s.runUntil("a recorded restart", func() bool { return s.api.record.Restart.Machine != "" })
+	s.manager.hashing = hashing{voters: s.oracle.kept.list(), began: s.now, endsAt: s.now + 10*time.Second}
+	s.manager.comparison.Running = true
+	s.steps()
+	s.runFor(5 * time.Second)
+	s.expect("")
+	s.finish()
+}
