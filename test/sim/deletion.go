@@ -45,6 +45,10 @@ func (m *manager) readLifecycle(known *objects) plan.Lifecycle {
 	if known.record.Seed != "" || known.record.ClusterID != 0 {
 		l.Deletion.Owned = []bool{!known.record.disowned}
 	}
+	// The agents' CA is always generated, and before any Machine. The garbage collector disowns it with the record.
+	if !known.ca.agents.missing {
+		l.Deletion.Owned = append(l.Deletion.Owned, !known.record.disowned)
+	}
 	for _, machine := range known.machines {
 		l.Deletion.Machines = append(l.Deletion.Machines, machine.Machine)
 	}

@@ -236,3 +236,12 @@ func TestARecordedRestartWaitsForAComparisonToEnd(t *testing.T) {
 	s.expect("")
 	s.finish()
 }
+
+func TestAnOrphaningDeletionDestroysNothingAlthoughTheRecordIsLost(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.loseRecord()
+	s.deleteMachine("m1")
+	s.deleteOrphaning(orphanDone)
+	s.runThrough(plan.Finalize)
+	s.expectMachines("m1")
+}
