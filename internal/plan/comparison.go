@@ -106,6 +106,8 @@ func (c *cluster) compare() Step {
 	switch {
 	case c.last.Running:
 		return wait(ReasonComparingData, "Comparing the members' data, one member at a time.")
+	case c.first(c.aboutToRestart) != nil:
+		return wait(ReasonComparingData, "Waiting for "+c.Record.Restart.Machine+" to restart, before the members' data is compared.")
 	case c.Now.Before(c.last.RetryAt):
 		return wait(ReasonComparingData, "The members' data could not be compared, and is tried again: "+sentence(c.last.Error))
 	}

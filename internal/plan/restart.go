@@ -153,6 +153,13 @@ func finishRestart(c *cluster) []Step {
 	return []Step{wait(r.reason(), fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet restart %s.", r.patience()+restartOffer, s.Name))}
 }
 
+// aboutToRestart is the member whose recorded restart its agent has not shown to have begun.
+func (c *cluster) aboutToRestart(s *participant) bool {
+	r := &c.Record.Restart
+	unseen := (r.Settings != "" && s.Host.Settings != r.Settings) || (r.Trust != "" && s.Host.Trust != r.Trust)
+	return unseen && c.mayYetRestart(s)
+}
+
 // mayYetRestart is true while a call may be on its way to the agent, or held up in it. A Machine is marked as
 // altered before any call that switches its settings.
 func (c *cluster) mayYetRestart(s *participant) bool {

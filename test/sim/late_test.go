@@ -82,3 +82,21 @@ func TestTheFenceOfARestoreThatWasGivenUpDoesNotStopTheNext(t *testing.T) {
 	s.finish()
 	s.expectMachines("m1 m2 m3")
 }
+
+func TestNoComparisonBeginsWhileACallMayYetRestartAMember(t *testing.T) {
+	start := replicas(3)
+	start.inPlace = true
+	s := stage(t, start)
+	s.setArgs("+a")
+	s.runUntil("a recorded restart", func() bool { return s.api.record.Restart.Machine == "m2" })
+	s.runUntilLate(toAgent, 1, retransmission)
+	s.host("m2").blocked = agentPort
+	s.api.cluster.edit().spec.Replicas = 5
+	s.runFor(retransmission - 2*time.Second)
+	if s.seen[string(plan.CompareHashes)] > 0 {
+		t.Error("the members are hashed")
+	}
+	s.awaitArrival()
+	s.host("m2").blocked = 0
+	s.finish()
+}

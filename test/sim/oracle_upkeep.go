@@ -31,6 +31,7 @@ type upkeepFacts struct {
 	harmful               string
 	reverted              []string
 	comparedAt, damagedAt time.Duration
+	recordLostAt          time.Duration
 	// failingSince is when comparisons began to fail, or zero.
 	failingSince time.Duration
 }
@@ -41,7 +42,8 @@ func (o *oracle) interrupting(h *host) {
 		return
 	}
 	e := h.member.cluster
-	if o.w.manager.comparison.Running {
+	// A late call takes nothing out of service on a host that thaws with it.
+	if o.w.manager.comparison.Running && (!o.landing || o.about(h.member.ID).failed != o.pass) {
 		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
 	}
 	others := e.voters(func(m *member) bool { return m != h.member && o.about(m.ID).answered == o.pass && m.works() })
@@ -56,7 +58,8 @@ func (o *oracle) interrupting(h *host) {
 }
 
 func (o *oracle) restarting(h *host) {
-	if !o.votes(h) {
+	// Only the record tells the manager of a call that may yet arrive.
+	if !o.votes(h) || (o.landing && o.recordLostAt >= o.sentAt) {
 		return
 	}
 	o.interrupting(h)

@@ -144,7 +144,7 @@ func (w *world) loseRecord() string {
 	if phase := w.api.record.Restore.Phase; phase != "" {
 		w.seen["the record is lost while "+string(phase)]++
 	}
-	w.oracle.abandoned = w.oracle.stopping
+	w.oracle.abandoned, w.oracle.recordLostAt = w.oracle.stopping, w.now
 	w.oracle.ran, w.oracle.forgotten = nil, w.oracle.forgotten || w.restoresAsked > 0 || w.api.cluster.initial
 	for i := range w.oracle.facts {
 		w.oracle.facts[i].restarting = false
