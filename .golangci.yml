@@ -90,6 +90,7 @@ linters:
           list-mode: lax
           deny: *ours
           allow:
+            - github.com/capi-etcd/cluster-api-provider-etcd/internal/agent$
             - github.com/capi-etcd/cluster-api-provider-etcd/api
             - github.com/capi-etcd/cluster-api-provider-etcd/internal/plan$
             - github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory$

@@ -12,9 +12,9 @@ const (
 	// A cluster's first pass makes a TLS connection to each member and agent. A manager that began them all at once would
 	// miss its own time-outs, and report a healthy fleet as unreachable. Taking turns also spreads the later polls evenly.
 	maxFirstPasses = 16
-	// overstay is when a first pass stops counting against other namespaces. Against its own it always counts:
+	// firstPassLimit is when a first pass stops counting against other namespaces. Against its own it always counts:
 	// on a slow API server first passes would otherwise pile up.
-	overstay = 10 * time.Second
+	firstPassLimit = 10 * time.Second
 )
 
 // limiter says which passes may run now. The zero value is ready.
@@ -82,7 +82,7 @@ func (l *limiter) start(namespace string, started *bool) (done func(), delay tim
 	defer l.mu.Unlock()
 	var ahead int
 	for _, other := range l.firstPasses {
-		if other.namespace == namespace || time.Since(other.began) < overstay {
+		if other.namespace == namespace || time.Since(other.began) < firstPassLimit {
 			ahead++
 		}
 	}

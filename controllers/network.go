@@ -20,12 +20,10 @@ type Member = probe.Member
 // Agent is the agent on one host.
 type Agent = probe.Agent
 
-// networkOf gives a Network that can take a dialer the cluster's own.
+// networkOf gives a DirectNetwork the cluster's own.
 func (r *Reconciler) networkOf(cluster *etcdv1.EtcdadmCluster) Network {
-	if routable, ok := r.Network.(interface {
-		Via(transport.Dialer) Network
-	}); ok && r.Dialers != nil {
-		return routable.Via(r.Dialers.For(cluster.Namespace, cluster.Name))
+	if direct, ok := r.Network.(DirectNetwork); ok {
+		return direct.Via(r.Dialers.For(cluster.Namespace, cluster.Name))
 	}
 	return r.Network
 }

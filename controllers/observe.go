@@ -26,9 +26,8 @@ type observation struct {
 	postponed []error
 }
 
-// observe reads the objects, puts in place what every step needs, probes the hosts and builds the view.
-// It returns nil if there is nothing to reconcile.
-func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey, state *clusterState) (*observation, error) {
+// read returns nil for a cluster that is gone, and then ends the restores that name it.
+func (r *Reconciler) read(ctx context.Context, key client.ObjectKey, state *clusterState) (*inventory.Objects, error) {
 	objects, err := r.reader().Read(ctx, key, &state.freshness)
 	if err != nil {
 		return nil, err
@@ -38,24 +37,11 @@ func (r *Reconciler) observe(ctx context.Context, key client.ObjectKey, state *c
 		return nil, status.RefuseOrphans(ctx, r.editor(state), key)
 	}
 	state.bind(objects.Etcd.UID)
-	seen, err := r.prepare(ctx, objects, state)
-	if err != nil {
-		return nil, err
-	}
-	switch seen.probes = state.prober.Kept(); {
-	case !objects.Active():
-		state.comparer.Stop()
-	case state.connections != nil && !objects.Fault().IsSet():
-		seen.probes = state.probe(ctx, objects, r.APIReader)
-		_, listing := seen.probes.Serving(objects)
-		seen.postponed = append(seen.postponed, seen.keyring.TidyLedger(ctx, listing.Members))
-	}
-	seen.view = state.buildView(seen)
-	return seen, nil
+	return objects, nil
 }
 
-// observeAgain makes the view current before an action. The probes stay: actions on etcd repeat those that they rest on.
-func (r *Reconciler) observeAgain(ctx context.Context, before *observation, state *clusterState) (*observation, error) {
+// readAgain makes the view current before an action. The probes stay: actions on etcd repeat those that they rest on.
+func (r *Reconciler) readAgain(ctx context.Context, before *observation, state *clusterState) (*observation, error) {
 	etcd := before.objects.Etcd
 	objects, err := r.reader().ReadLive(ctx, client.ObjectKeyFromObject(etcd), &state.freshness)
 	if err != nil {
@@ -79,6 +65,7 @@ func (r *Reconciler) observeAgain(ctx context.Context, before *observation, stat
 func (r *Reconciler) prepare(ctx context.Context, objects *inventory.Objects, state *clusterState) (*observation, error) {
 	e := r.editor(state)
 	seen := &observation{objects: objects, keyring: credentials.NewKeyring(e, objects, state.cas, r.MaxCertificateValidity)}
+	defer state.transfer.Follow(objects) // once the record has been believed or refused
 	if !objects.Active() || objects.ClusterFault().IsSet() {
 		return seen, nil
 	}
@@ -94,6 +81,12 @@ func (r *Reconciler) prepare(ctx context.Context, objects *inventory.Objects, st
 
 // probe first takes in what has ended beside the passes, so that the hosts' answers are the later news.
 func (s *clusterState) probe(ctx context.Context, objects *inventory.Objects, live client.Reader) probe.Results {
+	if !objects.Active() {
+		s.comparer.Stop()
+	}
+	if !objects.Active() || objects.Fault().IsSet() || s.connections == nil {
+		return s.prober.Kept()
+	}
 	s.transfer.Collect()
 	s.comparer.Collect()
 	wasDenied := s.prober.Kept().Denied
@@ -104,10 +97,15 @@ func (s *clusterState) probe(ctx context.Context, objects *inventory.Objects, li
 	return results
 }
 
-// buildView also brings what is kept between passes up to date with the objects.
+// maintainLedger comes after the probes, because it needs etcd's list of members.
+func (seen *observation) maintainLedger(ctx context.Context) {
+	_, listing := seen.probes.Serving(seen.objects)
+	seen.postponed = append(seen.postponed, seen.keyring.MaintainLedger(ctx, listing.Members))
+}
+
+// buildView keeps its timers and its checks of the objects for the next pass.
 func (s *clusterState) buildView(seen *observation) plan.View {
 	now, objects := time.Now(), seen.objects
-	s.transfer.Follow(objects)
 	s.spec, s.providerReports = objects.CheckSpec(s.spec), objects.ProviderReports(s.providerReports)
 	v := view.Build(&view.Inputs{
 		Now: now, Token: rand.Text(),

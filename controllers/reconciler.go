@@ -24,7 +24,7 @@ type Reconciler struct {
 	APIReader client.Reader
 	Recorder  events.EventRecorder
 	Network   Network
-	// Dialers choose the way to each cluster. A Network without the method Via has its own.
+	// Dialers choose the way to each cluster. A Network other than DirectNetwork has its own.
 	Dialers          transport.Dialers
 	Stores           backup.Stores
 	WatchFilterValue string
@@ -52,35 +52,55 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	}
 	defer turn.leave()
 
-	reading, cancel := context.WithTimeout(ctx, stageTimeout)
-	defer cancel()
-	seen, err := r.observe(reading, request.NamespacedName, state)
-	turn.probed()
+	seen, step, err := r.planStep(ctx, request.NamespacedName, state, turn)
 	if seen == nil {
 		return retry(err)
 	}
-	step := plan.Next(seen.view)
-	if step.Acts() && !seen.objects.Current() {
-		if seen, err = r.observeAgain(reading, seen, state); err != nil {
-			return retry(err)
-		}
-		step = plan.Next(seen.view)
-	}
-
-	worked := step.Acts() && r.executor(seen, state).Run(ctx, step)
 	outcome := seen.outcome(step, state)
-	if step.Acts() && (!worked || step.Action == plan.Finalize || state.reportCanWait(outcome)) {
-		return ctrl.Result{RequeueAfter: immediately}, nil
+	if step.Acts() {
+		worked := r.executor(seen, state).Run(ctx, step)
+		if !worked || step.Action == plan.Finalize || state.reportCanWait(outcome) {
+			return ctrl.Result{RequeueAfter: immediately}, nil
+		}
 	}
 
 	writing, cancel := context.WithTimeout(ctx, stageTimeout)
 	defer cancel()
+	r.sync(writing, seen, outcome.Report, state)
 	err = r.report(writing, seen, outcome, state)
 	pause := state.pace(step, outcome.Report)
 	if err != nil {
 		return retry(err)
 	}
 	return ctrl.Result{RequeueAfter: pause}, nil
+}
+
+// planStep returns no observation if there is nothing to reconcile.
+func (r *Reconciler) planStep(ctx context.Context, key client.ObjectKey, state *clusterState, turn turn) (*observation, plan.Step, error) {
+	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
+	defer cancel()
+
+	objects, err := r.read(ctx, key, state)
+	if objects == nil {
+		return nil, plan.Step{}, err
+	}
+	seen, err := r.prepare(ctx, objects, state)
+	if err != nil {
+		return nil, plan.Step{}, err
+	}
+	seen.probes = state.probe(ctx, objects, r.APIReader)
+	seen.maintainLedger(ctx)
+	turn.probed()
+
+	seen.view = state.buildView(seen)
+	step := plan.Next(seen.view)
+	if !step.Acts() || objects.Current() {
+		return seen, step, nil
+	}
+	if seen, err = r.readAgain(ctx, seen, state); err != nil {
+		return nil, plan.Step{}, err
+	}
+	return seen, plan.Next(seen.view), nil
 }
 
 // immediately puts the cluster at the back of the queue without the rate limiter's delay.

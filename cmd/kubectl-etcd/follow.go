@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	// glance is the least time between two looks, and stare the most.
-	glance = 250 * time.Millisecond
-	stare  = 10 * time.Second
+	// shortestPause is the least time between two looks, and longestPause the most.
+	shortestPause = 250 * time.Millisecond
+	longestPause  = 10 * time.Second
 	// outageLimit is how long an API server that has answered may be away. It may run on the etcd that is changing.
 	outageLimit = time.Minute
 )
@@ -53,8 +53,8 @@ func (m *management) follow(ctx context.Context, look func(context.Context) (don
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-changed:
-			time.Sleep(glance)
-		case <-time.After(stare):
+			time.Sleep(shortestPause)
+		case <-time.After(longestPause):
 		}
 		done, err := look(ctx)
 		switch {

@@ -26,7 +26,8 @@ func (e *Executor) renewCertificates(ctx context.Context, m *clusterv1.Machine, 
 		return answer.Err
 	}
 	pin, next := answer.Status.Pin, answer.Status.Renewal
-	if next.Pin == "" || (pin != inventory.PinOf(m) && pin != m.Annotations[etcdv1.NextAgentPinAnnotation]) {
+	known := pin == inventory.PinOf(m) || pin == m.Annotations[etcdv1.NextAgentPinAnnotation]
+	if next.Pin == "" || !known {
 		return errors.New("the agent reports no next key")
 	}
 	certificates, err := e.Keyring.SignMember(m, next.Keys)

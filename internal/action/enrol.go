@@ -67,7 +67,7 @@ func (e *Executor) deliver(ctx context.Context, m *clusterv1.Machine) error {
 	}
 	var failure error
 	for _, target := range e.Objects.Targets(m) {
-		if e.Probes.Hosts[target].Promise() == 0 {
+		if e.Probes.Hosts[target].Rank() == 0 {
 			continue
 		}
 		err := e.deliverTo(ctx, target)

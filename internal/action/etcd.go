@@ -19,41 +19,42 @@ import (
 // reachLife is how long a host's word counts that it reached a peer. etcd logs every such connection.
 const reachLife = 10 * time.Second
 
+// onEtcd is for a step that is one call to etcd. It first checks once more what the planner relied on.
+func onEtcd(do stepFunc) handler {
+	return once(func(e *Executor, ctx context.Context, step plan.Step) error {
+		if step.Joiner != "" {
+			if err := e.checkReach(ctx, step); err != nil {
+				return err
+			}
+		}
+		if err := e.recheckVoters(ctx, step.RequiredVoters); err != nil {
+			return err
+		}
+		return do(e, ctx, step)
+	})
+}
+
 func (e *Executor) addLearner(ctx context.Context, step plan.Step) error {
-	if err := e.recheck(ctx, step); err != nil {
-		return err
-	}
 	return e.via(step).AddLearner(ctx, inventory.PeerURL(e.addressOf(step.Machine)))
 }
 
 func (e *Executor) promote(ctx context.Context, step plan.Step) error {
-	if err := e.recheck(ctx, step); err != nil {
-		return err
-	}
-	if committed, learner := e.Connections.AwaitCatchUp(ctx, step.Via, inventory.ClientURL(e.addressOf(step.Machine))); learner.Applied < committed {
+	committed, learner := e.Connections.AwaitCatchUp(ctx, step.Via, inventory.ClientURL(e.addressOf(step.Machine)))
+	if learner.Applied < committed {
 		return errors.WithMessage(etcd.ErrNotYet, "the learner has fallen behind")
 	}
 	return e.via(step).Promote(ctx, step.Member)
 }
 
 func (e *Executor) moveLeader(ctx context.Context, step plan.Step) error {
-	if err := e.recheck(ctx, step); err != nil {
-		return err
-	}
 	return e.Connections.Member(step.Via).MoveLeader(ctx, step.Member) // only the leader takes this
 }
 
 func (e *Executor) removeMember(ctx context.Context, step plan.Step) error {
-	if err := e.recheck(ctx, step); err != nil {
-		return err
-	}
 	return e.via(step).Remove(ctx, step.Member)
 }
 
 func (e *Executor) disarm(ctx context.Context, step plan.Step) error {
-	if err := e.recheck(ctx, step); err != nil {
-		return err
-	}
 	return e.via(step).Disarm(ctx, step.Alarm)
 }
 
@@ -80,16 +81,6 @@ func (e *Executor) addressOf(machine string) string {
 	return e.Objects.RecordedAddress(e.Objects.Machine(machine))
 }
 
-// recheck checks once more what the planner relied on.
-func (e *Executor) recheck(ctx context.Context, step plan.Step) error {
-	if step.Joiner != "" {
-		if err := e.checkReach(ctx, step); err != nil {
-			return err
-		}
-	}
-	return e.recheckVoters(ctx, step.RequiredVoters)
-}
-
 // via is the planner's choice until etcd has refused for longer than its five seconds explain. A member can wrongly
 // count a working peer as disconnected for ever, so then any other voter is asked, which makes the same checks.
 func (e *Executor) via(step plan.Step) probe.Member {
@@ -105,8 +96,10 @@ func (e *Executor) recheckVoters(ctx context.Context, voters []plan.Member) erro
 	probes := probe.InParallel(voters, func(voter plan.Member) etcd.Probe { return e.Connections.Member(voter.ClientURL).Probe(ctx) })
 	for _, voter := range voters {
 		now, before := probes[voter], e.Probes.Members[voter.ClientURL]
+		same := now.MemberID == voter.ID && now.ClusterID == e.Objects.Record.ClusterID
+		works := now.Answer == plan.Serving || voter.Learner
 		switch {
-		case now.MemberID != voter.ID || now.ClusterID != e.Objects.Record.ClusterID || (now.Answer != plan.Serving && !voter.Learner):
+		case !same || !works:
 			return errors.WithMessagef(etcd.ErrNotYet, "%s no longer answers", voter.Name)
 		case !plan.SameMembership(now.Members, before.Members):
 			return errors.WithMessage(etcd.ErrNotYet, "the membership has just changed")

@@ -1,5 +1,5 @@
 // Package action carries out the planner's steps. Start reading at the table in handlers.go.
-// It also keeps up what follows from the objects alone, and needs no plan: see EnsurePrerequisites and Sync.
+// It also keeps up what follows from the objects alone, and needs no plan: see prerequisites.go and sync.go.
 package action
 
 import (
@@ -31,7 +31,7 @@ const (
 	startDelay = time.Second
 )
 
-// Executor has what the handlers work with, for one step. A handler decides nothing: it does what the step says,
+// Executor has what the handlers work with, for one step. A handler does what the step says,
 // or fails if what the planner relied on no longer holds.
 type Executor struct {
 	// Objects, Probes and View are what the step was planned on.

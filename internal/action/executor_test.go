@@ -110,8 +110,7 @@ func TestAnUnknownActionDoesNothing(t *testing.T) {
 }
 
 func TestAChangeWaitsUnlessEveryRequiredVoterAnswersAgain(t *testing.T) {
-	actions := []plan.Action{plan.AddLearner, plan.Promote, plan.MoveLeader, plan.RemoveMember, plan.Disarm}
-	actions = append(actions, slices.DeleteFunc(plan.Actions(), func(a plan.Action) bool { return !a.Traits().Interrupts })...)
+	actions := slices.DeleteFunc(plan.Actions(), func(a plan.Action) bool { return !a.Traits().Gated })
 	g, f := NewWithT(t), newFixture(t)
 	for _, action := range actions {
 		for since, change := range map[string]func(*plan.Probe){

@@ -33,11 +33,11 @@ var handlers = map[plan.Action]handler{
 	plan.StartRestored: onHost((*Executor).startRestored),
 
 	// etcd: etcd.go.
-	plan.AddLearner:    once((*Executor).addLearner),
-	plan.Promote:       once((*Executor).promote),
-	plan.MoveLeader:    once((*Executor).moveLeader),
-	plan.RemoveMember:  once((*Executor).removeMember),
-	plan.Disarm:        once((*Executor).disarm),
+	plan.AddLearner:    onEtcd((*Executor).addLearner),
+	plan.Promote:       onEtcd((*Executor).promote),
+	plan.MoveLeader:    onEtcd((*Executor).moveLeader),
+	plan.RemoveMember:  onEtcd((*Executor).removeMember),
+	plan.Disarm:        onEtcd((*Executor).disarm),
 	plan.CompareHashes: once((*Executor).compareHashes),
 	plan.Defragment:    onHost((*Executor).defragment),
 

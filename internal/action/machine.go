@@ -8,7 +8,6 @@ import (
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -66,7 +65,7 @@ func (e *Executor) createMachine(ctx context.Context, step plan.Step) (err error
 	machine := e.newMachine(shared, infra.GroupVersionKind())
 	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, e.Editor.Reader.KubernetesVersion(ctx, o)
 	inventory.ApplyMetadata(machine, o.MachineMetadata())
-	if aliases := o.AliasesFor(spec); len(aliases) > 0 {
+	if aliases := e.View.AliasesFor(spec.StableEndpoints); len(aliases) > 0 {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}
 	e.Keyring.SealNew(machine)
@@ -144,7 +143,7 @@ func (e *Executor) discardLeftover(ctx context.Context, step plan.Step) error {
 		if err == nil && o.LeftBehind(infra, template) {
 			err = e.Editor.Discard(ctx, infra)
 		}
-		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) && !errors.Is(err, inventory.ErrClusterScoped) {
+		if err != nil && !inventory.Absent(err) {
 			return err
 		}
 	}

@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -81,11 +79,13 @@ func (done *Prerequisites) protectHosts(ctx context.Context, e editor.Editor, o 
 func coOwnHost(ctx context.Context, e editor.Editor, o *inventory.Objects, m *clusterv1.Machine) error {
 	ref := m.Spec.InfrastructureRef
 	infra, err := e.Reader.GetForeign(ctx, schema.GroupVersionKind{Group: ref.APIGroup, Kind: ref.Kind}, m.Namespace, ref.Name)
-	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) || (err == nil && (inventory.OwnedBy(infra, o.Etcd) || !isHostOf(o, infra, m))) {
+	switch {
+	case inventory.Absent(err):
 		return nil
-	}
-	if err != nil {
+	case err != nil:
 		return err
+	case inventory.OwnedBy(infra, o.Etcd) || !isHostOf(o, infra, m):
+		return nil
 	}
 	return e.Edit(ctx, infra, func() {
 		infra.SetOwnerReferences(util.EnsureOwnerRef(infra.GetOwnerReferences(), inventory.OwnerRef(o.Etcd, etcdv1.GroupVersion.String(), inventory.EtcdClusterKind)))

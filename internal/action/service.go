@@ -41,12 +41,17 @@ func serviceName(etcdClusterName string) string {
 // to follow. If no member is known to be healthy it stays as it is: the fault may be the manager's own.
 // It returns since when the Service has followed the members, given what the last call returned.
 func SyncService(ctx context.Context, e editor.Editor, o *inventory.Objects, v *plan.View, report plan.Report, since time.Time) (time.Time, error) {
-	addresses := addressesToOffer(v, report)
-	if len(addresses) == 0 || len(o.Record.Endpoints) == 0 {
+	members := v.ServiceMembers(&report)
+	if len(members) == 0 || len(o.Record.Endpoints) == 0 {
 		return since, nil
 	}
-	// The API server takes no loopback addresses.
-	addresses = slices.DeleteFunc(addresses, func(ip netip.Addr) bool { return !ip.IsValid() || ip.IsLoopback() })
+	var addresses []netip.Addr
+	for _, url := range members {
+		// The API server takes no names, and no loopback addresses.
+		if ip, err := netip.ParseAddr(inventory.HostOf(url)); err == nil && !ip.IsLoopback() {
+			addresses = append(addresses, ip)
+		}
+	}
 	slices.SortFunc(addresses, netip.Addr.Compare)
 
 	name := serviceName(o.Etcd.Name)
@@ -98,26 +103,6 @@ func keepService(ctx context.Context, e editor.Editor, o *inventory.Objects, nam
 func offeredToEtcd(service *corev1.Service) bool {
 	return service.Labels[etcdv1.EtcdClusterLabel] == "" &&
 		slices.ContainsFunc(service.Spec.Ports, func(port corev1.ServicePort) bool { return port.Name == clientPortName })
-}
-
-// addressesToOffer are those of the healthy voters that stay or, while there is none, of those that are leaving.
-// A member that is addressed by name yields an invalid one.
-func addressesToOffer(v *plan.View, report plan.Report) []netip.Addr {
-	var staying, leaving []netip.Addr
-	for i, m := range v.Machines {
-		ip, _ := netip.ParseAddr(inventory.HostOf(m.ClientURL))
-		switch state := report.Members[i]; {
-		case state.Member == nil || state.Member.Learner || state.Health != plan.Healthy:
-		case m.Deleting || m.Ownership == plan.Released:
-			leaving = append(leaving, ip)
-		default:
-			staying = append(staying, ip)
-		}
-	}
-	if len(staying) == 0 {
-		return leaving
-	}
-	return staying
 }
 
 func keepSlice(ctx context.Context, e editor.Editor, o *inventory.Objects, service string, family discoveryv1.AddressType, addresses []netip.Addr) error {

@@ -38,10 +38,13 @@ func (k *Keyring) missingIssuer() plan.Notice {
 func (k *Keyring) publishTrust(ctx context.Context) (err error) {
 	o := k.objects
 	a := k.cas.etcd
+	foreign := func(trust *corev1.Secret) bool {
+		return len(trust.Data[corev1.TLSPrivateKeyKey]) > 0 || !bytes.Contains(trust.Data[corev1.TLSCertKey], a.Certificate())
+	}
 	switch trust := o.Secrets.Trust; {
 	case trust == nil:
 		o.Secrets.Trust, err = k.createSecret(ctx, inventory.TrustName(o.ClusterName), pki.KeyPair{Certificate: a.chains()}, nil)
-	case !inventory.Annotated(trust, inventory.GeneratedAnnotation) && (len(trust.Data[corev1.TLSPrivateKeyKey]) > 0 || !bytes.Contains(trust.Data[corev1.TLSCertKey], a.Certificate())):
+	case !inventory.Annotated(trust, inventory.GeneratedAnnotation) && foreign(trust):
 		err = errors.Errorf("the Secret %s holds a key, or the CA of another etcd; if nothing needs it, delete it", trust.Name)
 	case inventory.Annotated(trust, inventory.GeneratedAnnotation) || a.next != nil:
 		err = k.editor.Edit(ctx, trust, func() {
@@ -57,7 +60,7 @@ func (k *Keyring) IssueClientSecret(ctx context.Context, by plan.Signer) error {
 	if err := k.publishTrust(ctx); err != nil {
 		return err
 	}
-	signer, trust := k.clientSigner(by)
+	signer, trust := k.caFor(by)
 	pair, err := signer.IssueAPIServerClient(k.validity())
 	if err != nil {
 		return err
@@ -79,8 +82,8 @@ func (k *Keyring) IssueClientSecret(ctx context.Context, by plan.Signer) error {
 	})
 }
 
-// clientSigner also returns what the Secret is to say of the CAs that the certificate was issued for.
-func (k *Keyring) clientSigner(by plan.Signer) (signer *pki.CA, trust string) {
+// caFor also returns what the Secret is to say of the CAs that the certificate was issued for.
+func (k *Keyring) caFor(by plan.Signer) (signer *pki.CA, trust string) {
 	switch a := k.cas.etcd; by {
 	case plan.NextCA:
 		return a.next, agent.Digest(a.bundle())

@@ -141,10 +141,10 @@ func (k *Keyring) writeLedger(ctx context.Context, next ledger) error {
 	return k.editor.Edit(ctx, secret, func() { metav1.SetMetaDataAnnotation(&secret.ObjectMeta, etcdv1.LedgerAnnotation, next.String()) })
 }
 
-// TidyLedger does what needs etcd's word that no Machine is yet to come back from a backup: it begins the ledger of
+// MaintainLedger does what needs etcd's word that no Machine is yet to come back from a backup: it begins the ledger of
 // a cluster that has none, and voids the seals of Machines that have gone. The members are those that a voter which
 // serves has listed, if any.
-func (k *Keyring) TidyLedger(ctx context.Context, members []plan.Member) error {
+func (k *Keyring) MaintainLedger(ctx context.Context, members []plan.Member) error {
 	o := k.objects
 	if o.Seals == nil || o.Fault().IsSet() {
 		return nil

@@ -65,14 +65,14 @@ func TestSealingThatFailsSaysSoAndRewritesNothing(t *testing.T) {
 	k, api := withoutLedger(g)
 	api.refused = "prod-record"
 	for range 3 {
-		g.Expect(k.TidyLedger(t.Context(), listingOf(plan.Member{ID: 1}))).NotTo(Succeed())
+		g.Expect(k.MaintainLedger(t.Context(), listingOf(plan.Member{ID: 1}))).NotTo(Succeed())
 		time.Sleep(2 * time.Millisecond)
 	}
 	g.Expect(api.written).To(Equal([]string{"a"}))
 	g.Expect(k.SealingFault()).To(And(HaveField("Reason", plan.ReasonNotSealed), HaveField("Message", HaveSuffix("the ConfigMap prod-record: it is immutable"))))
 
 	api.refused = ""
-	g.Expect(k.TidyLedger(t.Context(), listingOf(plan.Member{ID: 1}))).To(Succeed())
+	g.Expect(k.MaintainLedger(t.Context(), listingOf(plan.Member{ID: 1}))).To(Succeed())
 	g.Expect(api.written).To(Equal([]string{"a", "prod-record", "agents"}))
 	g.Expect(k.SealingFault()).To(BeZero())
 	g.Expect(k.checkSeals(t.Context())).To(Succeed())
@@ -84,9 +84,9 @@ func TestNoSealIsVoidedBesideAMemberWithoutAMachine(t *testing.T) {
 	g := NewWithT(t)
 	k, _ := withoutLedger(g)
 	g.Expect(k.writeLedger(t.Context(), ledger{Serial: 2, Machines: map[string]uint64{"a": 1, "absent": 2}})).To(Succeed())
-	g.Expect(k.TidyLedger(t.Context(), listingOf(plan.Member{ID: 1}, plan.Member{ID: 2, Name: "its-host"}))).To(Succeed())
+	g.Expect(k.MaintainLedger(t.Context(), listingOf(plan.Member{ID: 1}, plan.Member{ID: 2, Name: "its-host"}))).To(Succeed())
 	g.Expect(k.ledger.Machines).To(HaveKey("absent"))
-	g.Expect(k.TidyLedger(t.Context(), listingOf(plan.Member{ID: 1}))).To(Succeed())
+	g.Expect(k.MaintainLedger(t.Context(), listingOf(plan.Member{ID: 1}))).To(Succeed())
 	g.Expect(k.ledger.Machines).To(Equal(map[string]uint64{"a": 1}))
 }
 

@@ -55,11 +55,11 @@ func (k *Keyring) load(now time.Time) plan.Notice {
 
 	ca, fault := loadCASet(s.CA, inventory.CAName(o.ClusterName), o.Record.Fingerprint(inventory.CAKey), now)
 	if fault.IsSet() {
-		return k.doubtRecord(fault, now)
+		return k.blameRecord(fault, now)
 	}
 	agentCA, fault := loadAgentCASet(s.AgentCA, hostconfig.AgentCASecretName(o.ClusterName), o.Record.Fingerprint(inventory.AgentCAKey), now)
 	if fault.IsSet() {
-		return k.doubtRecord(fault, now)
+		return k.blameRecord(fault, now)
 	}
 	renewAt := now.Add(ownCertificateUse)
 	if ca.NotAfter().Before(renewAt) {
@@ -81,8 +81,8 @@ func sourceOf(s inventory.Secrets) (sum [sha256.Size]byte) {
 	return [sha256.Size]byte(digest.Sum(sum[:0]))
 }
 
-// doubtRecord is for a CA that was refused. If that was only on the record's word, the record may be the one at fault.
-func (k *Keyring) doubtRecord(fault plan.Notice, now time.Time) plan.Notice {
+// blameRecord is for a CA that was refused. If that was only on the record's word, the record may be the one at fault.
+func (k *Keyring) blameRecord(fault plan.Notice, now time.Time) plan.Notice {
 	o := k.objects
 	s := o.Secrets
 	_, caFault := loadCASet(s.CA, "", "", now)

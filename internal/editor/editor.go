@@ -1,5 +1,4 @@
 // Package editor writes to the management cluster. A write succeeds only if the object is still as it was read.
-// A stage that does not import this package cannot write.
 package editor
 
 import (

@@ -26,6 +26,11 @@ func (w *world) advanceRotation(*plan.Machine, plan.Step) {
 	default:
 		k.Rotation, k.Trust, k.ClientStale = plan.NoRotation, k.Issuer, true
 	}
+	for i := range w.Machines {
+		if m := &w.Machines[i]; m.TakenOver && m.UpToDate {
+			w.Judge(m, &plan.Origin{Revision: w.Spec.Revision, Created: w.Now, TakenOver: true})
+		}
+	}
 }
 
 func (w *world) advanceAgentCA(*plan.Machine, plan.Step) {

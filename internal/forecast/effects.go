@@ -114,14 +114,10 @@ func (w *world) createMachine(_ *plan.Machine, step plan.Step) {
 		Ownership: plan.Owned, Hooked: true, UpToDate: true, Aliases: w.Spec.StableEndpoints,
 	}
 	if model := w.machine(step.Like); model != nil {
-		m.UpToDate, m.InPlace, m.Version, m.Aliases = model.UpToDate, model.InPlace, model.Version, model.Aliases
+		m.UpToDate, m.InPlace, m.SameHost = model.UpToDate, model.InPlace, model.SameHost
+		m.Version, m.Aliases = model.Version, model.Aliases
 	}
-	// A new member also answers to the stable endpoints that a client may still use.
-	inUse := append(slices.Concat(w.Record.Earlier...), w.Record.Endpoints...)
-	for _, other := range w.Machines {
-		m.Aliases = slices.Concat(m.Aliases, slices.DeleteFunc(slices.Clone(other.Aliases), func(alias string) bool { return !slices.Contains(inUse, alias) }))
-	}
-	m.Aliases = slices.Compact(slices.Sorted(slices.Values(m.Aliases)))
+	m.Aliases = w.AliasesFor(m.Aliases)
 	w.Machines = append(w.Machines, m)
 	w.forecast.Steps[len(w.forecast.Steps)-1].Machine = m.Name
 }
@@ -186,7 +182,7 @@ func (w *world) switchSettings(m *plan.Machine, step plan.Step) {
 }
 
 func (w *world) recordUpdate(m *plan.Machine, step plan.Step) {
-	if w.Record = step.Record; step.Settings == w.Spec.Settings && m.InPlace {
+	if w.Record = step.Record; step.Revision != plan.Superseded && m.InPlace {
 		m.UpToDate, m.InPlace = true, false
 	}
 }

@@ -16,7 +16,7 @@ func atRest(replicas int) plan.View {
 	v := plan.View{
 		Now: now, Token: "token", ClientSecret: true, ServiceSince: now.Add(-time.Hour), Hosting: plan.HostedElsewhere,
 		Spec: plan.Spec{
-			Replicas: replicas, MaxSurge: replicas, Version: "3.6.18", Settings: "next", Handover: plan.Automatic,
+			Replicas: replicas, MaxSurge: replicas, Version: "3.6.18", Revision: "new", Settings: "next", Handover: plan.Automatic,
 			UnhealthyTimeout: 150 * time.Second, JoinTimeout: 20 * time.Minute, Drain: time.Minute,
 		},
 		Record: plan.Record{ClusterID: 0xc1}, Probes: map[string]plan.Probe{}, LeaderSees: map[plan.ID]bool{},
@@ -51,7 +51,7 @@ func outdate(v *plan.View) {
 
 func inPlace(v *plan.View) {
 	for i := range v.Machines {
-		v.Machines[i].UpToDate, v.Machines[i].InPlace = false, true
+		v.Machines[i].UpToDate, v.Machines[i].InPlace, v.Machines[i].SameHost = false, true, true
 	}
 }
 
@@ -70,8 +70,14 @@ func TestForecasts(t *testing.T) {
 		"scale up":   {func(v *plan.View) { v.Spec.Replicas = 5 }, "Ready 5 2/0 0 1", "Promoting new-2"},
 		"scale down": {func(v *plan.View) { v.Spec.Replicas = 1 }, "Ready 3 0/2 0 1", "Releasing old-2"},
 		"replace":    {outdate, "Ready 6 3/3 0 1", "Waiting for the control plane"},
-		"surge 1":    {func(v *plan.View) { outdate(v); v.Spec.MaxSurge = 1 }, "Ready 4 3/3 0 3", ""},
-		"surge 0":    {func(v *plan.View) { outdate(v); v.Spec.MaxSurge = 0 }, "Ready 3 3/3 0 3", "make room"},
+		"a new CA for hosts without agents": {func(v *plan.View) {
+			v.Credentials.Rotation = plan.RotationDue
+			for i := range v.Machines {
+				v.Machines[i].TakenOver, v.Machines[i].Host = true, plan.Host{}
+			}
+		}, "Ready 6 3/3 3 3", "Dropping the old CA"},
+		"surge 1": {func(v *plan.View) { outdate(v); v.Spec.MaxSurge = 1 }, "Ready 4 3/3 0 3", ""},
+		"surge 0": {func(v *plan.View) { outdate(v); v.Spec.MaxSurge = 0 }, "Ready 3 3/3 0 3", "make room"},
 		"manual": {func(v *plan.View) { outdate(v); v.Spec.Handover, v.ControlPlane = plan.Manual, plan.ControlPlane{} },
 			"Ready 6 3/3 0 1", "Point every client"},
 		"to stable endpoints": {func(v *plan.View) { outdate(v); v.Spec.StableEndpoints = []string{"https://etcd:2379"} },

@@ -109,7 +109,7 @@ func (o *Objects) RecordedAddress(m *clusterv1.Machine) string {
 	case o.unenrolled(m):
 		return ""
 	case TakenOver(m) && !Annotated(m, etcdv1.AddressAnnotation):
-		return o.inheritedAddress(m)
+		return o.takenOverAddress(m)
 	}
 	return canonical(m.Annotations[etcdv1.AddressAnnotation])
 }

@@ -74,7 +74,7 @@ func (r Reader) namespacedKind(kind schema.GroupVersionKind) (schema.GroupVersio
 		}
 	}
 	if mapping.Scope.Name() != meta.RESTScopeNameNamespace {
-		return kind, errors.WithMessage(ErrClusterScoped, kind.Kind)
+		return kind, errors.WithMessage(errClusterScoped, kind.Kind)
 	}
 	return mapping.GroupVersionKind, nil
 }

@@ -71,16 +71,6 @@ func (o *Objects) Settings() agent.InstallRequest {
 	return hostconfig.InstallRequest(o.Etcd.Spec.EtcdadmConfigSpec)
 }
 
-// AliasesFor adds the stable endpoints that a client may still use, because they will lead to the new member too.
-func (o *Objects) AliasesFor(b MachineSpec) []string {
-	aliases, inUse := slices.Clone(b.StableEndpoints), append(slices.Concat(o.Record.Earlier...), o.Record.Endpoints...)
-	for _, m := range o.Machines {
-		aliases = append(aliases, slices.DeleteFunc(AliasesOf(m), func(alias string) bool { return o.Unsealed(m) || !slices.Contains(inUse, alias) })...)
-	}
-	slices.Sort(aliases)
-	return slices.Compact(aliases)
-}
-
 // KubernetesVersion is empty while no control plane tells it. Most providers do not need one.
 func (r Reader) KubernetesVersion(ctx context.Context, o *Objects) string {
 	if version := o.Etcd.Spec.MachineTemplate.Version; version != "" {

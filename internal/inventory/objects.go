@@ -128,7 +128,8 @@ func (o *Objects) Deleting() bool {
 
 // HasHistory is true once a member may hold data, from when on no CA may be made anew.
 func (o *Objects) HasHistory() bool {
-	return o.Record.Seed != "" || o.Record.ClusterID != 0 || slices.ContainsFunc(o.Machines, IsReady)
+	hadMember := func(m *clusterv1.Machine) bool { return IsReady(m) || MemberIDOf(m) != 0 }
+	return o.Record.Seed != "" || o.Record.ClusterID != 0 || slices.ContainsFunc(o.Machines, hadMember)
 }
 
 func (o *Objects) infrastructurePending() bool {

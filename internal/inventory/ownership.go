@@ -20,7 +20,7 @@ import (
 
 // Why a kind is not acted on.
 var (
-	ErrClusterScoped     = errors.New("the kind is cluster-scoped")
+	errClusterScoped     = errors.New("the kind is cluster-scoped")
 	errNoMachineTemplate = errors.New("the kind is no machine template")
 )
 

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -67,7 +66,7 @@ func (r Reader) standingHosts(ctx context.Context, o *Objects) map[string][]stri
 		switch infra, err := r.GetForeign(ctx, schema.GroupVersionKind{Group: group, Kind: kind}, o.Etcd.Namespace, name); {
 		case err == nil:
 			standing[old.Name] = Candidates(infraAddresses(infra), o.Etcd.Spec.Network)
-			if id, _, _ := unstructured.NestedString(infra.Object, "spec", "providerID"); id == "" && len(infraAddresses(infra)) == 0 {
+			if !hasHost(infra) {
 				standing[old.Name] = []string{} // it has never had a host
 			}
 		case !apierrors.IsNotFound(err):

@@ -14,8 +14,8 @@ func TakenOver(m *clusterv1.Machine) bool {
 	return PinOf(m) == "" && (Annotated(m, etcdv1.TakenOverAnnotation) || !Annotated(m, etcdv1.RevisionAnnotation))
 }
 
-// inheritedAddress is the one that the predecessor published, so that the list stays and no control plane rolls.
-func (o *Objects) inheritedAddress(m *clusterv1.Machine) string {
+// takenOverAddress is the one that the predecessor published, so that the list stays and no control plane rolls.
+func (o *Objects) takenOverAddress(m *clusterv1.Machine) string {
 	published := strings.Split(o.Etcd.Status.Endpoints, ",")
 	if addresses := ascending(m.Status.Addresses, func(a clusterv1.MachineAddress) bool {
 		return slices.Contains(published, ClientURL(canonical(a.Address)))

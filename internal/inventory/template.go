@@ -54,7 +54,7 @@ func (r Reader) CheckTemplate(ctx context.Context, o *Objects, last TemplateChec
 		remedy = fmt.Sprintf("is in the namespace %s. Copy it to %s, and leave the namespace out", ref.Namespace, o.Etcd.Namespace)
 	case errors.Is(err, errNoMachineTemplate):
 		remedy = "is no machine template. Name one, such as a VSphereMachineTemplate"
-	case errors.Is(err, ErrClusterScoped):
+	case errors.Is(err, errClusterScoped):
 		remedy = "is cluster-scoped, or makes objects that are. Name a machine template of this namespace"
 	case meta.IsNoMatchError(err):
 		remedy = fmt.Sprintf("is of a kind that %s does not have. Install its provider, or correct apiVersion and kind", ref.APIVersion)
@@ -100,7 +100,7 @@ func (r Reader) GetTemplate(ctx context.Context, namespace string, ref corev1.Ob
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.namespacedKind(kind); errors.Is(err, ErrClusterScoped) {
+	if _, err := r.namespacedKind(kind); errors.Is(err, errClusterScoped) {
 		return nil, err
 	}
 	return template, nil

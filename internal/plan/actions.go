@@ -7,6 +7,8 @@ import (
 
 // Traits are what sets an Action apart, other than its effect.
 type Traits struct {
+	// Gated is true if it passes the gate, and is carried out only if each of Step.RequiredVoters answers again.
+	Gated bool
 	// Interrupts is true if it takes a member out of service for a moment.
 	Interrupts bool
 	// StartsProcess is true if it is held back after it has worked, so that etcd or the agent has time to come up.
@@ -58,15 +60,15 @@ var actions = map[Action]Traits{
 	StartRestored:     {StartsProcess: true},
 	ResetHost:         {},
 
-	SwitchSettings: {Interrupts: true},
-	SwitchTrust:    {Interrupts: true},
-	Defragment:     {Interrupts: true},
+	SwitchSettings: {Gated: true, Interrupts: true},
+	SwitchTrust:    {Gated: true, Interrupts: true},
+	Defragment:     {Gated: true, Interrupts: true},
 
-	AddLearner:    {},
-	Promote:       {},
-	MoveLeader:    {},
-	RemoveMember:  {},
-	Disarm:        {},
+	AddLearner:    {Gated: true},
+	Promote:       {Gated: true},
+	MoveLeader:    {Gated: true},
+	RemoveMember:  {Gated: true},
+	Disarm:        {Gated: true},
 	CompareHashes: {NoEvent: true, NotInForecast: true},
 }
 

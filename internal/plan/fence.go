@@ -105,7 +105,7 @@ func fenceOldHosts(c *cluster) []Step {
 
 	steps := c.readySeed()
 	if steps == nil {
-		steps = c.awaitUnfenced(silent, reachable)
+		steps = c.destroyOrAwaitUnfenced(silent, reachable)
 	}
 	if len(steps) == 0 {
 		seed := c.seed()
@@ -160,7 +160,7 @@ func (c *cluster) readySeed() []Step {
 			"To go on without that data, name it in the EtcdRestore's spec.fencing.poweredOff.", s.Name))}
 	}
 	if seed == nil {
-		return c.giveUp("No fenced host that answers has data.")
+		return c.failRestore("No fenced host that answers has data.")
 	}
 	switch job := seed.Host.Restored; {
 	case !seed.Host.Agent:
@@ -179,9 +179,9 @@ func (c *cluster) readySeed() []Step {
 	return []Step{step}
 }
 
-// awaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
+// destroyOrAwaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.
 // A host whose agent answers is destroyed only if a person has deleted it.
-func (c *cluster) awaitUnfenced(unfenced, reachable []*participant) []Step {
+func (c *cluster) destroyOrAwaitUnfenced(unfenced, reachable []*participant) []Step {
 	timeout := c.Recovery.fenceTimeout(c.Record.Restore)
 	const remedy = "If the host is off for good, name it in the EtcdRestore's spec.fencing.poweredOff."
 	r := c.Record.Restore

@@ -10,6 +10,9 @@ func quorumOf(voters int) int { return voters/2 + 1 }
 // gate is the only way to a step that changes etcd. It judges the change by the voters that it leaves:
 // a quorum of them must have answered a probe in this pass. etcd's own checks do not ensure that.
 func (c *cluster) gate(step Step, subject *participant) Step {
+	if !step.Action.Traits().Gated {
+		return blocked(ReasonStepFailed, fmt.Sprintf("The action %s lacks the trait Gated, which is a bug.", step.Action))
+	}
 	if step.Action.interrupts() && c.last.Running {
 		return wait(ReasonComparingData, fmt.Sprintf("Leaving %s as it is while the members' data is compared: the one that is hashed does not serve.", subject.Name))
 	}

@@ -50,8 +50,7 @@ func createMachines(c *cluster) []Step {
 
 	step := c.newMachine(fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
 	if c.copying {
-		// A copy of a version that may not join would be deleted and made again without end.
-		models := c.all(func(s *participant) bool { return s.voter() && !s.stray && !s.Altered && c.versionFits(s) })
+		models := c.all(c.copyable)
 		slices.SortStableFunc(models, func(a, b *participant) int { return rank(a.live()) - rank(b.live()) })
 		if len(models) == 0 {
 			return nil
@@ -136,41 +135,4 @@ func reportSuspended(c *cluster) []Step {
 		return nil
 	}
 	return []Step{wait(ReasonSuspended, fmt.Sprintf("Keeping %s as it is, because its EtcdMember has spec.suspend. Unset that to go on.", s.Name))}
-}
-
-// tearDown deletes the whole cluster. No member is removed: there is no quorum left to keep.
-func tearDown(c *cluster) []Step {
-	switch c.Teardown {
-	case AwaitWorkers:
-		return []Step{wait(ReasonWaitingForWorkers, "The Cluster is being deleted. etcd stays until its workers are gone.")}
-	case Keep:
-		return []Step{blocked(ReasonDeletionRefused, fmt.Sprintf("The Cluster %s was deleted without its dependents, so etcd is left running, and is not repaired. "+
-			"To destroy it, delete the EtcdadmCluster. To keep it, remove the Cluster's finalizers, and apply the Cluster again.", c.Spec.Cluster))}
-	case Orphan:
-		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running: the deletion asked for that, or they were not all owned.")}}
-	}
-	var steps []Step
-	for _, s := range c.participants {
-		switch {
-		case s.live():
-			steps = append(steps, on(s, DeleteMachine, ReasonDeleting, fmt.Sprintf("Deleting %s with the whole cluster.", s.Name)))
-		case s.Hooked:
-			steps = append(steps, on(s, Unhook, ReasonDeleting, fmt.Sprintf("Letting %s go with the whole cluster.", s.Name)))
-		}
-	}
-	for _, l := range c.Leftovers {
-		steps = append(steps, discard(l))
-	}
-	switch {
-	case len(c.Machines) > 0 && c.Obstacle.Reason == ReasonClusterNotFound:
-		return append(steps, blocked(ReasonClusterNotFound, fmt.Sprintf("Cluster API cannot delete %s, because the Cluster %s is gone. "+
-			"Create a Cluster of that name, and delete it again once the Machines are gone.", c.Machines[0].Name, c.Spec.Cluster)))
-	case len(c.Machines) > 0:
-		return append(steps, wait(ReasonDeleting, fmt.Sprintf("Waiting for Cluster API to finish deleting %s.", c.Machines[0].Name)))
-	case len(steps) > 0:
-		return steps
-	case c.Finalizing:
-		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Every Machine is gone.")}}
-	}
-	return []Step{wait(ReasonDeleting, "Every Machine is gone. The EtcdadmCluster goes with its Cluster.")}
 }

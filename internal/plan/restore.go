@@ -113,8 +113,8 @@ func (c *cluster) refuse(name, why string) Step {
 	return write(record, ReasonRestoreFailed, fmt.Sprintf("The EtcdRestore %s has failed, and has stopped nothing: %s", name, why))
 }
 
-// giveUp ends the restore if etcd is untouched. Otherwise there is no way back, and only another restore helps.
-func (c *cluster) giveUp(why string) []Step {
+// failRestore ends the restore if etcd is untouched. Otherwise there is no way back, and only another restore helps.
+func (c *cluster) failRestore(why string) []Step {
 	r := c.Record.Restore
 	if len(r.Old) == 0 {
 		return []Step{c.refuse(r.Name, why)}

@@ -35,11 +35,11 @@ func (c *cluster) chooseSeed() []Step {
 		return []Step{write(record, ReasonRestoring, fmt.Sprintf("Choosing %s to restore the snapshot %s.", record.Restore.Seed, record.Restore.Source.Name))}
 	}
 	if source := c.Record.Restore.Source; !c.opens(c.Spec.Version) {
-		return c.giveUp(fmt.Sprintf("The snapshot %s is from etcd %s, which %s cannot open. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, or choose an older snapshot.",
+		return c.failRestore(fmt.Sprintf("The snapshot %s is from etcd %s, which %s cannot open. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, or choose an older snapshot.",
 			source.Name, source.Version, c.Spec.Version))
 	}
 	if tooOldToRestore(c.Spec.Version) {
-		return c.giveUp(fmt.Sprintf("etcd %s cannot restore a snapshot safely. Set spec.etcdadmConfigSpec.cloudInitConfig.version to %s or later.", c.Spec.Version, firstRestoring))
+		return c.failRestore(fmt.Sprintf("etcd %s cannot restore a snapshot safely. Set spec.etcdadmConfigSpec.cloudInitConfig.version to %s or later.", c.Spec.Version, firstRestoring))
 	}
 	return c.makeSeed()
 }
@@ -102,7 +102,7 @@ func (c *cluster) seedFailed(seed *participant) []Step {
 	record, r := c.Record, c.Record.Restore
 	why := sentence(seed.Name + " cannot restore the data: " + seed.Host.Restored.Error)
 	if len(r.Old) == 0 || c.Now.Sub(r.Since) < restoreRetry {
-		return c.giveUp(why)
+		return c.failRestore(why)
 	}
 	record.Restore = c.freshRestore(r.Name, r.Source)
 	return []Step{write(record, ReasonRestoreFailed, fmt.Sprintf("Starting the EtcdRestore %s over. %s", r.Name, why))}

@@ -11,15 +11,15 @@ func verifySource(c *cluster) []Step {
 	case c.Record.ClusterID == 0 && c.quorum:
 		return recoverIdentity(c)
 	case c.Hosting == SelfHosted:
-		return c.giveUp("The manager's own API server runs on this etcd, so the manager could not start it again. Follow the offline procedure in docs/restore.md.")
+		return c.failRestore("The manager's own API server runs on this etcd, so the manager could not start it again. Follow the offline procedure in docs/restore.md.")
 	case c.Denied && c.quorum && len(r.Old) == 0:
-		return c.giveUp(denial.Message)
+		return c.failRestore(denial.Message)
 	case c.Denied && c.quorum:
 		return reportDenied(c)
 	case c.Hosting == HostingUnknown && c.quorum:
 		return []Step{wait(ReasonRestoring, "Waiting to learn whether the manager's own API server runs on this etcd.")}
 	case transfer.Final, transfer.Error != "" && len(r.Old) == 0 && c.sourceOverdue():
-		return c.giveUp(sentence(transfer.Error))
+		return c.failRestore(sentence(transfer.Error))
 	case transfer.Error != "":
 		return []Step{wait(ReasonStepFailed, "The source cannot be read, and is tried again: "+sentence(transfer.Error))}
 	case r.Source.Kind == FromSurvivor:
@@ -69,18 +69,18 @@ func (c *cluster) sendSnapshot(seed *participant, token string) Step {
 
 func (c *cluster) verifySurvivors() []Step {
 	if c.quorum {
-		return c.giveUp("etcd has quorum, so it repairs itself, and a Survivor could only lose writes. To go back in time, restore a snapshot.")
+		return c.failRestore("etcd has quorum, so it repairs itself, and a Survivor could only lose writes. To go back in time, restore a snapshot.")
 	}
 	var names []string
 	for _, s := range c.all(func(s *participant) bool { return s.live() && s.Host.Agent && c.mayHoldData(s) }) {
 		if tooOldToRestore(s.Version) {
-			return c.giveUp(fmt.Sprintf("%s has etcd %s, and only %s or later can restore safely. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, and restore a snapshot.",
+			return c.failRestore(fmt.Sprintf("%s has etcd %s, and only %s or later can restore safely. Raise spec.etcdadmConfigSpec.cloudInitConfig.version, and restore a snapshot.",
 				s.Name, s.Version, firstRestoring))
 		}
 		names = append(names, s.Name)
 	}
 	if len(names) == 0 {
-		return c.giveUp("No member that still has its data has an agent that answers. Bring one back, or restore the Latest snapshot.")
+		return c.failRestore("No member that still has its data has an agent that answers. Bring one back, or restore the Latest snapshot.")
 	}
 	return []Step{c.beginFencing(func(record Record) Step {
 		return Step{Action: Rehearse, Machines: names, Record: record, Notice: because(ReasonFencing, fmt.Sprintf("Checking that %s could be restored from, and then stopping the old cluster.", list(names)))}

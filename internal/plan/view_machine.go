@@ -26,6 +26,8 @@ type Machine struct {
 	UpToDate bool
 	// InPlace is true if it is out of date, and Spec.Settings alone would bring it up to date.
 	InPlace bool
+	// TakenOver is Origin's.
+	TakenOver bool
 	// SameHost is true if it has Spec.HostRevision.
 	SameHost bool
 	// Altered is true if its host may run other settings than its config has, so that a copy would not be one.
@@ -49,7 +51,7 @@ type Machine struct {
 	Aliases []string
 	// OtherPeerURLs are set for a Machine that was taken over, whose member may use any of its addresses.
 	OtherPeerURLs []string
-	// Leaving is when it was released or its deletion began.
+	// Leaving is when it was released or its deletion began. If it has Aliases, it is when their drain began.
 	Leaving time.Time
 	// MemberID is recorded, at AddedAt, before a learner starts. It stays after the member has left.
 	MemberID ID

@@ -33,7 +33,7 @@ type Proposal struct {
 // Preview returns the View that the reconciler would have after the change, and what that View cannot know.
 // It writes nothing, reads no Secret and contacts no host: what those would tell is taken from status.
 func Preview(ctx context.Context, c client.Client, proposal Proposal) (v plan.View, caveats []string, err error) {
-	proposed := &proposalReader{api: c, Proposal: proposal}
+	proposed := &proposalReader{api: c, scheme: c.Scheme(), Proposal: proposal}
 	reader := inventory.Reader{Cache: proposed, Live: proposed, Mapper: c.RESTMapper()}
 	o, err := reader.ReadLive(ctx, client.ObjectKeyFromObject(proposal.Next), &inventory.Freshness{})
 	if err != nil {
@@ -50,13 +50,16 @@ func Preview(ctx context.Context, c client.Client, proposal Proposal) (v plan.Vi
 	in := view.Inputs{
 		Now: now, Token: rand.Text(),
 		Objects:     o.View(now, o.CheckSpec(inventory.SpecCheck{}), template),
-		Credentials: recallCredentials(o, proposal.Current),
-		Probes:      recallProbes(o),
+		Credentials: credentialsFromStatus(o, proposal.Current),
+		Probes:      probesFromStatus(o),
 		Memory:      view.Memory{ServiceSince: proposal.Next.CreationTimestamp.Time},
 	}
 	in.Objects.ClientSecret, in.Objects.ControlPlane.Woken = o.Etcd.Status.CreationComplete, o.Etcd.Status.CreationComplete
 	in.Objects.StoredFault = cmp.Or(in.Objects.StoredFault, blockedBy(o, inventory.ReasonInvalidCA, inventory.ReasonClusterTaken, plan.ReasonSealBroken))
 	v = view.Build(&in)
+	for i := range v.Machines {
+		v.Machines[i].Leaving = in.Objects.Machines[i].Leaving // the manager has most likely begun any drain at once
+	}
 	v.NoDomainsSince = time.Time{} // that wait ends by itself, and no time passes in a forecast
 	return v, caveatsOf(o, v), nil
 }

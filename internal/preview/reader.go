@@ -9,13 +9,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
 
 // proposalReader shows the management cluster as a Proposal would leave it, without its Secrets.
 type proposalReader struct {
-	api client.Client
+	api    client.Reader
+	scheme *runtime.Scheme
 	Proposal
 	// failure is a read that failed. The inventory carries on after some, and would blame the manager's rights.
 	failure atomic.Pointer[error]
@@ -30,7 +32,7 @@ func (r *proposalReader) Get(ctx context.Context, key client.ObjectKey, object c
 		return nil
 	}
 	err := r.api.Get(ctx, key, object, opts...)
-	if kind, unknown := r.api.GroupVersionKindFor(object); apierrors.IsNotFound(err) && unknown == nil {
+	if kind, unknown := apiutil.GVKForObject(object, r.scheme); apierrors.IsNotFound(err) && unknown == nil {
 		for _, other := range r.Others {
 			if other.GroupVersionKind().GroupKind() == kind.GroupKind() && client.ObjectKeyFromObject(other) == key {
 				return runtime.DefaultUnstructuredConverter.FromUnstructured(other.DeepCopy().Object, object)

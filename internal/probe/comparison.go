@@ -137,12 +137,12 @@ func (h hashing) compare(ctx context.Context) (plan.Comparison, error) {
 		first, err = h.fromCompaction(ctx, *h.lastCompacted)
 	}
 	if err != nil {
-		first, err = h.look(ctx)
+		first, err = h.hashLatest(ctx)
 	}
 	if err != nil || !differ(first.Hashes) {
 		return first, err
 	}
-	second, err := h.look(ctx)
+	second, err := h.hashLatest(ctx)
 	if err == nil && differ(second.Hashes) && !plan.SameSides(first.Hashes, second.Hashes) {
 		err = errors.New("the hashes changed sides")
 	}
@@ -156,9 +156,9 @@ func differ(hashes map[plan.ID]uint32) bool {
 	return len(slices.Compact(slices.Sorted(maps.Values(hashes)))) > 1
 }
 
-// look hashes the latest revision. A round over a large database may outlast the five minutes between an API server's
+// hashLatest hashes the latest revision. A round over a large database may outlast the five minutes between an API server's
 // compactions, but then every voter has just hashed its data for that compaction.
-func (h hashing) look(ctx context.Context) (plan.Comparison, error) {
+func (h hashing) hashLatest(ctx context.Context) (plan.Comparison, error) {
 	revision, _, err := h.probeAll(ctx)
 	if err != nil {
 		return plan.Comparison{}, err

@@ -37,8 +37,8 @@ type HostAnswer struct {
 	outdated bool
 }
 
-// Promise is positive if the host can be enrolled, and higher if it has proved to be the Machine's.
-func (a HostAnswer) Promise() int {
+// Rank is positive if the host can be enrolled, and higher if it has proved to be the Machine's.
+func (a HostAnswer) Rank() int {
 	switch {
 	case a.Status != nil:
 		return 2
@@ -64,12 +64,21 @@ func (r Results) Target(o *inventory.Objects, m *clusterv1.Machine) agent.Target
 	if len(targets) == 0 {
 		return agent.Target{}
 	}
-	return slices.MaxFunc(targets, func(a, b agent.Target) int { return r.Hosts[a].Promise() - r.Hosts[b].Promise() })
+	return slices.MaxFunc(targets, func(a, b agent.Target) int { return r.Hosts[a].Rank() - r.Hosts[b].Rank() })
 }
 
 // AgentStatus is nil unless the Machine's agent has answered.
 func (r Results) AgentStatus(o *inventory.Objects, m *clusterv1.Machine) *agent.Status {
 	return r.Hosts[r.Target(o, m)].Status
+}
+
+// AgentStatuses has those that AgentStatus gives now, by Machine.
+func (r Results) AgentStatuses(o *inventory.Objects) map[string]*agent.Status {
+	statuses := make(map[string]*agent.Status, len(o.Machines))
+	for _, m := range o.Machines {
+		statuses[m.Name] = r.AgentStatus(o, m)
+	}
+	return statuses
 }
 
 // View returns the results as the plain values that view.Build takes.
@@ -95,7 +104,7 @@ func (r Results) viewHost(o *inventory.Objects, m *clusterv1.Machine, reports in
 	target, moved := r.Target(o, m), o.MovedTarget(m)
 	switch answer := r.Hosts[target]; {
 	case target.Address == "":
-	case target.Pin == "" && answer.Promise() > 0:
+	case target.Pin == "" && answer.Rank() > 0:
 		return plan.Host{Stage: plan.HostFresh, Detail: "It waits for its agent"}
 	case answer.Status != nil:
 		return describeHost(answer)

@@ -90,7 +90,7 @@ func (in *Inputs) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.M
 			status.CertificateExpiry = optionalTime(probe.CertificateExpiry)
 		}
 	}
-	if answer := in.Probes.AgentStatus(in.Objects, m); answer != nil {
+	if answer := in.Agents[m.Name]; answer != nil {
 		status.CertificateExpiry, status.AgentVersion, status.Log = optionalTime(answer.Etcd.CertificateExpiry), answer.Version, answer.Etcd.Log
 	}
 }
@@ -126,7 +126,7 @@ func (in *Inputs) describeHost(member *etcdv1.EtcdMember, m *clusterv1.Machine, 
 }
 
 func (in *Inputs) hostWarning(m *clusterv1.Machine) string {
-	if status := in.Probes.AgentStatus(in.Objects, m); status != nil {
+	if status := in.Agents[m.Name]; status != nil {
 		return strings.Join(strings.Fields(status.Install.Warning+" "+status.PostCommandsError+" "+status.Program.Error), " ")
 	}
 	return ""

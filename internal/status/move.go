@@ -40,11 +40,12 @@ func (w writer) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) err
 	open := status.MoveWindowEnd != nil
 	var errs []error
 	for _, m := range o.Machines {
+		wanted := open && m.DeletionTimestamp.IsZero()
 		switch {
 		// Some providers delete the user data once there is a Node, so a host must have joined.
-		case open && inventory.IsReady(m) && m.DeletionTimestamp.IsZero() && !m.Status.NodeRef.IsDefined():
+		case wanted && inventory.IsReady(m) && !m.Status.NodeRef.IsDefined():
 			errs = append(errs, w.editor.EditStatus(ctx, m, func() { m.Status.NodeRef.Name = placeholderNode(m) }))
-		case (!open || !m.DeletionTimestamp.IsZero()) && m.Status.NodeRef.Name == placeholderNode(m):
+		case !wanted && m.Status.NodeRef.Name == placeholderNode(m):
 			errs = append(errs, w.editor.EditStatus(ctx, m, func() { m.Status.NodeRef.Name = "" }))
 		}
 	}
@@ -55,7 +56,8 @@ func (w writer) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) err
 		return err
 	}
 	movable := !slices.ContainsFunc(o.Machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })
-	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && !w.Template.Unowned && err == nil && inventory.Annotated(o.Etcd, BlockMoveAnnotation),
+	prepared := !w.Template.Unowned && err == nil && inventory.Annotated(o.Etcd, BlockMoveAnnotation)
+	setFlag(next, etcdv1.ReadyToMoveCondition, when(open && movable && prepared,
 		plan.NewNotice(reasonReadyToMove, "Run clusterctl move before status.moveWindowEnd.")))
 	return err
 }

@@ -16,6 +16,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/editor"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/hostconfig"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
@@ -27,9 +28,11 @@ import (
 type Inputs struct {
 	Objects *inventory.Objects
 	Probes  probe.Results
-	View    *plan.View
-	Step    plan.Step
-	Report  plan.Report
+	// Agents are by Machine.
+	Agents map[string]*agent.Status
+	View   *plan.View
+	Step   plan.Step
+	Report plan.Report
 
 	Template     inventory.TemplateCheck
 	SealingFault plan.Notice

@@ -111,5 +111,8 @@ func TestWhatTheConditionsSay(t *testing.T) {
 			}
 			g.Expect(got).To(Equal(want), "%s: %s", name, kind)
 		}
+		if c := conditions.Get(in.Objects.Etcd, etcdv1.AuthenticatedCondition); c != nil {
+			g.Expect(c.Message).To(ContainSubstring("unsigned is not authenticated"))
+		}
 	}
 }

@@ -5,10 +5,14 @@ import (
 	"crypto/tls"
 	"io"
 	"net/http"
+	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"testing"
 
+	. "github.com/onsi/gomega"
 	"github.com/pkg/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/controllers"
@@ -201,4 +205,23 @@ func (a mortalAgent) Rehearse(ctx context.Context, request agent.RehearseRequest
 
 func (a mortalAgent) Restore(ctx context.Context, request agent.RestoreRequest, snapshot io.Reader) error {
 	return a.life.write("restore the data", func() error { return a.Agent.Restore(ctx, request, snapshot) })
+}
+
+// A call that a wrapper lacks would go to the nil that it embeds.
+func TestEveryChangeToAHostCanBeCutOff(t *testing.T) {
+	onlyRead := []string{"Touch", "Hash", "Compacted", "Modified", "Close"}
+	over := &life{}
+	over.over.Store(true)
+	for _, wrapper := range []reflect.Value{reflect.ValueOf(mortalMember{life: over}), reflect.ValueOf(mortalAgent{life: over})} {
+		for i := range wrapper.NumMethod() {
+			name, method := wrapper.Type().Method(i).Name, wrapper.Method(i)
+			var arguments []reflect.Value
+			for j := range method.Type().NumIn() {
+				arguments = append(arguments, reflect.Zero(method.Type().In(j)))
+			}
+			if !slices.Contains(onlyRead, name) {
+				NewWithT(t).Expect(func() { method.Call(arguments) }).NotTo(Panic(), "%s lacks %s", wrapper.Type(), name)
+			}
+		}
+	}
 }

@@ -245,19 +245,20 @@ func (m *manager) create(known *objects, step plan.Step) error {
 		},
 		func() error { return nil },
 		func() error {
+			aliases := m.viewed.AliasesFor(stableEndpointsOf(c.template))
 			if m.isLate(toAPI) {
-				return m.delayCreation(c, step.FailureDomain)
+				return m.delayCreation(c, step.FailureDomain, aliases)
 			}
-			return m.makeMachine(c, step.FailureDomain)
+			return m.makeMachine(c, step.FailureDomain, aliases)
 		})
 }
 
 // makeMachine gets no host for a Machine whose pieces have gone meanwhile.
-func (m *manager) makeMachine(c *config, domain string) error {
+func (m *manager) makeMachine(c *config, domain string, aliases []string) error {
 	if m.api.machine(c.name) != nil {
 		return errConflict
 	}
-	h := m.addMachine(c, domain).config.host
+	h := m.addMachine(c, domain, aliases).config.host
 	if m.api.config(c.name) == nil {
 		h.flaw = neverBoots
 	}

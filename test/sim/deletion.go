@@ -25,7 +25,7 @@ type ownerDeletion struct {
 func (c *clusterObject) hasControlPlane() bool { return c.spec.Handover != plan.None }
 
 func (o *objects) hasHistory() bool {
-	return o.record.Seed != "" || o.record.ClusterID != 0 || slices.ContainsFunc(o.machines, func(m *machine) bool { return m.Ready })
+	return o.record.Seed != "" || o.record.ClusterID != 0 || slices.ContainsFunc(o.machines, func(m *machine) bool { return m.Ready || m.MemberID != 0 })
 }
 
 func (m *manager) readLifecycle(known *objects) plan.Lifecycle {

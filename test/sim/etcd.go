@@ -262,10 +262,13 @@ func (e *etcd) validate(via *member, change entry) error {
 
 // maintain takes the calls that leave the membership as it is.
 func (e *etcd) maintain(via *member, step plan.Step) error {
-	if step.Action == plan.Disarm {
+	switch step.Action {
+	case plan.Disarm:
 		return e.disarm(via, step.Alarm)
+	case plan.MoveLeader:
+		return e.moveLeader(via, step.Member)
 	}
-	return e.moveLeader(via, step.Member)
+	panic("the model of etcd does not know the action " + step.Action)
 }
 
 func (e *etcd) moveLeader(via *member, id plan.ID) error {

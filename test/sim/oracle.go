@@ -319,7 +319,7 @@ func (o *oracle) changing(known *objects, e *etcd, step plan.Step) {
 		o.fail(noLostWrite, "a cluster other than the recorded one is changed")
 	}
 	subject := e.member(step.Member)
-	if subject == nil && step.Action != plan.AddLearner && step.Action != plan.Disarm {
+	if subject == nil && step.Member != 0 {
 		return
 	}
 	var voters, answered int

@@ -49,23 +49,6 @@ func (w *world) takeService() string {
 	return w.until("the Service's selector", func() { w.api.service.taken = false })
 }
 
-// aliasesFor adds the stable endpoints that a client may still use, because they will lead to the new member too.
-func (o *objects) aliasesFor(c *config) []string {
-	if !o.service.used {
-		return nil
-	}
-	aliases, inUse := slices.Clone(stableEndpointsOf(c.template)), append(slices.Concat(o.record.Earlier...), o.record.Endpoints...)
-	for _, m := range o.machines {
-		for _, alias := range m.Aliases {
-			if m.forged == nil && slices.Contains(inUse, alias) {
-				aliases = append(aliases, alias)
-			}
-		}
-	}
-	slices.Sort(aliases)
-	return slices.Compact(aliases)
-}
-
 // behind is the host that a client gets at a URL. It refuses one whose certificate does not name a stable endpoint.
 func (w *world) behind(url string) *host {
 	if !isAlias(url) {
@@ -96,35 +79,23 @@ func (w *world) stampLeaving() {
 	}
 }
 
-// reportService offers the healthy voters that stay or, while there is none, those that are leaving.
+// reportService writes the Service by compare-and-swap.
 func (m *manager) reportService(known *objects) {
 	v, live := &m.viewed, &m.api.service
 	if !live.used || v.Paused != "" || v.Obstacle.IsSet() || v.Teardown != plan.NoTeardown || len(v.Record.Endpoints) == 0 {
 		return
 	}
-	var staying, leaving []string
 	report := m.planner.Assess()
-	for i, state := range report.Members {
-		switch machine := &v.Machines[i]; {
-		case state.Member == nil || state.Member.Learner || state.Health != plan.Healthy:
-		case machine.Deleting || machine.Ownership == plan.Released:
-			leaving = append(leaving, machine.ClientURL)
-		default:
-			staying = append(staying, machine.ClientURL)
-		}
-	}
-	if len(staying) == 0 {
-		staying = leaving
-	}
-	changed := !slices.Equal(staying, known.service.members)
+	offered := v.ServiceMembers(&report)
+	changed := !slices.Equal(offered, known.service.members)
 	switch {
-	case len(staying) == 0:
+	case len(offered) == 0:
 		return
 	case known.service.taken || (changed && (m.mute > 0 || known.service.resourceVersion != live.resourceVersion)):
 		m.serviceSince = time.Time{}
 		return
 	case changed:
-		live.resourceVersion, live.members = live.resourceVersion+1, staying
+		live.resourceVersion, live.members = live.resourceVersion+1, offered
 		m.writes++
 	}
 	if m.serviceSince.IsZero() {

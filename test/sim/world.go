@@ -124,7 +124,7 @@ func (w *world) establish() {
 		if reported := w.api.cluster.domains.reported; len(reported) > 0 {
 			domain = reported[i%len(reported)]
 		}
-		m := w.addMachine(w.addConfig(w.api.cluster.template, spec.Settings), domain)
+		m := w.addMachine(w.addConfig(w.api.cluster.template, spec.Settings), domain, stableEndpointsOf(w.api.cluster.template))
 		h := m.config.host
 		h.power, h.credential = on, w.signMember()
 		if e == nil {
@@ -168,14 +168,14 @@ func (w *world) addConfig(template int, settings string) *config {
 	return c
 }
 
-func (w *world) addMachine(c *config, domain string) *machine {
+func (w *world) addMachine(c *config, domain string, aliases []string) *machine {
 	c.host = w.addHost(c.name, c.settings)
 	if len(w.births) > 0 {
 		w.births[0](c.host)
 		w.births = w.births[1:]
 	}
 	m := &machine{config: *c, sealedBy: w.api.ca.agents.current, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
-	m.Aliases = w.api.aliasesFor(c)
+	m.Aliases = aliases
 	w.provision(m)
 	w.api.machines = append(w.api.machines, m)
 	return m

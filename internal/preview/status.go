@@ -15,8 +15,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/view"
 )
 
-// recallProbes makes up the answers that would have led to the EtcdMembers.
-func recallProbes(o *inventory.Objects) view.Probes {
+// probesFromStatus makes up the answers that would have led to the EtcdMembers.
+func probesFromStatus(o *inventory.Objects) view.Probes {
 	v := view.Probes{Members: map[string]plan.Probe{}, LeaderSees: map[plan.ID]bool{}, Hosting: plan.HostedElsewhere}
 	reports := o.ProviderReports(nil)
 	listing := plan.Probe{Answer: plan.Serving, ClusterID: o.Record.ClusterID}
@@ -39,7 +39,7 @@ func recallProbes(o *inventory.Objects) view.Probes {
 		if well {
 			healthy = append(healthy, member)
 			if inventory.PinOf(m) != "" {
-				v.Hosts[i] = recallHost(o, m, status)
+				v.Hosts[i] = hostFromStatus(o, m, status)
 			}
 		}
 	}
@@ -65,7 +65,7 @@ func recallProbes(o *inventory.Objects) view.Probes {
 // presentCA stands for the digests of the CA, which only its Secret has.
 const presentCA = "the present CA"
 
-func recallHost(o *inventory.Objects, m *clusterv1.Machine, shown etcdv1.EtcdMemberStatus) view.Host {
+func hostFromStatus(o *inventory.Objects, m *clusterv1.Machine, shown etcdv1.EtcdMemberStatus) view.Host {
 	host := plan.Host{Stage: plan.HostRunning, Agent: true, Expiry: inventory.TimeOf(shown.CertificateExpiry), Issuer: presentCA, Trust: presentCA}
 	if config := o.ConfigOf(m); config != nil {
 		host.Settings = hostconfig.InstallRequest(config.Spec).Digest()
@@ -73,9 +73,9 @@ func recallHost(o *inventory.Objects, m *clusterv1.Machine, shown etcdv1.EtcdMem
 	return view.Host{Host: host, Version: shown.Version}
 }
 
-// recallCredentials takes each CA to be no older than the last rotation that was asked for, so that only one which
+// credentialsFromStatus takes each CA to be no older than the last rotation that was asked for, so that only one which
 // the proposal asks for is due.
-func recallCredentials(o *inventory.Objects, current *etcdv1.EtcdadmCluster) view.Credentials {
+func credentialsFromStatus(o *inventory.Objects, current *etcdv1.EtcdadmCluster) view.Credentials {
 	shown, asked, before := o.Etcd.Status, o.Etcd.Spec.Certificates, current.Spec.Certificates
 	v := view.Credentials{
 		Issuer: presentCA, Trust: presentCA, CAExpiry: inventory.TimeOf(shown.CAExpiry),
