@@ -22,12 +22,12 @@ func NewScheme() *runtime.Scheme { return inventory.NewScheme() }
 func RecordName(etcdClusterName string) string { return inventory.RecordName(etcdClusterName) }
 
 // Proposal is a change that has not been made.
-type Proposal = preview.Proposal
+type Proposal preview.Proposal
 
 // Preview returns the View that the reconciler would have after the change, and what that View cannot know.
 // It writes nothing, reads no Secret and contacts no host: what those would tell is taken from status.
 func Preview(ctx context.Context, c client.Client, proposal Proposal) (view plan.View, caveats []string, err error) {
-	return preview.Preview(ctx, c, proposal)
+	return preview.Preview(ctx, c, preview.Proposal(proposal))
 }
 
 // ClientTLS returns what it takes to call a cluster's members.

@@ -12,13 +12,30 @@ import (
 )
 
 // Network is the reconciler's way to hosts.
-type Network = probe.Network
+type Network interface {
+	Member(clientURL string, config *tls.Config) Member
+	Agent(credentials agent.Credentials, target agent.Target) Agent
+	Deliver(ctx context.Context, address string) error
+	// Program is the agent that a host of a GOARCH is to run.
+	Program(arch string) (binary agent.Binary, found bool)
+}
 
 // Member is etcd at one client URL.
-type Member = probe.Member
+type Member interface{ probe.Member }
 
 // Agent is the agent on one host.
-type Agent = probe.Agent
+type Agent interface{ probe.Agent }
+
+// probeNetwork is a Network in the types of the package probe.
+type probeNetwork struct{ Network }
+
+func (n probeNetwork) Member(clientURL string, config *tls.Config) probe.Member {
+	return n.Network.Member(clientURL, config)
+}
+
+func (n probeNetwork) Agent(credentials agent.Credentials, target agent.Target) probe.Agent {
+	return n.Network.Agent(credentials, target)
+}
 
 // networkOf gives a DirectNetwork the cluster's own.
 func (r *Reconciler) networkOf(cluster *etcdv1.EtcdadmCluster) Network {

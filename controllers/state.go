@@ -101,7 +101,7 @@ func (s *clusterState) connect(network Network, cas *credentials.CAs, seals map[
 	}
 	if s.connections == nil {
 		current, previous := cas.AgentCredentials()
-		s.connections = probe.NewConnections(network, probe.Credentials{Etcd: cas.EtcdTLS(), Agent: current, PreviousAgent: previous})
+		s.connections = probe.NewConnections(probeNetwork{network}, probe.Credentials{Etcd: cas.EtcdTLS(), Agent: current, PreviousAgent: previous})
 	}
 	if seals != nil {
 		s.connections.SetSeals(seals)
