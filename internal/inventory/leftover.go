@@ -28,30 +28,34 @@ func (r Reader) readLeftovers(ctx context.Context, o *Objects) []plan.Leftover {
 		if inUse || !config.DeletionTimestamp.IsZero() || !Annotated(config, etcdv1.TemplateAnnotation) {
 			continue
 		}
-		leftovers = append(leftovers, plan.Leftover{
-			Name: name, Revision: config.Annotations[etcdv1.RevisionAnnotation],
+		leftover := plan.Leftover{Name: name, Revision: config.Annotations[etcdv1.RevisionAnnotation], Used: metav1.GetControllerOf(config) != nil}
+		if !leftover.Used {
 			// The garbage collector removes the controller, which is the only other sign that there was a Machine.
-			Used: metav1.GetControllerOf(config) != nil || r.mayHaveHost(ctx, o, config),
-		})
+			leftover.Used, leftover.Unread = r.hasUsedInfraMachine(ctx, o, config)
+		}
+		leftovers = append(leftovers, leftover)
 	}
 	return leftovers
 }
 
-// mayHaveHost looks for the InfraMachine that the config names, and for the one that the spec would take for it.
-// One that cannot be read may have a host.
-func (r Reader) mayHaveHost(ctx context.Context, o *Objects, config *bootstrapv1.EtcdadmConfig) bool {
+// hasUsedInfraMachine looks for the one that the config names, and for the one that the spec would take for it.
+func (r Reader) hasUsedInfraMachine(ctx context.Context, o *Objects, config *bootstrapv1.EtcdadmConfig) (used, unread bool) {
 	named, _ := ParseTemplate(config.Annotations[etcdv1.TemplateAnnotation])
 	templates := slices.CompactFunc([]corev1.ObjectReference{named, o.Etcd.Spec.InfrastructureTemplate}, func(a, b corev1.ObjectReference) bool {
 		return a.GroupVersionKind() == b.GroupVersionKind()
 	})
-	return slices.ContainsFunc(templates, func(template corev1.ObjectReference) bool {
+	for _, template := range templates {
 		kind, err := InfraKindOf(template)
 		if err != nil {
-			return false
+			continue
 		}
-		infra, err := r.GetForeign(ctx, kind, config.Namespace, config.Name)
-		return !Absent(err) && (err != nil || !o.Unused(infra, template))
-	})
+		if infra, err := r.GetForeign(ctx, kind, config.Namespace, config.Name); err == nil {
+			used = used || !o.Unused(infra, template)
+		} else if !Absent(err) {
+			unread = true
+		}
+	}
+	return used, unread
 }
 
 // Absent is true for an error of GetForeign that shows that there is no such object in the namespace.

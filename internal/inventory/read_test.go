@@ -1,6 +1,7 @@
 package inventory
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/cluster-api/util/conditions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -131,4 +133,23 @@ func TestTheStageOfAClustersDeletion(t *testing.T) {
 		}
 		NewWithT(t).Expect(o.Lifecycle().Teardown()).To(Equal(test.want), name)
 	}
+}
+
+func TestALeftoverThatCannotBeReadHoldsATeardown(t *testing.T) {
+	config := &bootstrapv1.EtcdadmConfig{ObjectMeta: metaOf("a")}
+	config.Annotations = map[string]string{etcdv1.TemplateAnnotation: "example.com/v1/HostTemplate/t"}
+	g, reader := NewWithT(t), readerOf(config)
+	reader.Live = interceptor.NewClient(reader.Live.(client.WithWatch), interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+			if object.GetObjectKind().GroupVersionKind().Kind == "Host" {
+				return context.DeadlineExceeded
+			}
+			return c.Get(ctx, key, object)
+		},
+	})
+	o, err := reader.ReadLive(t.Context(), prod, &Freshness{})
+	g.Expect(err).NotTo(HaveOccurred())
+	o.Cluster = &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: new(metav1.Now())}}
+	o.Etcd.OwnerReferences = []metav1.OwnerReference{o.ClusterRef()}
+	g.Expect(viewOf(o, time.Now(), view.Timers{}).Teardown).To(Equal(plan.AwaitWorkers))
 }

@@ -134,4 +134,6 @@ type Leftover struct {
 	Revision string
 	// Used is true if it once had a Machine, so that its host may be running.
 	Used bool
+	// Unread is true if its InfraMachine cannot be read, so that it may be Used after all.
+	Unread bool
 }

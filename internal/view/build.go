@@ -60,7 +60,7 @@ func Build(in *Inputs) plan.View {
 func lifecycleOf(objects *Objects) plan.Lifecycle {
 	lifecycle := objects.Lifecycle
 	for _, leftover := range objects.Leftovers {
-		if leftover.Used {
+		if leftover.Used || leftover.Unread {
 			lifecycle.Machines++
 		}
 	}
