@@ -206,7 +206,8 @@ func (c *cluster) destroyOrAwaitUnfenced(unfenced, reachable []*participant) []S
 				"Bring that back, or delete its Machine and lose them.", s.Name, r.Seed)))
 		case !s.Deleting && c.Recovery.Heard[s.Name] != "":
 			steps = append(steps, stillRuns(s.Name, c.Recovery.Heard[s.Name], "delete its Machine"))
-		case !s.Deleting && overdue && s.probe.Answer >= Answered:
+		// Whichever member answers there counts: the Machine may name none yet, or a wrong one.
+		case !s.Deleting && overdue && c.Probes[s.ClientURL].Answer >= Answered:
 			steps = append(steps, stillRuns(s.Name, "the manager", "delete its Machine"))
 		case s.Deleting || unheard(s.Name):
 			steps = append(steps, destroy(s, ReasonFencing, "it cannot be told to stop etcd")...)
