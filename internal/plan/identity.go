@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -34,6 +35,21 @@ func (c *cluster) findMislabelled() {
 // while every voter is known to be another's.
 func (c *cluster) leftUnrecorded(s *participant) bool {
 	return s.Ready && c.first(func(o *participant) bool { return o.stray && o.voter() }) == nil
+}
+
+// reportUnmatched is for such a Machine beside a voter that has none. A member may use addresses that its Machine
+// does not show, so only a person can tell that the two are not one host. A stray that is down is repaired instead.
+func reportUnmatched(c *cluster) []Step {
+	s := c.first(func(s *participant) bool {
+		return s.Ready && s.MemberID == 0 && s.member == nil && (s.live() || s.Hooked)
+	})
+	stray := c.first(func(o *participant) bool { return o.stray && o.voter() && o.healthy() })
+	if s == nil || stray == nil {
+		return nil
+	}
+	return []Step{blocked(ReasonStrayMember, fmt.Sprintf("Keeping %[1]s: it has been a voter and names no member, and %[2]s (%[3]s), which has no Machine, may run on its host. "+
+		"If it does, let it answer the manager at %[4]s. If the host runs no member, run: kubectl label machine %[1]s cluster.x-k8s.io/etcd-ready- && kubectl delete machine %[1]s",
+		s.Name, stray.Name, stray.member.Name, cmp.Or(s.ClientURL, "the Machine's address")))}
 }
 
 // seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.

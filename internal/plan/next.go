@@ -98,6 +98,7 @@ var rules = []rule{
 	// Say what only a person or a client can end.
 	awaitHandover,
 	reportSuspended,
+	reportUnmatched,
 
 	// Upkeep that nothing waits for.
 	updateAgents,

@@ -69,6 +69,9 @@ func (w *world) remedyFor(reason plan.Reason) remedy {
 		asked := &w.api.controlPlane.asked
 		return when(!slices.Equal(*asked, w.api.record.Endpoints), func() { *asked = w.api.record.Endpoints })
 	case plan.ReasonStrayMember:
+		if do := w.deleteUnmatched(); do != nil {
+			return do
+		}
 		return w.removeStray(func(m *member) bool { return m.Learner })
 	case plan.ReasonRolledBack:
 		return when(slices.Contains(w.oracle.reverted, cluster.spec.Settings), func() { w.setArgs("+" + w.newID().String()) })
@@ -118,6 +121,16 @@ func (w *world) removeStray(is func(*member) bool) remedy {
 		if err := e.remove(e.leader, stray.ID); err != nil {
 			w.oracle.fail(converge, "the stray member cannot be removed: "+err.Error())
 		}
+	})
+}
+
+// deleteUnmatched is a person who knows that a voter without a Machine does not run on a Machine that names no member.
+func (w *world) deleteUnmatched() remedy {
+	m := find(w.api.machines, func(m *machine) bool { return m.Ready && m.MemberID == 0 && !w.oracle.votes(m.config.host) })
+	strays := w.oracle.kept.voters(func(m *member) bool { return m.works() && w.api.machineOf(m) == nil })
+	return when(m != nil && strays > 0, func() {
+		m.edit().Ready = false
+		w.deleteMachine(m.Name)
 	})
 }
 
