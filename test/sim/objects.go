@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -27,6 +28,8 @@ type objects struct {
 	machines []*machine
 	configs  []*config
 	timers   timers
+	// readAt is the oracle's: when a copy was taken. It is zero for the live objects.
+	readAt time.Duration
 }
 
 type clusterObject struct {
@@ -115,8 +118,11 @@ func (o *objects) dropConfig(name string) {
 	o.configs = slices.DeleteFunc(o.configs, func(c *config) bool { return c.name == name })
 }
 
+func (o *objects) asOf() time.Duration { return cmp.Or(o.readAt, o.clock.now) }
+
 func (o *objects) clone() *objects {
 	c := *o
+	c.readAt = o.asOf()
 	c.machines, c.configs = make([]*machine, len(o.machines)), make([]*config, len(o.configs))
 	for i, m := range o.machines {
 		c.machines[i] = new(*m)

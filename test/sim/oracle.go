@@ -36,6 +36,8 @@ type oracle struct {
 	// acked is the index of the last write that a client saw succeed, in ackedBy.
 	acked   uint64
 	ackedBy *etcd
+	// firstAckedAt is when the first such write was.
+	firstAckedAt time.Duration
 
 	// facts is indexed by member ID.
 	facts []facts
@@ -146,6 +148,9 @@ func (o *oracle) acknowledged(e *etcd) {
 	if o.ackedBy != nil && o.ackedBy != e {
 		o.fail(noLostWrite, fmt.Sprintf("clients wrote to cluster %s, and now to cluster %s", o.ackedBy.id, e.id))
 	}
+	if o.acked == 0 {
+		o.firstAckedAt = o.w.now
+	}
 	o.ackedBy, o.acked, o.highest = e, e.committed, e.committed
 }
 
@@ -205,9 +210,11 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 	}
 }
 
+// seeding does not count writes that began after the manager's last live read. That no client ever reaches a cluster
+// which is started so late is left to rule 1.
 func (o *oracle) seeding(known *objects, seed *machine) {
 	switch {
-	case o.acked > 0 || known.record.ClusterID != 0:
+	case (o.acked > 0 && o.firstAckedAt <= known.asOf()) || known.record.ClusterID != 0:
 		o.fail(initialiseOnce, seed.Name+" starts a second cluster")
 	case known.secret || slices.ContainsFunc(known.machines, func(m *machine) bool { return m.Ready }):
 		o.fail(initialiseOnce, seed.Name+" starts a cluster beside a client Secret or an etcd-ready Machine")
