@@ -20,7 +20,6 @@ type Deletion struct {
 func (d Deletion) Teardown() Teardown {
 	disowned := func(m Machine) bool { return m.Ownership == Stale && !m.Deleting }
 	owned := func(m Machine) bool { return m.Ownership == Owned }
-	standing := func(m Machine) bool { return !m.Deleting }
 	switch {
 	case d.Orphaning:
 		return Orphan
@@ -28,7 +27,7 @@ func (d Deletion) Teardown() Teardown {
 		return Destroy
 	case slices.Contains(d.Owned, false), slices.ContainsFunc(d.Machines, disowned):
 		return Orphan
-	case len(d.Owned) > 0, slices.ContainsFunc(d.Machines, owned), !slices.ContainsFunc(d.Machines, standing):
+	case len(d.Owned) > 0, slices.ContainsFunc(d.Machines, owned):
 		return Destroy
 	}
 	return Orphan
@@ -43,14 +42,19 @@ func tearDown(c *cluster) []Step {
 		return []Step{blocked(ReasonDeletionRefused, fmt.Sprintf("The Cluster %s was deleted without its dependents, so etcd is left running, and is not repaired. "+
 			"To destroy it, delete the EtcdadmCluster. To keep it, remove the Cluster's finalizers, and apply the Cluster again.", c.Spec.Cluster))}
 	case Orphan:
+		if len(c.Machines) == 0 {
+			return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Every Machine is gone.")}}
+		}
 		return []Step{{Action: Finalize, Notice: because(ReasonDeleting, "Leaving the Machines running: the deletion asked for that, or they were not all owned.")}}
 	}
+	// The owned Machines may be the last evidence for Destroy, so they go only after the others have been let go.
+	othersRemain := c.first(func(s *participant) bool { return s.Ownership != Owned && (s.live() || s.Hooked) }) != nil
 	var steps []Step
 	for _, s := range c.participants {
 		switch {
 		case s.live():
 			steps = append(steps, on(s, DeleteMachine, ReasonDeleting, fmt.Sprintf("Deleting %s with the whole cluster.", s.Name)))
-		case s.Hooked:
+		case s.Hooked && (s.Ownership != Owned || !othersRemain):
 			steps = append(steps, on(s, Unhook, ReasonDeleting, fmt.Sprintf("Letting %s go with the whole cluster.", s.Name)))
 		}
 	}

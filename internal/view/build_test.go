@@ -55,6 +55,7 @@ func TestWhichObstacleIsShown(t *testing.T) {
 	} {
 		in := oneMember()
 		in.Objects.ClusterFault, in.Objects.StoredFault, in.Objects.Lifecycle.Deleting = test.cluster, test.stored, test.deleting
+		in.Objects.Lifecycle.Deletion.Owned = []bool{true}
 		if v := Build(in); v.Obstacle.Reason != test.want || v.Finalizing != test.deleting || v.Teardown != plan.NoTeardown {
 			t.Errorf("%+v: obstacle %q, finalizing %t, teardown %d", test, v.Obstacle.Reason, v.Finalizing, v.Teardown)
 		}

@@ -54,6 +54,8 @@ type clusterObject struct {
 	wish, teardown plan.Teardown
 	// alone is true if the EtcdadmCluster itself was deleted.
 	alone bool
+	// policyLost is true if it was let go when nothing showed how it had been deleted.
+	policyLost bool
 }
 
 type recordObject struct {

@@ -31,6 +31,12 @@ func (o *objects) judgeWish() {
 	}
 }
 
+// showsPolicy is true if anything is left that tells a deletion of the EtcdadmCluster from one that orphans.
+func (o *objects) showsPolicy() bool {
+	return o.cluster.foreground || o.record.Seed != "" || o.record.ClusterID != 0 || !o.ca.agents.missing ||
+		slices.ContainsFunc(o.machines, func(m *machine) bool { return m.Ownership == plan.Owned })
+}
+
 // upToDate is a Machine of the spec and of the agents' CA, which nobody has asked to roll.
 func (o *objects) upToDate(m *machine) bool {
 	return m.config.revision == o.cluster.spec.Revision && o.keepsHost(m)
@@ -71,6 +77,9 @@ func (o *oracle) viewing(known *objects, v *plan.View) {
 // deciding judges a step by what only the View's own decisions can get wrong.
 func (o *oracle) deciding(known *objects, step plan.Step) {
 	cluster := &known.cluster
+	if step.Action == plan.Finalize && !known.showsPolicy() {
+		o.w.api.cluster.policyLost = true
+	}
 	switch {
 	case cluster.teardown == plan.Keep:
 		o.fail(deleteAsked, string(step.Action)+" is tried under a Cluster that was deleted without its dependents")

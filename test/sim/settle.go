@@ -140,7 +140,8 @@ func (w *world) requireGone(step plan.Step) {
 	api := w.api
 	w.seen["ends deleted"]++
 	// A Machine without its owner looks just as it would after an orphaning delete.
-	doubt := api.cluster.alone && slices.ContainsFunc(api.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned })
+	unowned := slices.ContainsFunc(api.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned })
+	doubt := api.cluster.alone && (unowned || api.cluster.policyLost)
 	if !api.cluster.gone || (api.cluster.teardown == plan.Destroy && !doubt && len(api.machines)+len(api.configs) > 0) {
 		w.oracle.fail(converge, "the deletion does not finish: "+step.Message)
 	}
