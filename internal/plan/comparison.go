@@ -42,13 +42,34 @@ type Compared struct {
 	FailingSince time.Time
 }
 
-// lastComparison falls back on the recorded dispute, which is never recent enough to act on.
+// lastComparison falls back on the recorded dispute, which is never recent enough to act on. Nor is a superseded comparison.
 func (c *cluster) lastComparison() Comparison {
 	last := c.Comparison
-	if len(last.Hashes) == 0 {
-		last.At, last.Hashes = time.Time{}, c.Record.Compared.Dispute
+	if len(last.Hashes) > 0 && !c.comparisonSuperseded() {
+		return last
+	}
+	last.At = time.Time{}
+	if dispute := c.Record.Compared.Dispute; len(dispute) > 0 {
+		last.Hashes = dispute
 	}
 	return last
+}
+
+// comparisonSuperseded is true if the Record has later news than this manager's comparison, as it does after another
+// manager has compared. Only a comparison that began after a dispute was found may contradict it.
+func (c *cluster) comparisonSuperseded() bool {
+	own, recorded := c.Comparison, c.Record.Compared
+	if own.At.IsZero() {
+		return false
+	}
+	// A time in the future is from a wrong clock, and would supersede every comparison until then.
+	past := func(t time.Time) bool { return !t.After(c.Now) }
+	if len(recorded.Dispute) == 0 || SameSides(own.Hashes, recorded.Dispute) {
+		return recorded.At.After(own.At) && past(recorded.At)
+	}
+	sinceItBegan := func(t time.Time) bool { return !t.Before(own.At.Add(-own.Took)) && past(t) }
+	// A difference whose second look failed is recorded with the time of that failure.
+	return sinceItBegan(recorded.At) || sinceItBegan(recorded.FailingSince)
 }
 
 func recordComparison(c *cluster) []Step {

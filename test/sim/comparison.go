@@ -39,11 +39,10 @@ func (m *manager) collectComparison() {
 	hashes := map[plan.ID]uint32{}
 	for _, voter := range voters {
 		member := m.at(voter.ClientURL).member
-		m.oracle.about(voter.ID).comparedAt = m.now
 		hashes[voter.ID] = uint32(member.cluster.committed)*31 + member.damage
 	}
 	*c = plan.Comparison{At: m.time(), Hashes: hashes, Took: m.hashing.endsAt - m.hashing.began}
-	m.oracle.comparedAt, m.oracle.failingSince = m.now, 0
+	m.oracle.comparing(voters)
 }
 
 func (w *world) slowHashing() string {

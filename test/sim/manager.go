@@ -40,6 +40,8 @@ type memory struct {
 	serviceSince time.Time
 	// sawDomainsAt is the oracle's: when this process last read a Cluster with failure domains.
 	sawDomainsAt time.Time
+	// compared is the oracle's too.
+	compared comparisonFacts
 
 	// What this pass has observed.
 	probes     map[string]plan.Probe

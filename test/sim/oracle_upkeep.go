@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -28,11 +29,21 @@ const (
 // upkeepFacts are the oracle's notes on changes in place and on the data.
 type upkeepFacts struct {
 	// harmful are settings that were taken back since the last fault, and reverted all that ever were.
-	harmful               string
-	reverted              []string
-	comparedAt, damagedAt time.Duration
-	recordLostAt          time.Duration
+	harmful      string
+	reverted     []string
+	damagedAt    time.Duration
+	recordLostAt time.Duration
 	// failingSince is when comparisons began to fail, or zero.
+	failingSince time.Duration
+}
+
+// comparisonFacts are the oracle's notes on what one process of the manager has found. Another's findings reach it
+// only through the record.
+type comparisonFacts struct {
+	// at is when it last compared voters.
+	at     time.Duration
+	voters []plan.Member
+	// failingSince is set while its own tries fail, to when any manager's began to.
 	failingSince time.Duration
 }
 
@@ -147,20 +158,32 @@ func (o *oracle) defragmenting(known *objects, h *host) {
 	}
 }
 
+// mayRely is true if the manager's comparison was recent when it planned, and the record that it read has no later one.
+func (o *oracle) mayRely() bool {
+	m := &o.w.manager
+	at := instant(m.compared.at)
+	return m.compared.at > 0 && m.viewed.Now.Sub(at) <= blindTime && !m.viewed.Record.Compared.At.After(at)
+}
+
 // blind is true while damage is newer than a comparison that the manager may still rely on.
 func (o *oracle) blind() bool {
-	return o.comparedAt > 0 && o.comparedAt <= o.damagedAt && o.w.now-o.comparedAt <= blindTime
+	return o.mayRely() && o.w.manager.compared.at <= o.damagedAt
+}
+
+func (o *oracle) comparing(voters []plan.Member) {
+	o.w.manager.compared, o.failingSince = comparisonFacts{at: o.w.now, voters: voters}, 0
 }
 
 func (o *oracle) failedToCompare() {
-	if o.failingSince == 0 {
-		o.failingSince = o.w.now
-	}
+	own := &o.w.manager.compared
+	o.failingSince = cmp.Or(o.failingSince, o.w.now)
+	own.failingSince = cmp.Or(own.failingSince, o.failingSince)
 }
 
 // unable is true once no comparison has worked for that long, after which a change goes on without one.
 func (o *oracle) unable(d time.Duration) bool {
-	return o.failingSince > 0 && o.w.now-o.failingSince >= d
+	since := o.w.manager.compared.failingSince
+	return since > 0 && o.w.now-since >= d
 }
 
 // copying judges the addition of a learner. Damage that is copied all the same, because it came too late to be known, may outvote good data.
@@ -179,7 +202,8 @@ func (o *oracle) copying(known *objects, e *etcd) {
 
 func (o *oracle) seesAGoodCopy(known *objects, e *etcd) bool {
 	return e.voters(func(m *member) bool {
-		return m.damage == 0 && o.about(m.ID).served == o.pass && (o.w.now-o.comparedAt > blindTime || o.about(m.ID).comparedAt == o.comparedAt) && known.machineOf(m) != nil
+		compared := slices.ContainsFunc(o.w.manager.compared.voters, func(voter plan.Member) bool { return voter.ID == m.ID })
+		return m.damage == 0 && o.about(m.ID).served == o.pass && (compared || !o.mayRely()) && known.machineOf(m) != nil
 	}) > 0
 }
 

@@ -1,0 +1,75 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+// wakeDeposed lets the manager that has lost its lease make some passes, with a cache that has caught up.
+func (s *scene) wakeDeposed(passes int) {
+	m := &s.manager
+	m.deposed.lag = lag{}
+	m.interleave(m.deposed, func() {
+		for range passes {
+			m.pass()
+			s.advance(20 * time.Millisecond)
+		}
+	})
+}
+
+func (s *scene) runUntilDisputed() {
+	s.t.Helper()
+	s.runUntil("a recorded dispute", func() bool { return len(s.api.record.Compared.Dispute) > 0 })
+}
+
+func TestAnEarlierComparisonRemovesNobodyDuringARecordedDispute(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.roll()
+	s.runThrough(plan.MoveLeader)
+	s.advance(10 * time.Second)
+	s.corrupt(s.host("m2").member)
+	s.manager.stall(s.runUntilDisputed)
+	s.steps()
+	s.wakeDeposed(4)
+	s.expect("")
+	if len(s.api.record.Compared.Dispute) == 0 {
+		t.Error("the dispute is forgotten")
+	}
+}
+
+// corruptLeaderBeforeAJoin leaves a manager that has found no difference, and is about to add a learner.
+func corruptLeaderBeforeAJoin(t *testing.T) *scene {
+	start := replicas(3)
+	start.repairOff = true
+	s := stage(t, start)
+	s.api.cluster.edit().spec.Replicas = 5
+	s.runThrough(plan.CompareHashes)
+	s.corrupt(s.host("m1").member)
+	s.steps()
+	return s
+}
+
+func TestAnEarlierComparisonAdmitsNobodyDuringARecordedDispute(t *testing.T) {
+	s := corruptLeaderBeforeAJoin(t)
+	s.manager.stall(s.runUntilDisputed)
+	s.wakeDeposed(4)
+	s.expect("")
+}
+
+func TestAManagerCannotKnowOfADisputeThatIsNotRecordedYet(t *testing.T) {
+	s := corruptLeaderBeforeAJoin(t)
+	s.manager.stall(func() { s.runThrough(plan.CompareHashes) })
+	s.wakeDeposed(1)
+	s.expect("add m4")
+}
+
+func TestAManagerCannotKnowOfADisputeThatIsRecordedAfterItsLastRead(t *testing.T) {
+	s := corruptLeaderBeforeAJoin(t)
+	s.manager.ambushAt, s.manager.ambush = beforeAction, func() {
+		s.manager.stall(func() { s.runFor(2 * blindTime) })
+	}
+	s.manager.pass()
+	s.expect("add m4")
+}
