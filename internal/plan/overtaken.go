@@ -11,6 +11,9 @@ func (v *View) Overtaken(again *View) bool {
 	if otherCluster || otherStage || before.Restart.Machine != after.Restart.Machine {
 		return true
 	}
+	if !before.Defragmented.At.Equal(after.Defragmented.At) {
+		return true
+	}
 	for i := range again.Machines {
 		m := &again.Machines[i]
 		var was Machine

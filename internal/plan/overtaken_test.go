@@ -17,6 +17,7 @@ func TestWhatOvertakesTheProbes(t *testing.T) {
 		"another label":         {func(f *fixture) { f.machine("a").Ready = false }, true},
 		"another cluster":       {func(f *fixture) { f.Record.ClusterID++ }, true},
 		"a restore goes on":     {func(f *fixture) { f.Record.Restore.Phase = Fencing }, true},
+		"a defragmentation":     {func(f *fixture) { f.Record.Defragmented.At = f.Now }, true},
 		"a restart begins":      {func(f *fixture) { f.Record.Restart.Machine = "a" }, true},
 	} {
 		before, again := threeAtRest(), threeAtRest()

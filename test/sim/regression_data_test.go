@@ -73,3 +73,17 @@ func TestAManagerCannotKnowOfADisputeThatIsRecordedAfterItsLastRead(t *testing.T
 	s.manager.pass()
 	s.expect("add m4")
 }
+
+func TestSizesFromBeforeAnotherManagersDefragmentationAreNotActedOn(t *testing.T) {
+	for _, at := range []moment{amidProbes, beforeLiveRead, beforeAction} {
+		t.Run(momentNames[at], func(t *testing.T) {
+			s := stage(t, replicas(5))
+			s.fragment()
+			s.manager.ambushAt, s.manager.ambush = at, func() {
+				s.manager.stall(func() { s.runFor(20 * time.Minute) })
+			}
+			s.manager.pass()
+			s.expect("defragment m2, defragment m3, defragment m4, defragment m5, defragment m1")
+		})
+	}
+}
