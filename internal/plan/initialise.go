@@ -47,8 +47,8 @@ func initialise(c *cluster) []Step {
 	case !seed.wanted:
 		return nil
 	case c.quorum:
-		if c.Recovery.Initial && !seed.Host.Agent {
-			break // only the agent knows where the restored cluster began
+		if c.Recovery.Initial && (!seed.Host.Agent || seed.Host.Stage == HostInstalled) {
+			break // only the agent knows where the restored cluster began, and its answer may predate the start
 		}
 		record.ClusterID, record.FirstRevision = c.membership.ClusterID, seed.Host.Restored.FirstRevision
 		record.Compared.At = c.Now

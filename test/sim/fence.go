@@ -82,7 +82,11 @@ func (h *host) rehearse() error {
 	return nil
 }
 
+// prepareData does nothing for the token that the host's member was started under.
 func (w *world) prepareData(h *host, token string, source snapshot, after int64) {
+	if h.prepared.token == token && h.prepared.started {
+		return
+	}
 	h.prepared = prepared{token: token, source: source, first: max(source.revision, after) + revisionBump, readyAt: w.now + w.dice.upTo(3*time.Second)}
 }
 

@@ -87,3 +87,35 @@ func TestSizesFromBeforeAnotherManagersDefragmentationAreNotActedOn(t *testing.T
 		})
 	}
 }
+
+// sendInitialSnapshot leaves a new cluster whose seed is about to receive the snapshot.
+func sendInitialSnapshot(t *testing.T) *scene {
+	start := replicas(1)
+	start.fresh, start.initial = true, true
+	s := stage(t, start)
+	s.runThrough(plan.SendSnapshot)
+	return s
+}
+
+func TestASnapshotThatArrivesAgainAfterTheStartChangesNothing(t *testing.T) {
+	s := sendInitialSnapshot(t)
+	again := s.manager.transfer.deliver
+	s.runThrough(plan.StartRestored)
+	again()
+	if s.finish(); s.api.record.FirstRevision < revisionBump {
+		t.Errorf("the cluster is recorded to begin at revision %d", s.api.record.FirstRevision)
+	}
+}
+
+// Another manager may start the seed between the answers of its agent and of its member.
+func TestAnAgentsAnswerFromBeforeTheStartRecordsNoRestoredCluster(t *testing.T) {
+	s := sendInitialSnapshot(t)
+	early := s.manager.agents["m1"]
+	s.runThrough(plan.StartRestored)
+	s.manager.observe(s.api)
+	s.manager.agents["m1"] = early
+	if step := s.manager.next(s.api); step.Acts() {
+		t.Errorf("%s The first revision is %d.", step.Message, step.Record.FirstRevision)
+	}
+	s.finish()
+}
