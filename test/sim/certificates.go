@@ -105,6 +105,7 @@ func (m *manager) rollControlPlane(known *objects) error {
 func (w *world) recreateObjects() {
 	cp := &w.api.controlPlane
 	w.api.client.created, cp.machines = w.now, slices.Clone(cp.machines)
+	w.api.client.resourceVersion++ // a write that rests on the old creation time conflicts
 	for i := range cp.machines {
 		cp.machines[i].created = w.now
 	}
