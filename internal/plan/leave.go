@@ -159,8 +159,8 @@ func (c *cluster) leave(s *participant) []Step {
 		return []Step{wait(ReasonDraining, fmt.Sprintf("Keeping %s for %s, so that the stable endpoints can follow the Service.", s.Name, c.Spec.Drain))}
 	case !c.listed(s):
 		return []Step{c.remove(s, "no client lists it any more")}
-	case c.lastOnAList(s) && c.published(s) && c.first((*participant).joining) != nil:
-		return nil // a new list is on its way
+	case c.lastOnAList(s) && c.published(s) && !c.batchOver():
+		return nil // a new list follows the batch, and whatever holds that up says more
 	case s.Deleting:
 		return []Step{c.remove(s, "its Machine is being deleted")}
 	case c.needsRoom():

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"testing"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -22,5 +23,22 @@ func TestHoldersAreNotNamedFromBeforeAndAfterAMove(t *testing.T) {
 		s.loseStatus()
 	}
 	s.manager.ambush, s.manager.ambushAt = move, beforeAction
+	s.finish()
+}
+
+func TestAMemberWaitsForTheReasonThatKeepsTheNextListBack(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.handoverStalled = true
+	for _, name := range []string{"m1", "m2", "m3"} {
+		s.deleteMachine(name)
+	}
+	s.api.cluster.edit().spec.MaxSurge = 0
+	s.runThrough(plan.CreateMachine)
+	s.runThrough(plan.CreateMachine)
+	s.api.cluster.edit().domains.listed = []string{"nowhere"}
+	s.runFor(2 * time.Minute)
+	s.expectMachines("m1 m4 m5")
+	s.expectStatus(plan.Blocked, plan.ReasonFailureDomainMissing, "nowhere")
+	s.api.cluster.edit().domains.listed, s.handoverStalled = nil, false
 	s.finish()
 }
