@@ -128,6 +128,7 @@ func newMachineName(etcdClusterName string) string {
 	return base[:min(len(base), validation.DNS1123LabelMaxLength-len(suffix))] + suffix
 }
 
+// discardLeftover deletes each piece only as it was read: a request may arrive after a new Machine has taken it up.
 func (e *Executor) discardLeftover(ctx context.Context, step plan.Step) error {
 	o := e.Objects
 	config := o.Configs[step.Machine]
@@ -141,13 +142,13 @@ func (e *Executor) discardLeftover(ctx context.Context, step plan.Step) error {
 	if kind, err := inventory.InfraKindOf(template); err == nil {
 		infra, err := e.Editor.Reader.GetForeign(ctx, kind, config.Namespace, config.Name)
 		if err == nil && o.LeftBehind(infra, template) {
-			err = e.Editor.Discard(ctx, infra)
+			err = e.Editor.DiscardUnchanged(ctx, infra)
 		}
 		if err != nil && !inventory.Absent(err) {
 			return err
 		}
 	}
-	return e.Editor.Discard(ctx, config)
+	return e.Editor.DiscardUnchanged(ctx, config)
 }
 
 func (e *Executor) deleteMachine(ctx context.Context, step plan.Step) error {

@@ -60,6 +60,13 @@ func (e Editor) Discard(ctx context.Context, object client.Object) error {
 	return client.IgnoreNotFound(e.Client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}))
 }
 
+// DiscardUnchanged deletes the object, provided that nobody has written it since it was read.
+func (e Editor) DiscardUnchanged(ctx context.Context, object client.Object) error {
+	e.Freshness.ForgetLists()
+	asRead := client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
+	return client.IgnoreNotFound(e.Client.Delete(ctx, object, asRead))
+}
+
 // wrote sees to it that later lists have the write. It passes the error on.
 func (e Editor) wrote(object client.Object, err error) error {
 	e.Freshness.Wrote(object, err)

@@ -44,6 +44,15 @@ func TestAnEditWritesOnlyAChangeToWhatWasRead(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatHasChangedIsNotDiscardedAsUnchanged(t *testing.T) {
+	read := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	g, e, stored := NewWithT(t), editorOf(read), read.DeepCopy()
+	g.Expect(e.Edit(t.Context(), stored, func() { stored.Data = map[string]string{"key": "theirs"} })).To(Succeed())
+	g.Expect(e.DiscardUnchanged(t.Context(), read)).To(MatchError(apierrors.IsConflict, "a conflict"))
+	g.Expect(e.DiscardUnchanged(t.Context(), stored)).To(Succeed())
+	g.Expect(e.Client.Get(t.Context(), client.ObjectKeyFromObject(read), stored)).To(MatchError(apierrors.IsNotFound, "not found"))
+}
+
 func TestOwningLeavesAnotherControllerInPlace(t *testing.T) {
 	o := &inventory.Objects{Etcd: &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: "prod", UID: "now"}}}
 	restored := o.ControllerRef()

@@ -150,9 +150,9 @@ func (m *manager) store(known *objects, step plan.Step) error {
 			return errConflict
 		}
 		if m.isLate(toAPI) {
-			return m.delayDiscard(step.Machine)
+			return m.delayDiscard(*known.config(step.Machine))
 		}
-		m.discard(step.Machine)
+		return m.discard(*known.config(step.Machine))
 	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady, plan.ForgetMember, plan.DeleteMachine:
 		if m.isLate(toAPI) {
 			return m.delayPatch(*known.machine(step.Machine), step)
@@ -168,12 +168,18 @@ func (m *manager) store(known *objects, step plan.Step) error {
 	return nil
 }
 
-func (m *manager) discard(name string) {
-	if c := m.api.config(name); c != nil && c.host != nil {
-		m.oracle.destroying(c.host)
-		m.destroy(c.host)
+// discard is a compare-and-swap. Pieces get their Machine as an owner, and so another version, before they get a host.
+func (m *manager) discard(seen config) error {
+	switch live := m.api.config(seen.name); {
+	case live == nil:
+	case live.host != seen.host:
+		return errConflict
+	case live.host != nil:
+		m.oracle.destroying(live.host)
+		m.destroy(live.host)
 	}
-	m.api.dropConfig(name)
+	m.api.dropConfig(seen.name)
+	return nil
 }
 
 func (m *manager) writeRecord(known *objects, record plan.Record) error {

@@ -210,9 +210,6 @@ func (m *manager) delayCreation(c *config, domain string, aliases []string) erro
 	})
 }
 
-func (m *manager) delayDiscard(name string) error {
-	return m.delayWrite("deletion of the pieces of "+name, func() error {
-		m.discard(name)
-		return nil
-	})
+func (m *manager) delayDiscard(seen config) error {
+	return m.delayWrite("deletion of the pieces of "+seen.name, func() error { return m.discard(seen) })
 }

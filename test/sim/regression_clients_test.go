@@ -42,3 +42,13 @@ func TestAMemberWaitsForTheReasonThatKeepsTheNextListBack(t *testing.T) {
 	s.api.cluster.edit().domains.listed, s.handoverStalled = nil, false
 	s.finish()
 }
+
+func TestALateDeletionSparesPiecesThatWereReused(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.addConfig(s.api.cluster.template, s.api.cluster.spec.Settings)
+	s.runUntilLate(toAPI, 1, apiTimeout)
+	s.api.cluster.edit().spec.Replicas = 3
+	s.awaitArrival()
+	s.finish()
+	s.expectMachines("m1 m2 m3")
+}
