@@ -50,7 +50,16 @@ func (e *Executor) moveLeader(ctx context.Context, step plan.Step) error {
 	return e.Connections.Member(step.Via).MoveLeader(ctx, step.Member) // only the leader takes this
 }
 
+// removeMember records only a call that is about to be made. The write takes time, so the voters answer again after it.
 func (e *Executor) removeMember(ctx context.Context, step plan.Step) error {
+	if len(step.Record.Removals) > 0 {
+		if err := e.Keyring.WriteRecord(ctx, step.Record); err != nil {
+			return err
+		}
+		if err := e.recheckVoters(ctx, step.RequiredVoters); err != nil {
+			return err
+		}
+	}
 	return e.via(step).Remove(ctx, step.Member)
 }
 

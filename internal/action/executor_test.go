@@ -136,6 +136,19 @@ func TestAChangeWaitsUnlessEveryRequiredVoterAnswersAgain(t *testing.T) {
 	}
 }
 
+func TestNoMemberIsRemovedBeforeTheRecordSaysSo(t *testing.T) {
+	g, f := NewWithT(t), newFixture(t)
+	step := plan.Step{Action: plan.RemoveMember, Member: 3, Via: "one", RequiredVoters: voters, Record: f.Objects.Record.Record}
+	step.Record.Removals = []plan.Removal{{Member: 3}}
+	g.Expect(f.Run(t.Context(), step)).To(BeTrue())
+	g.Expect(f.Objects.Record.Removals).To(Equal(step.Record.Removals))
+
+	g.Expect(f.Editor.Discard(t.Context(), f.Objects.Record.Object)).To(Succeed())
+	step.Record.Removals = []plan.Removal{{Member: 4}}
+	g.Expect(f.Run(t.Context(), step)).To(BeFalse())
+	g.Expect(f.changes).To(ConsistOf("RemoveMember"))
+}
+
 func TestWhatAStepWritesOnAMachine(t *testing.T) {
 	annotations := func(m OmegaMatcher) OmegaMatcher { return HaveField("Annotations", m) }
 	owned, hooked := HaveField("OwnerReferences", ConsistOf(HaveField("UID", types.UID("uid")))), annotations(HaveKey(etcdv1.MemberHookAnnotation))

@@ -94,13 +94,15 @@ func (c *cluster) nextList() []string {
 		return c.first(func(s *participant) bool { return s.voter() && c.published(s) && is(s) }) != nil
 	}
 	doomed := func(s *participant) bool { return s.expired || s.corrupt || (s.Deleting && s.health == Unhealthy) }
-	stranded := !onList(func(s *participant) bool { return s.serving() && !s.expired && !s.corrupt })
+	// Every list needs a voter that no call may yet remove.
+	reliable := func(s *participant) bool { return !s.corrupt && !c.mayYetBeRemoved(s) }
+	stranded := !onList(func(s *participant) bool { return s.serving() && !s.expired && reliable(s) })
 	serving := c.count((*participant).serving)
 	switch {
-	case c.first(func(s *participant) bool { return s.serving() && s.healthy() && !s.corrupt }) == nil:
+	case c.first(func(s *participant) bool { return s.serving() && s.healthy() && reliable(s) }) == nil:
 		// If only members that were leaving still work, clients go back to them, or the dead could never be removed.
-		if onList(doomed) && !onList(func(s *participant) bool { return !doomed(s) }) {
-			return c.urls(func(s *participant) bool { return s.voter() && !s.stray })
+		if onList(doomed) && !onList(func(s *participant) bool { return !doomed(s) && reliable(s) }) {
+			return c.fallbackURLs()
 		}
 		return nil
 	case stranded && onList(doomed):
@@ -113,6 +115,15 @@ func (c *cluster) nextList() []string {
 		return nil
 	}
 	return c.servingURLs()
+}
+
+// fallbackURLs are those of all voters with a Machine. If each of them may yet be removed, a published one without stays.
+func (c *cluster) fallbackURLs() []string {
+	ours := func(s *participant) bool { return s.voter() && !s.stray }
+	if n := c.count(ours); n == 0 || c.count(func(s *participant) bool { return ours(s) && c.mayYetBeRemoved(s) }) < n {
+		return c.urls(ours)
+	}
+	return c.urls(func(s *participant) bool { return ours(s) || (s.voter() && c.published(s)) })
 }
 
 // recoverLists rebuilds the lists of a lost record from status. If status cannot say what clients have, any one

@@ -54,6 +54,9 @@ func (c *cluster) gate(step Step, subject *participant) Step {
 		return wait(ReasonProtectingQuorum, fmt.Sprintf("Leaving %s as it is: after the change %d of %d voters would be healthy, and %d are needed. %s",
 			subject.Name, len(step.RequiredVoters), voters, quorumOf(voters), remedy))
 	}
+	if s := c.neededDespiteRemoval(step.Action, subject); s != nil {
+		return awaitRemoval(s)
+	}
 	return step
 }
 
@@ -72,7 +75,7 @@ func (c *cluster) remove(s *participant, why string) Step {
 		return blocked(ReasonLastEndpoint, fmt.Sprintf("Keeping %s: a client lists it and no other healthy member. %s", s.Name, c.handoverRemedy()))
 	}
 	step := on(s, RemoveMember, ReasonRemovingMember, fmt.Sprintf("Removing %s from etcd: %s.", s.Name, why))
-	step.Member = s.member.ID
+	step.Member, step.Record = s.member.ID, c.recordRemoval(s)
 	if step = c.gate(step, s); !step.Acts() || s.member.ID != c.membership.Leader {
 		return step
 	}

@@ -101,6 +101,7 @@ func (c *cluster) leavesFirst(a, b *participant) int {
 		rank(a.UpToDate || a.InPlace)-rank(b.UpToDate || b.InPlace),
 		rank(a.UpToDate)-rank(b.UpToDate),
 		rank(a.healthy())-rank(b.healthy()),
+		rank(c.mayYetBeRemoved(b))-rank(c.mayYetBeRemoved(a)),
 		crowd(b)-crowd(a),
 		rank(a == c.leader)-rank(b == c.leader))
 }
@@ -113,7 +114,8 @@ func reclaimReleasedMachines(c *cluster) []Step {
 	// Without any replica there is no list to publish, so none of the released could ever leave and make room.
 	anyWillDo := c.first((*participant).serving) == nil && c.atCap()
 	s := c.first(func(s *participant) bool {
-		return s.live() && s.Ownership == Released && s.voter() && s.healthy() && c.published(s) && (anyWillDo || (s.UpToDate && !s.DeleteFirst))
+		usable := s.voter() && s.healthy() && c.published(s) && !c.mayYetBeRemoved(s)
+		return s.live() && s.Ownership == Released && usable && (anyWillDo || (s.UpToDate && !s.DeleteFirst))
 	})
 	if s == nil {
 		return nil

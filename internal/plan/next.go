@@ -100,6 +100,9 @@ var rules = []rule{
 	reportSuspended,
 	reportUnmatched,
 
+	// Rely again on a member that a failed call has not removed. Until then, any other wait explains more.
+	forgetRemovals,
+
 	// Upkeep that nothing waits for.
 	updateAgents,
 	defragment,

@@ -22,6 +22,8 @@ type Record struct {
 	Earlier [][]string
 	Failure Failure
 	Offer   Offer
+	// Removals may also name members that have left.
+	Removals []Removal
 
 	Restart      Restart
 	Rollback     Rollback

@@ -108,7 +108,8 @@ const (
 	AddLearner Action = "AddLearner"
 	Promote    Action = "Promote"
 	// MoveLeader makes Member the leader.
-	MoveLeader   Action = "MoveLeader"
+	MoveLeader Action = "MoveLeader"
+	// RemoveMember first writes Step.Record, if that has Removals.
 	RemoveMember Action = "RemoveMember"
 	// Disarm clears Alarm.
 	Disarm Action = "Disarm"

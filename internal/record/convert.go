@@ -13,7 +13,8 @@ func recordOf(r plan.Record) (record, error) {
 	return record{
 		Seed: r.Seed, Token: r.Token, ClusterID: r.ClusterID, FirstRevision: r.FirstRevision, Unauthenticated: r.Unauthenticated,
 		Endpoints: r.Endpoints, Earlier: r.Earlier,
-		Failure: failure(r.Failure), Offer: offer(r.Offer), Restart: restart(r.Restart), Rollback: rollback(r.Rollback),
+		Removals: convertEach(r.Removals, func(r plan.Removal) removal { return removal(r) }),
+		Failure:  failure(r.Failure), Offer: offer(r.Offer), Restart: restart(r.Restart), Rollback: rollback(r.Rollback),
 		Defragmented: defragmentation(r.Defragmented), Compared: compared(r.Compared),
 		Restore: restoreOf(r.Restore), Outcomes: convertEach(r.Outcomes, outcomeOf),
 	}, nil
@@ -23,7 +24,8 @@ func (r record) toPlan() plan.Record {
 	return plan.Record{
 		Seed: r.Seed, Token: r.Token, ClusterID: r.ClusterID, FirstRevision: r.FirstRevision, Unauthenticated: r.Unauthenticated,
 		Endpoints: r.Endpoints, Earlier: r.Earlier,
-		Failure: plan.Failure(r.Failure), Offer: plan.Offer(r.Offer), Restart: plan.Restart(r.Restart), Rollback: plan.Rollback(r.Rollback),
+		Removals: convertEach(r.Removals, func(r removal) plan.Removal { return plan.Removal(r) }),
+		Failure:  plan.Failure(r.Failure), Offer: plan.Offer(r.Offer), Restart: plan.Restart(r.Restart), Rollback: plan.Rollback(r.Rollback),
 		Defragmented: plan.Defragmentation(r.Defragmented), Compared: plan.Compared(r.Compared),
 		Restore: r.Restore.toPlan(), Outcomes: convertEach(r.Outcomes, outcome.toPlan),
 	}

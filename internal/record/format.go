@@ -22,6 +22,7 @@ type record struct {
 	Earlier         [][]string      `json:"earlier,omitempty"`
 	Failure         failure         `json:"failure,omitzero"`
 	Offer           offer           `json:"offer,omitzero"`
+	Removals        []removal       `json:"removals,omitempty"`
 	Restart         restart         `json:"restart,omitzero"`
 	Rollback        rollback        `json:"rollback,omitzero"`
 	Defragmented    defragmentation `json:"defragmented,omitzero"`
@@ -44,6 +45,11 @@ type offer struct {
 	List  string    `json:"list" identity:"true"`
 	Count int       `json:"count"`
 	At    time.Time `json:"at"`
+}
+
+type removal struct {
+	Member plan.ID   `json:"member" identity:"true"`
+	At     time.Time `json:"at"`
 }
 
 type restart struct {

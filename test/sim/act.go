@@ -407,6 +407,14 @@ func (m *manager) changeEtcd(known *objects, step plan.Step) error {
 			return errNoRoute
 		}
 	}
+	if len(step.Record.Removals) > 0 {
+		if err := m.write(func() error { return m.writeRecord(known, step.Record) }); err != nil {
+			return err
+		}
+		if !m.recall(step.RequiredVoters) {
+			return errVoterSilent
+		}
+	}
 	h := m.at(step.Via)
 	if !h.reachableOn(clientPort) || !h.up() {
 		return errTimeout

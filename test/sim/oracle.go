@@ -372,6 +372,9 @@ func (o *oracle) changingLate(e *etcd, change entry) {
 	if change.action != plan.RemoveMember || m.Learner || e != o.kept {
 		return
 	}
+	if o.recordLostAt >= o.sentAt {
+		return // nothing else tells of the call
+	}
 	for _, list := range o.w.clients.lists(o.w) {
 		if slices.Contains(list, m.ClientURL) && e.voters(func(p *member) bool { return p != m && slices.Contains(list, p.ClientURL) }) == 0 {
 			o.fail(keepEndpoints, m.Name+" is removed late, as the last of the list "+listOf(list))

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -40,6 +41,79 @@ func TestAMemberWaitsForTheReasonThatKeepsTheNextListBack(t *testing.T) {
 	s.expectMachines("m1 m4 m5")
 	s.expectStatus(plan.Blocked, plan.ReasonFailureDomainMissing, "nowhere")
 	s.api.cluster.edit().domains.listed, s.handoverStalled = nil, false
+	s.finish()
+}
+
+// landOnceAlone lets the late request arrive when a client lists only that Machine's member, or else as late as it can.
+func (s *scene) landOnceAlone(name string) {
+	s.t.Helper()
+	alone := []string{s.api.machine(name).ClientURL}
+	s.runUntil("the late request's arrival", func() bool {
+		if s.outstanding > 0 && slices.ContainsFunc(s.clients.lists(s.world), func(list []string) bool { return slices.Equal(list, alone) }) {
+			s.arrive(s.inFlight[0])
+		}
+		return s.outstanding == 0
+	})
+}
+
+func TestAMemberThatMayYetBeRemovedIsNotTakenBack(t *testing.T) {
+	const freeze = 40 * time.Second
+	start := replicas(3)
+	start.handover, start.maxSurge = plan.Automatic, 1
+	s := stage(t, start)
+	s.api.cluster.edit().spec.Replicas = 1
+	s.runUntilLate(toEtcd, 1, freeze+time.Second)
+	s.freezeFor(s.host("m1"), freeze)
+	s.deleteMachine("m1")
+	s.awaitArrival()
+	s.finish()
+	s.expectMachines("m3")
+}
+
+// backFromTheDead has m3 healthy again, while the call that was to remove it is on its way.
+func backFromTheDead(t *testing.T) *scene {
+	s := stage(t, replicas(3))
+	h := s.host("m3")
+	s.freeze(h)
+	s.runUntilLate(toEtcd, 1, retransmission)
+	h.power = on
+	s.resume(h)
+	s.runThrough(plan.DeleteMachine)
+	return s
+}
+
+func (s *scene) scaleDownTo(name string) {
+	s.api.cluster.edit().spec.Replicas = 1
+	for _, m := range s.api.machines {
+		m.edit().DeleteFirst = m.Name != name
+	}
+}
+
+func TestAMemberThatMayYetBeRemovedIsNotPublishedAlone(t *testing.T) {
+	s := backFromTheDead(t)
+	s.scaleDownTo("m3")
+	s.landOnceAlone("m3")
+	s.finish()
+}
+
+func TestARemovalThatNeverArrivesIsForgotten(t *testing.T) {
+	s := backFromTheDead(t)
+	s.inFlight[0].do = func() error { return errDropped }
+	s.scaleDownTo("m3")
+	s.runFor(retransmission)
+	s.expectStatus(plan.Wait, plan.ReasonWaitingForEtcd, "a call that timed out may yet remove m3")
+	s.finish()
+	s.expectMachines("m3")
+}
+
+func TestALearnerThatMayYetBeRemovedIsNotPublishedAlone(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.roll()
+	s.runThrough(plan.StartLearner)
+	s.revise(0, s.api.cluster.spec.Version)
+	s.runUntilLate(toEtcd, 1, retransmission)
+	s.roll()
+	s.landOnceAlone("m2")
 	s.finish()
 }
 
