@@ -59,7 +59,6 @@ type oracle struct {
 // facts are what has been true of one member. answered, served and failed are the last pass in which it did so.
 type facts struct {
 	answered, served, failed int
-	comparedAt               time.Duration
 	// restarting is true from a restart by the manager until it works.
 	restarting  bool
 	restartedAt time.Duration
