@@ -132,6 +132,12 @@ func (c *cluster) dispute() Step {
 		return blocked(ReasonUnhealthy, fmt.Sprintf("%s held other data than the members that answer, and is not healthy. %s No member joins or leaves as planned. "+
 			"Repair is off: bring it back, or give up its data by deleting its Machine or turning repair on.", s.Name, s.verdict.Message))
 	}
+	// The repair of a dead side ends the dispute, and no annotation helps that on.
+	if s := c.deadSide(); s != nil && s.dead() && c.lacksMachine() && !c.atCap() {
+		if steps := c.awaitDomains(); steps != nil {
+			return steps[0]
+		}
+	}
 	var hashes []string
 	for _, s := range c.all((*participant).voter) {
 		if hash, found := c.last.Hashes[s.id()]; found {

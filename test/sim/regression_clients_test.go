@@ -126,3 +126,16 @@ func TestALateDeletionSparesPiecesThatWereReused(t *testing.T) {
 	s.finish()
 	s.expectMachines("m1 m2 m3")
 }
+
+func TestADeadSideOfADisputeWaitsForTheReasonThatKeepsItsReplacementBack(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.api.cluster.edit().domains.listed = []string{"nowhere"}
+	s.api.dropMachine("m1")
+	s.corrupt(s.host("m3").member)
+	s.noticeDispute()
+	s.kill(s.host("m3"))
+	s.runFor(3 * unhealthyTimeout)
+	s.expectStatus(plan.Blocked, plan.ReasonFailureDomainMissing, "nowhere")
+	s.api.cluster.edit().domains.listed = nil
+	s.finish()
+}
