@@ -1,11 +1,15 @@
 package e2e
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -76,6 +80,11 @@ func TestNoHostIsDestroyedOnMissingEvidence(t *testing.T) {
 		c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonClusterNotFound, "Create a Cluster of that name"))
 		update(c, names[0], func(m *labv1.LabMachine) { controllerutil.RemoveFinalizer(m, hold) })
 		c.create(clusterOnceMore)
+		// Cluster API does not always look at the Machine again by itself.
+		c.Eventually(func() error {
+			touch := fmt.Sprintf(`{"metadata":{"annotations":{"touched":"%d"}}}`, time.Now().Unix())
+			return shared.Client.Patch(c.ctx, &clusterv1.Machine{ObjectMeta: c.meta(names[0])}, client.RawPatch(types.MergePatchType, []byte(touch)))
+		}).Should(MatchError(apierrors.IsNotFound, "NotFound"))
 		c.awaitNothingLeft()
 	})
 }
