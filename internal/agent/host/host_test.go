@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,15 +45,27 @@ func (m *machine) options() Options {
 }
 
 func (m *machine) powerOn() {
+	// A process that another test is starting holds a copy of the last agent's listener until its exec.
+	m.Eventually(m.portIsOpen).Should(BeFalse())
+
 	ctx, cancel := context.WithCancel(context.Background())
 	ended := make(chan error, 1)
 	go func() { ended <- Run(ctx, m.options()) }()
-	m.powerOff = sync.OnceFunc(func() {
+	end := sync.OnceValue(func() error {
 		cancel()
-		m.Expect(<-ended).To(Succeed())
+		return <-ended
 	})
+	m.powerOff = func() { m.Expect(end()).To(Succeed()) }
 	m.t.Cleanup(m.powerOff)
 	m.Eventually(m.status).Should(HaveField("Version", "test"))
+}
+
+func (m *machine) portIsOpen() bool {
+	conn, err := net.Dial("tcp", m.Endpoint(agent.Port))
+	if err == nil {
+		_ = conn.Close()
+	}
+	return err == nil
 }
 
 func (m *machine) reboot() {
