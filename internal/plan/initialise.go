@@ -1,6 +1,9 @@
 package plan
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // disposable is true only if nothing suggests that the cluster has ever held data.
 func (c *cluster) disposable() bool {
@@ -22,7 +25,7 @@ func (c *cluster) unrecordedClusterID() ID {
 			if s.Name == c.Record.Seed && p.servesAlone(s.Name) {
 				id = p.ClusterID
 			}
-		case !hasJoined(s) || (s.MemberID != 0 && s.MemberID != p.MemberID):
+		case !hasJoined(s) || (s.MemberID != 0 && s.MemberID != p.MemberID) || c.mayPredateARestore(s, p):
 		case id != 0 && id != p.ClusterID:
 			return 0
 		default:
@@ -30,6 +33,18 @@ func (c *cluster) unrecordedClusterID() ID {
 		}
 	}
 	return id
+}
+
+// mayPredateARestore is a host that was let go, and whose cluster has no member of a Machine that is kept.
+// A restore lets a host go unfenced if a person declares it to be off, and it may come back.
+func (c *cluster) mayPredateARestore(s *participant, p Probe) bool {
+	if !s.letGo() {
+		return false
+	}
+	kept := c.all(func(o *participant) bool { return hasJoined(o) && !o.letGo() })
+	return len(kept) > 0 && !slices.ContainsFunc(p.Members, func(m Member) bool {
+		return slices.ContainsFunc(kept, func(o *participant) bool { return o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine) })
+	})
 }
 
 // initialise records a seed, starts it, and records the cluster that it forms, in that order.

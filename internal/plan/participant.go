@@ -32,6 +32,9 @@ func (s *participant) healthy() bool { return s.health == Healthy }
 func (s *participant) live() bool    { return !s.stray && !s.Deleting }
 func (s *participant) replica() bool { return s.live() && s.Ownership != Released }
 
+// letGo is a Machine whose host Cluster API may destroy.
+func (s *participant) letGo() bool { return s.Deleting && !s.Hooked }
+
 // serving members are the ones to publish.
 func (s *participant) serving() bool { return s.replica() && s.voter() }
 

@@ -3,6 +3,7 @@ package sim
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -64,4 +65,29 @@ func TestASeedThatIsDeletedBeforeItServesIsLetGo(t *testing.T) {
 	s.deleteMachine("m2")
 	s.finish()
 	s.expectMachines("m3")
+}
+
+func TestAHostThatWasLetGoHasNoSayInALostRecord(t *testing.T) {
+	for name, hidden := range map[string]time.Duration{"the restored cluster answers": 0, "only the old one does": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			s := stage(t, replicas(1))
+			old := s.host("m1")
+			old.blocked = agentPort
+			s.ask(plan.Source{}, 0)
+			s.runThrough(plan.FenceHosts)
+			s.declareOff("m1")
+			s.api.machine("m1").stuck, old.declaredOff = true, true
+			s.reboot(old, time.Minute)
+			s.runUntil("the old host's return", old.up)
+			s.runFor(5 * time.Second)
+			restored := s.api.record.ClusterID
+
+			s.loseRecord()
+			s.hideFor(s.host("m2"), hidden)
+			s.runUntil("a record", func() bool { return s.api.record.ClusterID != 0 })
+			if got := s.api.record.ClusterID; got != restored {
+				t.Errorf("cluster %s is recorded, want %s", got, restored)
+			}
+		})
+	}
 }
