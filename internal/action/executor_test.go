@@ -68,6 +68,7 @@ func (f *fixture) Agent(agent.Credentials, agent.Target) probe.Agent {
 }
 
 func (h host) Switch(context.Context, agent.SwitchRequest) error { return h.note("SwitchSettings") }
+func (h host) Revert(context.Context, agent.RevertRequest) error { return h.note("RevertSettings") }
 func (h host) Trust(context.Context, agent.TrustRequest) error   { return h.note("SwitchTrust") }
 
 var voters = []plan.Member{{ID: 1, Name: "one", ClientURL: "one"}, {ID: 2, Name: "two", ClientURL: "two"}}
@@ -147,6 +148,19 @@ func TestNoMemberIsRemovedBeforeTheRecordSaysSo(t *testing.T) {
 	step.Record.Removals = []plan.Removal{{Member: 4}}
 	g.Expect(f.Run(t.Context(), step)).To(BeFalse())
 	g.Expect(f.changes).To(ConsistOf("RemoveMember"))
+}
+
+func TestNoMemberIsRolledBackBeforeTheRecordSaysSo(t *testing.T) {
+	g, f := NewWithT(t), newFixture(t)
+	step := plan.Step{Action: plan.RevertSettings, Machine: "a", Record: f.Objects.Record.Record}
+	step.Record.Restart = plan.Restart{Machine: "a", RevertAt: time.Now()}
+	g.Expect(f.Run(t.Context(), step)).To(BeTrue())
+	g.Expect(f.Objects.Record.Restart.RevertAt).NotTo(BeZero())
+
+	g.Expect(f.Editor.Discard(t.Context(), f.Objects.Record.Object)).To(Succeed())
+	step.Record.Restart.RevertAt = time.Now().Add(time.Minute)
+	g.Expect(f.Run(t.Context(), step)).To(BeFalse())
+	g.Expect(f.changes).To(ConsistOf("RevertSettings"))
 }
 
 func TestWhatAStepWritesOnAMachine(t *testing.T) {

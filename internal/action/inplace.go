@@ -27,6 +27,11 @@ func (e *Executor) switchSettings(ctx context.Context, m *clusterv1.Machine, ste
 }
 
 func (e *Executor) revertSettings(ctx context.Context, m *clusterv1.Machine, step plan.Step) error {
+	if step.Record.Restart.Machine != "" {
+		if err := e.Keyring.WriteRecord(ctx, step.Record); err != nil {
+			return err
+		}
+	}
 	return e.agentOf(m).Revert(ctx, agent.RevertRequest{Settings: step.Settings})
 }
 

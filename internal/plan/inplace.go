@@ -94,6 +94,8 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	fair := c.Now.Sub(r.At) < r.patience()+restartOffer || Opens(r.From, s.Version)
 	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
 	switch {
+	case c.proven(s) && c.Now.Sub(r.RevertAt) < callPatience:
+		return wait(ReasonUpdatingInPlace, fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet roll %s back.", callPatience, s.Name))
 	case c.proven(s):
 		return c.recordUpdate(s, record)
 	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < r.patience()):
@@ -104,6 +106,10 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	}
 	step := on(s, RevertSettings, ReasonRollingBack, fmt.Sprintf("Rolling %s back, which did not come back with the new settings. %s", s.Name, s.verdict.Message))
 	step.Settings = r.Settings
+	if c.Now.Sub(r.RevertAt) >= callOffer {
+		step.Record = c.Record
+		step.Record.Restart.RevertAt = c.Now
+	}
 	return step
 }
 

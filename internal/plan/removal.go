@@ -7,10 +7,10 @@ import (
 )
 
 const (
-	// removalOffer is how long one record covers the calls for a removal. A later call is recorded anew.
-	removalOffer = 30 * time.Second
-	// removalPatience outlasts that, the step's timeout, and the 100 s for which Linux sends what a closed connection has left.
-	removalPatience = 4 * time.Minute
+	// callOffer is how long one record covers the calls for a removal or a rollback. A later call is recorded anew.
+	callOffer = 30 * time.Second
+	// callPatience outlasts that, the step's timeout, and the 100 s for which Linux sends what a closed connection has left.
+	callPatience = 4 * time.Minute
 )
 
 // Removal is a member that etcd may have been asked to remove. It is recorded before the call, because a call that
@@ -35,7 +35,7 @@ func (c *cluster) mayYetBeRemoved(s *participant) bool {
 // recordRemoval returns the Record to write before the call, or none if the call is covered. The entries of members
 // that have left go with this write, so that they cost none of their own.
 func (c *cluster) recordRemoval(s *participant) Record {
-	if r, found := c.removalOf(s); found && c.Now.Sub(r.At) < removalOffer {
+	if r, found := c.removalOf(s); found && c.Now.Sub(r.At) < callOffer {
 		return Record{}
 	}
 	record := c.Record
@@ -56,7 +56,7 @@ func (c *cluster) removalsBut(s *participant) []Removal {
 // lapsed is true if no call is on its way any more. A voter that does not serve may be frozen with one, unless it is
 // the one that leaves.
 func (c *cluster) lapsed(r Removal, leaving *participant) bool {
-	return c.Now.Sub(r.At) >= removalPatience &&
+	return c.Now.Sub(r.At) >= callPatience &&
 		c.first(func(s *participant) bool { return s != leaving && s.voter() && !s.healthy() }) == nil
 }
 
@@ -90,7 +90,7 @@ func (c *cluster) neededDespiteRemoval(action Action, subject *participant) *par
 }
 
 func awaitRemoval(s *participant) Step {
-	return wait(ReasonWaitingForEtcd, fmt.Sprintf("Not relying on %[1]s for %[2]s, and until every voter serves: a call that timed out may yet remove %[1]s.", s.Name, removalPatience))
+	return wait(ReasonWaitingForEtcd, fmt.Sprintf("Not relying on %[1]s for %[2]s, and until every voter serves: a call that timed out may yet remove %[1]s.", s.Name, callPatience))
 }
 
 // forgetRemovals relies again on a member that has stayed.

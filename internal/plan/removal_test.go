@@ -20,9 +20,9 @@ func TestNothingRestsOnAVoterThatMayYetBeRemoved(t *testing.T) {
 	}{
 		"others keep the list and the quorum":     {"abc", "", "abc", 0, RemoveMember, true},
 		"it alone would keep a list":              {"abc", "", "bc", 0, RemoveMember, false},
-		"the call has lapsed":                     {"abc", "", "bc", removalPatience, RemoveMember, true},
+		"the call has lapsed":                     {"abc", "", "bc", callPatience, RemoveMember, true},
 		"a silent voter may hold the call":        {"abcde", "e", "bc", time.Hour, RemoveMember, false},
-		"the only silent voter is the one to go":  {"abc", "b", "bc", removalPatience, RemoveMember, true},
+		"the only silent voter is the one to go":  {"abc", "b", "bc", callPatience, RemoveMember, true},
 		"the quorum would need it":                {"abcd", "d", "a", 0, RemoveMember, false},
 		"a dead voter goes whatever the quorum":   {"abcde", "be", "a", 0, RemoveMember, true},
 		"the quorum would need it for a restart":  {"abc", "", "a", 0, SwitchTrust, false},
@@ -45,7 +45,7 @@ func TestARemovalIsRecordedOnceForItsRetries(t *testing.T) {
 	f := threeAtRest()
 	f.calledToRemove("z", time.Hour)
 	f.calledToRemove("b", time.Second)
-	f.calledToRemove("c", removalOffer)
+	f.calledToRemove("c", callOffer)
 	c := &new(Planner).Analyze(new(f.view())).cluster
 	if got := c.recordRemoval(c.participants[1]).Removals; got != nil {
 		t.Errorf("a retry writes %v", got)

@@ -29,6 +29,8 @@ type Restart struct {
 	Size int64
 	// Served is when the member was first seen to serve again.
 	Served time.Time
+	// RevertAt is recorded before a call that takes the settings back, because one that fails can still take effect.
+	RevertAt time.Time
 }
 
 func (r Restart) patience() time.Duration { return restartPatience + ReadTime(r.Size) }

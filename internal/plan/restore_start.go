@@ -39,7 +39,10 @@ func startRestoredCluster(c *cluster) []Step {
 	}
 	record := c.Record
 	record.ClusterID, record.Token, record.FirstRevision = p.ClusterID, r.Token, seed.Host.Restored.FirstRevision
-	record.Failure, record.Restart, record.Compared = Failure{}, Restart{}, Compared{At: c.Now}
+	record.Failure, record.Compared = Failure{}, Compared{At: c.Now}
+	if record.Restart.RevertAt.IsZero() {
+		record.Restart = Restart{} // otherwise its rollback is still to be recorded
+	}
 	record.Restore.Phase, record.Restore.Since = Growing, c.Now
 	record.Unauthenticated = r.Source.unauthenticatedAfter(record.Unauthenticated)
 	record.Outcomes = c.withOutcome(Outcome{Name: r.Name, Source: r.Source, Saved: r.Saved})

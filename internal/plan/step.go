@@ -76,7 +76,7 @@ const (
 	UpdateAgent       Action = "UpdateAgent"
 	// StageSettings has the host get Spec.Settings ready.
 	StageSettings Action = "StageSettings"
-	// RevertSettings takes a member that does not serve back from Settings.
+	// RevertSettings takes a member that does not serve back from Settings. It first writes Step.Record, if that has a Restart.
 	RevertSettings Action = "RevertSettings"
 
 	// Rehearse asks each of Machines whether it could restore from its own data, and then writes Step.Record.

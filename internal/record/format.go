@@ -60,6 +60,7 @@ type restart struct {
 	At       time.Time `json:"at" identity:"true"`
 	Size     int64     `json:"size,omitempty"`
 	Served   time.Time `json:"served,omitzero"`
+	RevertAt time.Time `json:"revertAt,omitzero"`
 }
 
 type rollback struct {

@@ -57,8 +57,15 @@ func (m *manager) carryOut(known *objects, step plan.Step) error {
 		})
 	case plan.CreateMachine:
 		return m.create(known, step)
-	case plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.StageSettings, plan.RevertSettings,
+	case plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.StageSettings,
 		plan.RenewCertificates, plan.UpdateAgent, plan.RestoreOwnData, plan.ResetHost:
+		return m.command(known, step)
+	case plan.RevertSettings:
+		if step.Record.Restart.Machine != "" {
+			if err := m.write(func() error { return m.writeRecord(known, step.Record) }); err != nil {
+				return err
+			}
+		}
 		return m.command(known, step)
 	case plan.SwitchSettings, plan.SwitchTrust, plan.Defragment:
 		return m.interrupt(known, step)
