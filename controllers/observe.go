@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"time"
@@ -34,7 +35,8 @@ func (r *Reconciler) read(ctx context.Context, key client.ObjectKey, state *clus
 	}
 	if objects == nil {
 		r.forget(key)
-		return nil, status.RefuseOrphans(ctx, r.editor(state), key)
+		e := r.editor(state)
+		return nil, cmp.Or(status.RefuseOrphans(ctx, e, key), action.UnhookWithoutCluster(ctx, e, key))
 	}
 	state.bind(objects.Etcd.UID)
 	return objects, nil

@@ -5,9 +5,13 @@ import (
 
 	"github.com/pkg/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/editor"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
@@ -52,6 +56,27 @@ func (e *Executor) disownAll(ctx context.Context) error {
 	}
 	for _, object := range dependents {
 		if err := e.Editor.Edit(ctx, object, func() { disown(o, object) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// UnhookWithoutCluster is for an EtcdadmCluster that is gone, and so has no View and no Step.
+func UnhookWithoutCluster(ctx context.Context, e editor.Editor, cluster client.ObjectKey) error {
+	var machines clusterv1.MachineList
+	if err := e.Reader.Cache.List(ctx, &machines, client.InNamespace(cluster.Namespace), client.MatchingLabels{etcdv1.EtcdClusterLabel: cluster.Name}); err != nil {
+		return err
+	}
+	for i := range machines.Items {
+		m := &machines.Items[i]
+		if !plan.UnhookWithoutCluster(inventory.ViewWithoutCluster(m)) {
+			continue
+		}
+		if etcd, err := inventory.Get[etcdv1.EtcdadmCluster](ctx, e.Reader.Live, cluster.Namespace, cluster.Name); etcd != nil || err != nil {
+			return err // it is another manager's
+		}
+		if err := e.Edit(ctx, m, func() { delete(m.Annotations, etcdv1.MemberHookAnnotation) }); err != nil {
 			return err
 		}
 	}

@@ -79,6 +79,14 @@ func (o *Objects) viewMachine(m *clusterv1.Machine) view.Machine {
 	return v
 }
 
+// ViewWithoutCluster has what a Machine alone tells of its deletion and of its member.
+func ViewWithoutCluster(m *clusterv1.Machine) plan.Machine {
+	return plan.Machine{
+		Name: m.Name, Deleting: !m.DeletionTimestamp.IsZero(), Hooked: Annotated(m, etcdv1.MemberHookAnnotation),
+		PeerURL: PeerURL(m.Annotations[etcdv1.AddressAnnotation]), MemberID: MemberIDOf(m), Ready: IsReady(m), TakenOver: TakenOver(m),
+	}
+}
+
 func (o *Objects) domains() view.Domains {
 	listed := o.Etcd.Spec.MachineTemplate.FailureDomains
 	d := view.Domains{Listed: listed != nil, Wanted: ptr.Deref(listed, nil), NoCluster: o.Cluster == nil}

@@ -74,3 +74,9 @@ func tearDown(c *cluster) []Step {
 	}
 	return []Step{wait(ReasonDeleting, "Every Machine is gone. The EtcdadmCluster goes with its Cluster.")}
 }
+
+// UnhookWithoutCluster decides on a Machine whose EtcdadmCluster is gone. A creation that timed out may take effect
+// that late, and the hook would hold the Machine for ever. It stays on any whose host may run a member.
+func UnhookWithoutCluster(m Machine) bool {
+	return m.Deleting && m.Hooked && m.PeerURL == "" && m.MemberID == 0 && !m.Ready && !m.TakenOver
+}

@@ -119,6 +119,18 @@ func (w *world) collectMachines() {
 	}
 }
 
+// collectLatecomers is the garbage collector, and then the manager, for Machines that are made after their owner has gone.
+func (w *world) collectLatecomers() {
+	w.collectMachines()
+	for _, m := range w.api.machines {
+		seen := m.Machine
+		if seen.TakenOver = m.config.inherited; plan.UnhookWithoutCluster(seen) {
+			m.Hooked = false
+		}
+	}
+	w.finishDeletions()
+}
+
 func (w *world) allowDeletion() {
 	w.api.cluster.edit().allowed = true
 	w.wishFor(w.api.cluster.wish)

@@ -42,3 +42,15 @@ func TestARollbackOutlivesARestore(t *testing.T) {
 	s.runFor(10 * time.Minute)
 	s.expectStatus(plan.Blocked, plan.ReasonRolledBack, "m2 did not come back")
 }
+
+func TestAMachineThatIsMadeAfterItsClusterHasGoneIsLetGo(t *testing.T) {
+	start := replicas(1)
+	start.handover = plan.None
+	s := stage(t, start)
+	s.api.cluster.edit().spec.Replicas = 3
+	s.runUntilLate(toAPI, 1, apiTimeout)
+	s.deleteAlone()
+	s.runThrough(plan.Finalize)
+	s.settle()
+	s.expectMachines("")
+}

@@ -139,6 +139,9 @@ func (w *world) lowestVersion() string {
 func (w *world) requireGone(step plan.Step) {
 	api := w.api
 	w.seen["ends deleted"]++
+	if api.cluster.gone && api.cluster.teardown == plan.Destroy {
+		w.collectLatecomers()
+	}
 	// A Machine without its owner looks just as it would after an orphaning delete.
 	unowned := slices.ContainsFunc(api.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned })
 	doubt := api.cluster.alone && (unowned || api.cluster.policyLost)
