@@ -20,7 +20,7 @@ type Origin struct {
 // Judge decides whether a Machine is up to date and, if not, whether it is updated in place or replaced.
 // It goes by the View's time, spec, probes and credentials, and by the Machine's Host.
 func (v *View) Judge(m *Machine, origin *Origin) {
-	m.TakenOver, m.Altered = origin.TakenOver, origin.Revision == Superseded
+	m.Revision, m.TakenOver, m.Altered = origin.Revision, origin.TakenOver, origin.Revision == Superseded
 	m.SameHost = origin.HostRevision == v.Spec.HostRevision
 	m.UpToDate, m.InPlace = false, false
 	if v.rolloutAsked(origin) || v.cannotRenew(m, origin) {

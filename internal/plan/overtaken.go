@@ -20,7 +20,7 @@ func (v *View) Overtaken(again *View) bool {
 		if j := slices.IndexFunc(v.Machines, func(earlier Machine) bool { return earlier.Name == m.Name }); j >= 0 {
 			was = v.Machines[j]
 		}
-		if was.MemberID != m.MemberID || was.Ready != m.Ready {
+		if was.MemberID != m.MemberID || was.Ready != m.Ready || (m.Ready && was.Revision != m.Revision) {
 			return true
 		}
 	}

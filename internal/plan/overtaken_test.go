@@ -15,6 +15,7 @@ func TestWhatOvertakesTheProbes(t *testing.T) {
 		"a new member":          {func(f *fixture) { f.addLearner("d", 0) }, true},
 		"a member is forgotten": {func(f *fixture) { f.machine("a").MemberID = 0 }, true},
 		"another label":         {func(f *fixture) { f.machine("a").Ready = false }, true},
+		"an update in place":    {func(f *fixture) { f.machine("a").Revision = Superseded }, true},
 		"another cluster":       {func(f *fixture) { f.Record.ClusterID++ }, true},
 		"a restore goes on":     {func(f *fixture) { f.Record.Restore.Phase = Fencing }, true},
 		"a defragmentation":     {func(f *fixture) { f.Record.Defragmented.At = f.Now }, true},

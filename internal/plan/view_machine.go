@@ -26,7 +26,8 @@ type Machine struct {
 	UpToDate bool
 	// InPlace is true if it is out of date, and Spec.Settings alone would bring it up to date.
 	InPlace bool
-	// TakenOver is Origin's.
+	// Revision and TakenOver are Origin's.
+	Revision  string
 	TakenOver bool
 	// SameHost is true if it has Spec.HostRevision.
 	SameHost bool

@@ -54,3 +54,14 @@ func TestAMachineThatIsMadeAfterItsClusterHasGoneIsLetGo(t *testing.T) {
 	s.settle()
 	s.expectMachines("")
 }
+
+func TestSettingsFromBeforeAnotherManagersUpdateAreNotRecorded(t *testing.T) {
+	s := stage(t, inPlace(1))
+	s.setArgs("+a")
+	s.manager.ambushAt, s.manager.ambush = beforeLiveRead, func() {
+		s.manager.stall(s.finish)
+		s.setArgs("")
+	}
+	s.manager.pass()
+	s.finish()
+}
