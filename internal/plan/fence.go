@@ -174,9 +174,7 @@ func (c *cluster) readySeed() []Step {
 	case r.Source.Kind != FromSurvivor:
 		return []Step{c.sendSnapshot(seed, r.Token)}
 	}
-	step := on(seed, RestoreOwnData, ReasonRestoring, fmt.Sprintf("Restoring from the data of %s.", seed.Name))
-	step.Token = r.Token
-	return []Step{step}
+	return []Step{c.restoreOwnData(seed)}
 }
 
 // destroyOrAwaitUnfenced returns nothing once every host that its agent has not fenced is gone, or declared to be off.

@@ -97,6 +97,17 @@ func awaitSeed(seed *participant) Step {
 		seed.Name, sentence(cmp.Or(seed.Host.Detail, "It does not serve yet"))))
 }
 
+// restoreOwnData never turns to the next survivor by itself: the seed's data may only be out of reach for a while.
+func (c *cluster) restoreOwnData(seed *participant) Step {
+	step := on(seed, RestoreOwnData, ReasonRestoring, fmt.Sprintf("Restoring from the data of %s.", seed.Name))
+	step.Token = c.Record.Restore.Token
+	if backoff, held := c.Backoffs[step.Attempt()]; held && !backoff.Routine {
+		return wait(ReasonStepFailed, fmt.Sprintf("%s cannot restore from its data, which is tried again: %s "+
+			"Put that right, or delete its Machine to go on from the next best survivor.", seed.Name, sentence(backoff.Detail)))
+	}
+	return step
+}
+
 // seedFailed starts over under a new token if there is no way back, because an agent tries each token once.
 func (c *cluster) seedFailed(seed *participant) []Step {
 	record, r := c.Record, c.Record.Restore

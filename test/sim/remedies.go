@@ -196,6 +196,15 @@ func (w *world) correctSource() {
 	}
 }
 
+// giveUpSurvivor is a person who has read that the chosen one cannot restore from its data, and finds that gone.
+func (w *world) giveUpSurvivor(last plan.Step) {
+	seed := w.api.machine(w.api.record.Restore.Seed)
+	if seed != nil && seed.config.host.member == nil && strings.HasPrefix(last.Message, seed.Name+" cannot restore from its data") {
+		w.say("a person gives up", seed.Name)
+		w.deleteMachine(seed.Name)
+	}
+}
+
 func (w *world) deleteMachine(name string) {
 	if m := w.api.machine(name); m != nil {
 		m.edit().Deleting = true

@@ -93,6 +93,7 @@ func (w *world) rest() plan.Step {
 		if w.api.record.Failure.Count > 0 || w.now-start > 3*joinTimeout {
 			w.correctArgs()
 			w.correctSource()
+			w.giveUpSurvivor(step)
 		}
 		began, writes := w.now, w.manager.writes
 		switch step = p.run(w, quietTime); {

@@ -1,0 +1,24 @@
+package sim
+
+import (
+	"testing"
+	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+)
+
+func TestASurvivorThatLosesItsDataOnceItIsChosenCanBeGivenUp(t *testing.T) {
+	s := stage(t, replicas(5))
+	for _, name := range []string{"m3", "m4", "m5"} {
+		s.kill(s.host(name))
+	}
+	s.ask(plan.Source{Kind: plan.FromSurvivor}, fenceTimeout)
+	s.runUntil("a seed", func() bool { return s.api.record.Restore.Seed == "m1" })
+	s.loseData(s.host("m1"))
+	s.runFor(time.Minute)
+	s.expectStatus(plan.Wait, plan.ReasonStepFailed, "the host has no data. Put that right, or delete its Machine")
+	s.settle()
+	if got := s.api.record.Outcomes[0]; got.Failure != "" || got.Source.Name != "m2" {
+		t.Errorf("the restore ends as %+v, want the data of m2", got)
+	}
+}
