@@ -36,6 +36,11 @@ func addLearner(c *cluster) []Step {
 		return nil
 	}
 
+	// If the record is lost, only its Machine tells such a voter from a newcomer, whose host may be destroyed.
+	if c.first(func(s *participant) bool { return s.voter() && !s.stray && !hasJoined(s) }) != nil {
+		return nil // recordMembers says why
+	}
+
 	voters := c.count((*participant).voter)
 	absent := c.all(func(s *participant) bool { return s.voter() && !s.healthy() })
 	if voters > 1 && voters-len(absent) < quorumOf(voters+1) {

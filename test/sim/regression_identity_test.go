@@ -133,3 +133,16 @@ func TestADeletionKeepsAnOwnedMachineUntilTheReleasedOnesAreLetGo(t *testing.T) 
 	s.runThrough(plan.Finalize)
 	s.expectMachines("")
 }
+
+func TestNoMemberJoinsASeedWhoseMachineDoesNotShowThatItVotes(t *testing.T) {
+	start := replicas(3)
+	start.fresh = true
+	s := stage(t, start)
+	s.runUntil("a recorded cluster", func() bool { return s.api.record.ClusterID != 0 })
+	s.manager.mishap, s.manager.mishapIn = errDropped, 1
+	s.runThrough(plan.AddLearner)
+	if s.api.machine("m1").MemberID == 0 {
+		t.Error("m2 joins while only the record tells m1 from a newcomer")
+	}
+	s.finish()
+}
