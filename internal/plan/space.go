@@ -90,7 +90,10 @@ func clearAlarms(c *cluster) []Step {
 	case alarm.Type != corruption || c.disputed:
 	case !c.comparedAsTheyAre():
 		return []Step{c.compare(), report}
-	case c.sourceOf(alarm) == nil && c.first((*participant).comparable) != nil:
+	case c.sourceOf(alarm) != nil:
+	case c.first((*participant).comparable) == nil:
+		report.Action = Wait // the next member to join clears it, and only what holds that up needs a person
+	default:
 		return []Step{c.disarm(alarm, "the member that raised it is gone, and the others hold the same data"), report}
 	}
 	return []Step{report}

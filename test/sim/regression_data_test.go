@@ -119,3 +119,18 @@ func TestAnAgentsAnswerFromBeforeTheStartRecordsNoRestoredCluster(t *testing.T) 
 	}
 	s.finish()
 }
+
+func TestAnAlarmThatTheNextMemberClearsHidesNoFaultOfTheSpec(t *testing.T) {
+	s := stage(t, replicas(3))
+	e := s.oracle.kept
+	s.api.cluster.edit().spec.Fault = missingTemplate
+	s.api.dropMachine("m1")
+	s.api.dropMachine("m2")
+	e.raise(s.host("m3").member, corruption)
+	if err := e.remove(e.leader, s.host("m3").member.ID); err != nil {
+		t.Fatal(err)
+	}
+	s.runFor(time.Minute)
+	s.expectStatus(plan.Blocked, missingTemplate.Reason, missingTemplate.Message)
+	s.settle()
+}
