@@ -33,6 +33,10 @@ func (o *objects) judgeWish() {
 
 // showsPolicy is true if anything is left that tells a deletion of the EtcdadmCluster from one that orphans.
 func (o *objects) showsPolicy() bool {
+	// A Machine without its owner looks just as it would after an orphaning delete.
+	if slices.ContainsFunc(o.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned }) {
+		return false
+	}
 	return o.cluster.foreground || o.record.Seed != "" || o.record.ClusterID != 0 || !o.ca.agents.missing ||
 		slices.ContainsFunc(o.machines, func(m *machine) bool { return m.Ownership == plan.Owned })
 }
@@ -91,6 +95,8 @@ func (o *oracle) deciding(known *objects, step plan.Step) {
 		o.fail(keepCA, string(step.Action)+" is tried without a CA")
 	case step.Action == plan.CreateMachine && o.unplacedTooSoon(known, step):
 		o.fail(converge, "a Machine gets no failure domain, although the Cluster had some a moment ago")
+	case step.Action == plan.SwitchSettings && !cluster.inPlace && !o.sawFull():
+		o.fail(needEvidence, step.Machine+" is switched to settings that were not asked for in place")
 	case step.Action == plan.RemoveMember:
 		o.draining(known, step)
 	case step.Action == plan.RecordUpdate && step.Revision == cluster.spec.Revision:

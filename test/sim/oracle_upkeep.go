@@ -94,8 +94,8 @@ func (o *oracle) restarting(h *host) {
 func (o *oracle) switching(known *objects, h *host, settings string) {
 	o.restarting(h)
 	switch m := known.machine(h.name); {
-	case m.Suspended || (!known.cluster.inPlace && !o.sawFull()) || settings != known.cluster.spec.Settings:
-		o.fail(needEvidence, h.name+" is switched while it is suspended, or to settings that were not asked for in place")
+	case m.Suspended || settings != known.cluster.spec.Settings:
+		o.fail(needEvidence, h.name+" is switched while it is suspended, or to settings that were not asked for")
 	case settings == o.harmful:
 		o.fail(rollBack, h.name+" is switched to settings that were just taken back")
 	case o.votes(h):

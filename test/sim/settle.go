@@ -95,10 +95,12 @@ func (w *world) rest() plan.Step {
 			w.correctSource()
 			w.giveUpSurvivor(step)
 		}
-		began, writes := w.now, w.manager.writes
+		began, writes, served := w.now, w.manager.writes, w.serves()
 		switch step = p.run(w, quietTime); {
 		case w.manager.writes != writes || (step.Acts() && step.Action != plan.CompareHashes):
 			quietSince = w.now
+		case w.serves() != served:
+			// The step is from before an election.
 		case !step.Acts() && !w.manager.comparison.Running && began-quietSince >= quietTime:
 			return step
 		}
@@ -106,6 +108,8 @@ func (w *world) rest() plan.Step {
 	w.oracle.fail(converge, "it never goes quiet: "+step.Message)
 	return step
 }
+
+func (w *world) serves() bool { return w.oracle.kept != nil && w.oracle.kept.commits() }
 
 // servesTheManager is a voter with quorum, at an address that the manager has any means to know.
 func (w *world) servesTheManager(h *host) bool {
@@ -140,13 +144,11 @@ func (w *world) lowestVersion() string {
 func (w *world) requireGone(step plan.Step) {
 	api := w.api
 	w.seen["ends deleted"]++
-	if api.cluster.gone && api.cluster.teardown == plan.Destroy {
+	destroys := api.cluster.teardown == plan.Destroy && (!api.cluster.alone || !api.cluster.policyLost)
+	if api.cluster.gone && destroys {
 		w.collectLatecomers()
 	}
-	// A Machine without its owner looks just as it would after an orphaning delete.
-	unowned := slices.ContainsFunc(api.machines, func(m *machine) bool { return !m.Deleting && m.Ownership != plan.Owned })
-	doubt := api.cluster.alone && (unowned || api.cluster.policyLost)
-	if !api.cluster.gone || (api.cluster.teardown == plan.Destroy && !doubt && len(api.machines)+len(api.configs) > 0) {
+	if !api.cluster.gone || (destroys && len(api.machines)+len(api.configs) > 0) {
 		w.oracle.fail(converge, "the deletion does not finish: "+step.Message)
 	}
 }
