@@ -18,7 +18,7 @@ func TestASurvivorThatLosesItsDataOnceItIsChosenCanBeGivenUp(t *testing.T) {
 	s.runFor(time.Minute)
 	s.expectStatus(plan.Wait, plan.ReasonStepFailed, "the host has no data. Put that right, or delete its Machine")
 	s.settle()
-	if got := s.api.record.Outcomes[0]; got.Failure != "" || got.Source.Name != "m2" {
+	if got, _ := s.api.record.Outcome("r1"); got.Failure != "" || got.Source.Name != "m2" {
 		t.Errorf("the restore ends as %+v, want the data of m2", got)
 	}
 }
