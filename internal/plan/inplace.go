@@ -94,7 +94,7 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	fair := c.Now.Sub(r.At) < r.patience()+restartOffer || Opens(r.From, s.Version)
 	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
 	switch {
-	case c.proven(s) && c.Now.Sub(r.RevertAt) < callPatience:
+	case c.proven(s) && c.mayYetRollBack(s):
 		return wait(ReasonUpdatingInPlace, fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet roll %s back.", callPatience, s.Name))
 	case c.proven(s):
 		return c.recordUpdate(s, record)
@@ -103,6 +103,8 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	case c.outgrown(parseVersion(r.From)):
 		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",
 			s.Name, r.From, s.verdict.Message))
+	case c.last.Running:
+		return wait(ReasonComparingData, fmt.Sprintf("Rolling %s back once the members' data has been compared.", s.Name))
 	}
 	step := on(s, RevertSettings, ReasonRollingBack, fmt.Sprintf("Rolling %s back, which did not come back with the new settings. %s", s.Name, s.verdict.Message))
 	step.Settings = r.Settings

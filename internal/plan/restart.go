@@ -155,11 +155,29 @@ func finishRestart(c *cluster) []Step {
 	return []Step{wait(r.reason(), fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet restart %s.", r.patience()+restartOffer, s.Name))}
 }
 
-// aboutToRestart is the member whose recorded restart its agent has not shown to have begun.
+// aboutToRestart is the member whose recorded restart, or rollback, its agent has not shown to have begun.
 func (c *cluster) aboutToRestart(s *participant) bool {
 	r := &c.Record.Restart
 	unseen := (r.Settings != "" && s.Host.Settings != r.Settings) || (r.Trust != "" && s.Host.Trust != r.Trust)
-	return unseen && c.mayYetRestart(s)
+	return (unseen && c.mayYetRestart(s)) || c.mayYetRollBack(s)
+}
+
+func (c *cluster) mayYetRollBack(s *participant) bool {
+	return s.Name == c.Record.Restart.Machine && c.Now.Sub(c.Record.Restart.RevertAt) < callPatience
+}
+
+// neededDespiteRestart is the voter that is about to restart, if the quorum could not spare it once leaving has gone.
+// A quorum loses nothing with a voter that does not serve.
+func (c *cluster) neededDespiteRestart(leaving *participant) *participant {
+	restarting := c.first(c.aboutToRestart)
+	if restarting == nil || restarting == leaving || !restarting.voter() || !leaving.voter() || leaving.health == Unhealthy {
+		return nil
+	}
+	stays := func(s *participant) bool { return s != leaving && s.voter() }
+	if c.count(func(s *participant) bool { return stays(s) && s != restarting && s.healthy() }) >= quorumOf(c.count(stays)) {
+		return nil
+	}
+	return restarting
 }
 
 // mayYetRestart is true while a call may be on its way to the agent, or held up in it. A Machine is marked as

@@ -62,6 +62,8 @@ type facts struct {
 	// restarting is true from a restart by the manager until it works.
 	restarting  bool
 	restartedAt time.Duration
+	// neededAt is when the manager last removed another voter that worked, so that the quorum cannot spare this one.
+	neededAt time.Duration
 	// preparedFor is kept for an agent's key: the token of the data that it last showed as ready.
 	preparedFor string
 	// suspect is true from a failure at since until status has recorded a recovery.
@@ -417,6 +419,11 @@ func (o *oracle) removing(known *objects, e *etcd, m *member) {
 	}
 	if !down {
 		o.losingCopy(owner, m)
+	}
+	for _, p := range e.members {
+		if !down && p != m && e.size() <= 3 {
+			o.about(p.ID).neededAt = o.w.now
+		}
 	}
 	for _, list := range o.w.clients.lists(o.w) {
 		switch {

@@ -57,6 +57,9 @@ func (o *oracle) interrupting(h *host) {
 	if o.w.manager.comparison.Running && (!o.landing || o.about(h.member.ID).failed != o.pass) {
 		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
 	}
+	if o.landing && e.size() <= 2 && o.about(h.member.ID).neededAt >= o.sentAt {
+		o.fail(keepQuorum, h.name+" is restarted late, after a removal has made the quorum need it")
+	}
 	others := e.voters(func(m *member) bool { return m != h.member && o.about(m.ID).answered == o.pass && m.works() })
 	if e.size() > 1 && others < majority(e.size()) && !o.w.tampered && !o.landing {
 		o.fail(keepQuorum, fmt.Sprintf("without %s, %d of %d voters have answered", h.name, others, e.size()))
@@ -124,6 +127,9 @@ func (o *oracle) reverting(h *host) {
 	}
 	if o.about(h.member.ID).failed != o.pass && !o.landing {
 		o.fail(rollBack, h.name+" is rolled back although it works")
+	}
+	if o.landing && h.member.works() && o.recordLostAt < o.sentAt {
+		o.interrupting(h)
 	}
 	o.harmful = h.settings()
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -64,4 +65,47 @@ func TestSettingsFromBeforeAnotherManagersUpdateAreNotRecorded(t *testing.T) {
 	}
 	s.manager.pass()
 	s.finish()
+}
+
+func TestNoQuorumComesToRestOnAMemberThatACallMayYetRestart(t *testing.T) {
+	for name, delayCall := range map[string]func(*scene){
+		"a switch": func(s *scene) {
+			s.runUntil("a recorded restart", func() bool { return s.api.record.Restart.Machine == "m2" })
+			s.runUntilLate(toAgent, 1, retransmission)
+			s.api.machine("m2").edit().Suspended = true
+		},
+		"a rollback": func(s *scene) {
+			s.runThrough(plan.SwitchSettings)
+			s.host("m2").readyAt = s.now + restartTime + 10*time.Second
+			s.runUntilLate(toAgent, 1, retransmission)
+			s.hideFor(s.host("m2"), 15*time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage(t, inPlace(3))
+			s.setArgs("+a")
+			delayCall(s)
+			s.api.cluster.edit().spec.Replicas = 1
+			s.api.machine("m1").edit().DeleteFirst, s.api.machine("m3").edit().DeleteFirst = true, true
+			s.awaitArrival()
+			s.expectMachines("m1 m2 m3")
+			s.runFor(10 * time.Minute)
+			s.expectMachines("m2")
+		})
+	}
+}
+
+func TestNoMemberIsHashedWhileACallMayYetRollAnotherBack(t *testing.T) {
+	s := stage(t, inPlace(3))
+	s.setArgs("+a")
+	s.runThrough(plan.SwitchSettings)
+	s.host("m2").readyAt = s.now + restartTime + 10*time.Second
+	s.runUntilLate(toAgent, 1, retransmission)
+	s.hideFor(s.host("m2"), 15*time.Second)
+	s.api.cluster.edit().spec.Replicas = 5
+	s.manager.done = nil
+	s.awaitArrival()
+	if slices.ContainsFunc(s.manager.done, func(step plan.Step) bool { return step.Action == plan.CompareHashes }) {
+		t.Error("a comparison begins before the call has arrived")
+	}
 }
