@@ -39,6 +39,15 @@ func forgetRollback(c *cluster) []Step {
 	return []Step{write(record, ReasonCleaningUp, "Forgetting the rollback: the spec asks for other settings.")}
 }
 
+func forgetBegunInPlace(c *cluster) []Step {
+	if c.Record.BegunInPlace == "" || c.Record.BegunInPlace == c.Spec.Settings {
+		return nil
+	}
+	record := c.Record
+	record.BegunInPlace = ""
+	return []Step{write(record, ReasonCleaningUp, "Going by the rollout's strategy again: the spec asks for other settings.")}
+}
+
 func (c *cluster) dueInPlace(s *participant) bool {
 	return s.InPlace && s.wanted && s.voter() && !s.Suspended && !c.copying
 }

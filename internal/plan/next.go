@@ -40,6 +40,7 @@ var rules = []rule{
 	// Finish what was begun, and record what was learnt, so that nothing below rests on what a crash would lose.
 	finishRestart,
 	forgetRollback,
+	forgetBegunInPlace,
 	recordMembers,
 	recordComparison,
 

@@ -52,12 +52,15 @@ func (v *View) cannotRenew(m *Machine, origin *Origin) bool {
 }
 
 // updatesInPlace holds beyond the strategy in two cases. Under NOSPACE a control plane cannot roll, so full members
-// could never be replaced. And a host that was rolled back has the settings of a spec that was undone.
+// could never be replaced, and what is begun then also ends in place. And a host that was rolled back has the
+// settings of a spec that was undone.
 func (v *View) updatesInPlace(m *Machine) bool {
 	undone := m.Altered && (!m.Host.Agent || m.Host.Settings == v.Spec.Settings)
-	if undone || v.Spec.InPlace {
-		return true
-	}
+	begun := v.Record.BegunInPlace != "" && v.Record.BegunInPlace == v.Spec.Settings
+	return undone || v.Spec.InPlace || begun || v.full()
+}
+
+func (v *View) full() bool {
 	for _, probe := range v.Probes {
 		if probe.Full() {
 			return true

@@ -29,6 +29,8 @@ type Record struct {
 	Rollback     Rollback
 	Defragmented Defragmentation
 	Compared     Compared
+	// BegunInPlace are the settings that a member was restarted with against the strategy, because of a NOSPACE alarm.
+	BegunInPlace string
 
 	Restore Restore
 	// Outcomes keeps a restore from running twice. The newest is last.

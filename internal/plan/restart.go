@@ -82,6 +82,9 @@ func (c *cluster) beginRestart(due []*participant, restart Restart) []Step {
 	}
 	record := c.Record
 	record.Restart = restart
+	if restart.Settings != "" && !c.Spec.InPlace && c.full() {
+		record.BegunInPlace = restart.Settings
+	}
 	return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s is next to restart.", s.Name))}
 }
 

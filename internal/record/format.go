@@ -25,6 +25,7 @@ type record struct {
 	Removals        []removal       `json:"removals,omitempty"`
 	Restart         restart         `json:"restart,omitzero"`
 	Rollback        rollback        `json:"rollback,omitzero"`
+	BegunInPlace    string          `json:"begunInPlace,omitempty"`
 	Defragmented    defragmentation `json:"defragmented,omitzero"`
 	Compared        compared        `json:"compared,omitzero"`
 	Restore         restore         `json:"restore,omitzero"`

@@ -175,3 +175,20 @@ func TestAClientCertificateThatIsDueInMidRotationComesFromTheCAThatAllTrust(t *t
 	s.api.machine("m3").edit().Suspended = false
 	s.finish()
 }
+
+func TestWhatIsBegunInPlaceUnderNOSPACEEndsInPlace(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.fill()
+	s.setArgs("+a")
+	s.mends = nil
+	s.runThrough(plan.RecordUpdate)
+	s.oracle.kept.alarms, s.oracle.kept.live = nil, usualSize
+	s.finish()
+	s.expectMachines("m1 m2 m3")
+
+	s.setArgs("")
+	s.finish()
+	s.setArgs("+a")
+	s.finish()
+	s.expectMachines("m7 m8 m9")
+}

@@ -84,6 +84,9 @@ func (o *oracle) deciding(known *objects, step plan.Step) {
 	if step.Action == plan.Finalize && !known.showsPolicy() {
 		o.w.api.cluster.policyLost = true
 	}
+	if begun := step.Record.Restart.Settings; begun != "" && o.sawFull() {
+		o.begunFull = append(o.begunFull, begun)
+	}
 	switch {
 	case cluster.teardown == plan.Keep:
 		o.fail(deleteAsked, string(step.Action)+" is tried under a Cluster that was deleted without its dependents")
@@ -95,7 +98,7 @@ func (o *oracle) deciding(known *objects, step plan.Step) {
 		o.fail(keepCA, string(step.Action)+" is tried without a CA")
 	case step.Action == plan.CreateMachine && o.unplacedTooSoon(known, step):
 		o.fail(converge, "a Machine gets no failure domain, although the Cluster had some a moment ago")
-	case step.Action == plan.SwitchSettings && !cluster.inPlace && !o.sawFull():
+	case step.Action == plan.SwitchSettings && !cluster.inPlace && !o.sawFull() && !slices.Contains(o.begunFull, step.Settings):
 		o.fail(needEvidence, step.Machine+" is switched to settings that were not asked for in place")
 	case step.Action == plan.RemoveMember:
 		o.draining(known, step)

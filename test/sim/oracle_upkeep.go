@@ -33,6 +33,8 @@ type upkeepFacts struct {
 	reverted     []string
 	damagedAt    time.Duration
 	recordLostAt time.Duration
+	// begunFull are the settings for which a restart was recorded under a NOSPACE alarm.
+	begunFull []string
 	// failingSince is when comparisons began to fail, or zero.
 	failingSince time.Duration
 }
