@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -89,31 +88,4 @@ func forgeFirstMachine(t *testing.T, n int, answer plan.Host) {
 	s.expectStatus(plan.Blocked, plan.ReasonSealBroken, "seal of m1 is broken")
 	s.deleteMachine("m1")
 	s.finish()
-}
-
-// These faults are put into drawn histories. Among the others, they would change what every seed stands for.
-var trustFaults = []fault{
-	{name: "the agents' CA is to be replaced", strike: (*world).askForAgentCA},
-	{name: "a Machine is forged", strike: onMachine((*world).forge)},
-}
-
-func TestHistoriesWithForgeriesAndNewAgentCAs(t *testing.T) {
-	seen := coverage{}
-	for n := range max(*histories/5, 1) {
-		h := draw(*firstSeed + n)
-		var d dice
-		d.Seed(h.seed, 1)
-		for range 1 + d.below(3) {
-			e := event{passes: d.below(16), fault: &trustFaults[d.below(len(trustFaults))], at: oneOf(&d, betweenPasses, beforeLiveRead, beforeAction), seed: d.Uint64()}
-			h.events = slices.Insert(h.events, d.below(len(h.events)+1), e)
-		}
-		if broken := h.run(seen, nil).oracle.broken; broken != "" {
-			t.Fatalf("it breaks %s. Run it again with -histories 1 -seed %d.\n%s", broken, h.seed, h.shrink(broken).tell())
-		}
-	}
-	for _, name := range []string{trustFaults[0].name, trustFaults[1].name, string(plan.AdvanceAgentCA), "Blocked: SealBroken", "Wait: RotatingAgentCA"} {
-		if seen[name] == 0 && *histories >= defaultHistories {
-			t.Errorf("never occurred: %s", name)
-		}
-	}
 }

@@ -124,6 +124,8 @@ var faults = []fault{
 	{name: "a host that is declared off returns", weight: 1, strike: (*world).declareOffForAWhile},
 
 	{name: "the CA is to be rotated", weight: 3, strike: (*world).askForRotation, sequels: amidRestart},
+	{name: "the agents' CA is to be replaced", weight: 2, strike: (*world).askForAgentCA},
+	{name: "a Machine is forged", weight: 2, strike: onMachine((*world).forge)},
 	{name: "the manager is off for months", weight: 2, apart: true, strike: (*world).switchManagerOff},
 	{name: "the manager is upgraded", weight: 1, apart: true, strike: (*world).upgradeManager},
 

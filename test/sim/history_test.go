@@ -48,19 +48,17 @@ func requireCoverage(t *testing.T, seen coverage) {
 	wanted := []string{
 		"ends whole", "ends deleted", "a host is born with a fault", errCrash.Error(), errReplyLost.Error(), errDropped.Error(),
 		"a sole member is restarted", "a corrupt member is removed", "a failure domain makes no host",
-		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced",
+		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced", "Wait: RotatingAgentCA",
 	}
 	for _, action := range plan.Actions() {
-		// Only TestHistoriesWithForgeriesAndNewAgentCAs asks for a new CA for the agents, and it requires this one.
-		if action != plan.AdvanceAgentCA {
-			wanted = append(wanted, string(action))
-		}
+		wanted = append(wanted, string(action))
 	}
 	for _, reason := range []plan.Reason{
 		plan.ReasonNoQuorum, plan.ReasonUnreachable, plan.ReasonAlreadyInitialized, plan.ReasonAlarm, plan.ReasonStrayMember,
 		plan.ReasonUnsupportedVersion, plan.ReasonUnsafeUpgrade, plan.ReasonUnhealthy, plan.ReasonEndpointsReverted, missingTemplate.Reason,
 		plan.ReasonRolledBack, plan.ReasonSelfHosted, plan.ReasonDataDiffers, plan.ReasonNextCANeeded, plan.ReasonClientCertificateExpired,
 		plan.ReasonFencing, plan.ReasonRestoreFailed, plan.ReasonFailureDomainMissing, plan.ReasonPermissionDenied, plan.ReasonMemberIDMismatch,
+		plan.ReasonSealBroken,
 	} {
 		wanted = append(wanted, "Blocked: "+string(reason))
 	}
