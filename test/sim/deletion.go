@@ -124,7 +124,7 @@ func (w *world) collectLatecomers() {
 	w.collectMachines()
 	for _, m := range w.api.machines {
 		seen := m.Machine
-		if seen.TakenOver = m.config.inherited; plan.UnhookWithoutCluster(seen) {
+		if seen.TakenOver = m.config.takenOver; plan.UnhookWithoutCluster(seen) {
 			m.Hooked = false
 		}
 	}

@@ -170,7 +170,7 @@ func (m *manager) reach(at moment) {
 func (w *world) followObjects() {
 	w.api.judgeWish()
 	w.stampLeaving()
-	w.collectInherited()
+	w.collectTakenOver()
 }
 
 // survives is false if an error ends the pass.
@@ -200,7 +200,7 @@ func (m *manager) observe(known *objects) {
 			return
 		}
 		p := m.probe(url)
-		if m.inherited {
+		if m.takenOver {
 			p.Members = m.nameAfterHosts(p.Members)
 		}
 		m.probes[url] = p
@@ -221,7 +221,7 @@ func (m *manager) observe(known *objects) {
 		if i == len(known.machines)/2 {
 			m.reach(amidProbes)
 		}
-		if !machine.config.inherited {
+		if !machine.config.takenOver {
 			m.agents[machine.Name] = m.askAgent(m.hostOf(machine), machine.pin)
 		}
 		probe(machine.ClientURL)
@@ -233,15 +233,15 @@ func (m *manager) observe(known *objects) {
 		probe(member.ClientURL)
 	}
 	m.listenForOldHosts(known)
-	behind := m.chase(listed)
+	behind := m.awaitCatchUp(listed)
 	m.leaderSees = nil
 	if behind || slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
 		m.askLeader(listed)
 	}
 }
 
-// chase commits an entry, reads the leader and the learner again, and reports whether the learner lacks the entry.
-func (m *manager) chase(listed []plan.Member) bool {
+// awaitCatchUp commits an entry, reads the leader and the learner again, and reports whether the learner lacks the entry.
+func (m *manager) awaitCatchUp(listed []plan.Member) bool {
 	learner := find(listed, func(member plan.Member) bool {
 		return member.Learner && m.probes[member.ClientURL].MemberID == member.ID
 	})

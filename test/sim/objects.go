@@ -14,7 +14,7 @@ type objects struct {
 	cluster clusterObject
 	record  recordObject
 	secret  bool
-	ca      authority
+	ca      caSet
 	client  clientSecrets
 	// requests are replaced and never changed.
 	requests                    []plan.Request
@@ -76,8 +76,8 @@ type config struct {
 	template                 int
 	// agentCA is the one in its user data.
 	agentCA int
-	// inherited is true if etcdadm-controller made it.
-	inherited bool
+	// takenOver is true if etcdadm-controller made it.
+	takenOver bool
 	// host is nil until the config has had a Machine.
 	host *host
 }

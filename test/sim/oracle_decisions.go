@@ -25,7 +25,7 @@ func (o *objects) judgeWish() {
 			c.teardown = plan.NoTeardown
 		}
 	case plan.AwaitWorkers, plan.Keep:
-		if len(o.machines) == 0 && !slices.ContainsFunc(o.configs, func(c *config) bool { return c.host != nil && !c.inherited }) {
+		if len(o.machines) == 0 && !slices.ContainsFunc(o.configs, func(c *config) bool { return c.host != nil && !c.takenOver }) {
 			c.teardown = plan.Destroy // no host is left to spare
 		}
 	}
@@ -55,7 +55,7 @@ func (o *objects) keepsHost(m *machine) bool {
 
 // updatable is true if the Machine is out of date in nothing but what its host is to change in place.
 func (o *objects) updatable(m *machine) bool {
-	return o.cluster.inPlace && !m.config.inherited && o.keepsHost(m) && !o.upToDate(m)
+	return o.cluster.inPlace && !m.config.takenOver && o.keepsHost(m) && !o.upToDate(m)
 }
 
 // sawFull is true if a member has just shown the manager a NOSPACE alarm, under which settings change in place.
@@ -145,7 +145,7 @@ func (o *oracle) beginningRotation(known *objects) {
 // They may have been renewed since, with a reply that was lost, but the manager cannot know that.
 // A member that was taken over has no agent, so any renewal takes a new host.
 func (o *oracle) seemsToExpire(m *machine) bool {
-	if ca := &o.w.api.ca; m.config.inherited {
+	if ca := &o.w.api.ca; m.config.takenOver {
 		return ca.bundle() != ca.current || m.config.host.endedBy(o.w.now+renewBefore+time.Nanosecond)
 	}
 	silent := !o.w.manager.agents[m.Name].Agent

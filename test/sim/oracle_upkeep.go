@@ -159,7 +159,7 @@ func (o *oracle) defragmenting(known *objects, h *host) {
 		o.fail(needEvidence, h.name+" is defragmented against a person's word")
 	case e.voters(func(m *member) bool { return o.about(m.ID).served != o.pass }) > 0 && !o.w.tampered:
 		o.fail(keepQuorum, h.name+" is defragmented while the cluster is degraded")
-	case h.version == versions[0] || known.snapshots > 0 || (o.w.manager.agents[h.name].DiskFree < h.member.inUse && !known.machine(h.name).config.inherited):
+	case h.version == versions[0] || known.snapshots > 0 || (o.w.manager.agents[h.name].DiskFree < h.member.inUse && !known.machine(h.name).config.takenOver):
 		o.fail(keepGoodCopy, h.name+" is defragmented on a release that may corrupt its data, beside a snapshot, or without room")
 	case h.member.size <= usualSize:
 		o.fail(needEvidence, h.name+" is defragmented with nothing to gain")

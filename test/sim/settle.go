@@ -178,7 +178,7 @@ func (w *world) gap() string {
 			return m.Name + " is not an owned, hooked, ready and up-to-date Machine"
 		case !w.oracle.votes(h) || !h.member.works() || h.member.ID != m.MemberID:
 			return m.Name + " is not a working voter"
-		case !m.config.inherited && (h.settings() != api.cluster.spec.Settings || (h.program != w.release && h.rejected != w.release)):
+		case !m.config.takenOver && (h.settings() != api.cluster.spec.Settings || (h.program != w.release && h.rejected != w.release)):
 			return m.Name + " does not run the settings or the agent that it should"
 		case h.trust != api.ca.current || h.issuer != api.ca.current || h.endedBy(w.now+renewBefore-day):
 			return m.Name + " has certificates that are old or near their end"

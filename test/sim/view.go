@@ -45,7 +45,7 @@ func (m *manager) readObjects(known *objects, o *view.Objects) {
 	}
 	o.Leftovers = o.Leftovers[:0]
 	for _, c := range known.configs {
-		if known.machine(c.name) == nil && !c.inherited {
+		if known.machine(c.name) == nil && !c.takenOver {
 			o.Leftovers = append(o.Leftovers, plan.Leftover{Name: c.name, Revision: c.revision, Used: c.host != nil})
 		}
 	}
@@ -56,12 +56,12 @@ func (m *manager) readMachines(known *objects, in *view.Inputs) {
 	for i, machine := range known.machines {
 		in.Objects.Machines = append(in.Objects.Machines, view.Machine{Machine: machine.Machine, Origin: plan.Origin{
 			Revision: machine.config.revision, HostRevision: hostRevisionOf(machine.config.template),
-			Created: machine.Created, TakenOver: machine.config.inherited, CertificateExpiry: machine.shownExpiry,
+			Created: machine.Created, TakenOver: machine.config.takenOver, CertificateExpiry: machine.shownExpiry,
 		}})
 		in.Probes.Hosts = append(in.Probes.Hosts, view.Host{Host: m.agents[machine.Name]})
 		stored, answer := &in.Objects.Machines[i], &in.Probes.Hosts[i]
 		stored.UnhealthySince = known.timers.machines[machine.Name]
-		if machine.config.inherited {
+		if machine.config.takenOver {
 			stored.Origin.HostRevision = ""
 		}
 		m.readSeal(known, machine, &stored.Machine, &answer.Host)

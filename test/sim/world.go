@@ -55,7 +55,7 @@ type world struct {
 	smallPool       bool
 	selfHosted      bool
 	handoverStalled bool
-	inherited       bool
+	takenOver       bool
 	// slowHashes take many passes, and hashesFail never end in time. denied is etcd's authentication.
 	slowHashes, hashesFail, denied bool
 	// brokenDomain makes no host. defaultDomain is where the provider puts a Machine that asks for none.
@@ -109,7 +109,7 @@ func newWorld(s setup, seen coverage) *world {
 		w.establish()
 	}
 	if !s.fresh && s.takenOver {
-		w.inherit()
+		w.leaveToTakeOver()
 	}
 	return w
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/view"
 )
 
-// authority is the CA's Secret.
-type authority struct {
+// caSet is the CA's Secret.
+type caSet struct {
 	previous, current, next cas
 	inUseSince              time.Duration
 	// own is true while a person must bring the next CA, and badNext while the one that they brought cannot be used.
@@ -20,12 +20,12 @@ type authority struct {
 	agents agentCAs
 }
 
-func (a authority) bundle() cas { return a.previous | a.current | a.next }
+func (a caSet) bundle() cas { return a.previous | a.current | a.next }
 
-func (a authority) successor() cas { return a.current<<1 | a.current>>7 }
+func (a caSet) successor() cas { return a.current<<1 | a.current>>7 }
 
 // settled is true if each of the two Secrets holds one CA, and nobody waits for another.
-func (a authority) settled() bool {
+func (a caSet) settled() bool {
 	return a.bundle() == a.current && !a.due && !a.missing && !a.agents.previous && !a.agents.due && !a.agents.missing
 }
 
@@ -65,7 +65,7 @@ func (m *manager) makeEtcdCA(known *objects) error {
 	}
 	m.oracle.makingEtcdCA(known)
 	m.powerOff(func(h *host) bool { return h.issuer != 0 })
-	*ca = authority{current: ca.current, inUseSince: m.now, due: m.time().Before(m.api.cluster.rotateCAAfter), agents: ca.agents}
+	*ca = caSet{current: ca.current, inUseSince: m.now, due: m.time().Before(m.api.cluster.rotateCAAfter), agents: ca.agents}
 	known.ca = *ca
 	return nil
 }
@@ -79,7 +79,7 @@ func (m *manager) makeAgentCA(known *objects) error {
 	m.oracle.makingAgentCA(known)
 	m.powerOff(func(h *host) bool {
 		machine := m.api.machine(h.name)
-		return machine != nil && !machine.config.inherited
+		return machine != nil && !machine.config.takenOver
 	})
 	agents.missing, agents.inUseSince, agents.due = false, m.now, false
 	known.ca.agents = *agents
