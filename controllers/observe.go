@@ -27,19 +27,11 @@ type observation struct {
 	postponed []error
 }
 
-// read returns nil for a cluster that is gone, and then ends the restores that name it.
-func (r *Reconciler) read(ctx context.Context, key client.ObjectKey, state *clusterState) (*inventory.Objects, error) {
-	objects, err := r.reader().Read(ctx, key, &state.freshness)
-	if err != nil {
-		return nil, err
-	}
-	if objects == nil {
-		r.forget(key)
-		e := r.editor(state)
-		return nil, cmp.Or(status.RefuseOrphans(ctx, e, key), action.UnhookWithoutCluster(ctx, e, key))
-	}
-	state.bind(objects.Etcd.UID)
-	return objects, nil
+// cleanUpAfter is all that is done for a cluster that is gone: nothing is left to wait for it.
+func (r *Reconciler) cleanUpAfter(ctx context.Context, key client.ObjectKey, state *clusterState) error {
+	r.forget(key)
+	e := r.editor(state)
+	return cmp.Or(status.RefuseOrphans(ctx, e, key), action.UnhookWithoutCluster(ctx, e, key))
 }
 
 // readAgain makes the view current before an action. The probes stay: actions on etcd repeat those that they rest on.

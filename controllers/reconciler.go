@@ -80,10 +80,14 @@ func (r *Reconciler) planStep(ctx context.Context, key client.ObjectKey, state *
 	ctx, cancel := context.WithTimeout(ctx, stageTimeout)
 	defer cancel()
 
-	objects, err := r.read(ctx, key, state)
-	if objects == nil {
+	objects, err := r.reader().Read(ctx, key, &state.freshness)
+	if err != nil {
 		return nil, plan.Step{}, err
 	}
+	if objects == nil {
+		return nil, plan.Step{}, r.cleanUpAfter(ctx, key, state)
+	}
+	state.bind(objects.Etcd.UID)
 	seen, err := r.prepare(ctx, objects, state)
 	if err != nil {
 		return nil, plan.Step{}, err

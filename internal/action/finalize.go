@@ -6,6 +6,7 @@ import (
 	"github.com/pkg/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -70,7 +71,9 @@ func UnhookWithoutCluster(ctx context.Context, e editor.Editor, cluster client.O
 	}
 	for i := range machines.Items {
 		m := &machines.Items[i]
-		if !plan.UnhookWithoutCluster(inventory.ViewWithoutCluster(m)) {
+		owner := metav1.GetControllerOf(m)
+		foreign := owner != nil && !inventory.RefersTo(*owner, &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}})
+		if foreign || !plan.UnhookWithoutCluster(inventory.ViewWithoutCluster(m)) {
 			continue
 		}
 		if etcd, err := inventory.Get[etcdv1.EtcdadmCluster](ctx, e.Reader.Live, cluster.Namespace, cluster.Name); etcd != nil || err != nil {
@@ -79,6 +82,7 @@ func UnhookWithoutCluster(ctx context.Context, e editor.Editor, cluster client.O
 		if err := e.Edit(ctx, m, func() { delete(m.Annotations, etcdv1.MemberHookAnnotation) }); err != nil {
 			return err
 		}
+		ctrl.LoggerFrom(ctx).Info("Letting a Machine go: its EtcdadmCluster is gone, and it runs no member.", "Machine", m.Name)
 	}
 	return nil
 }

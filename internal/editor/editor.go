@@ -1,4 +1,4 @@
-// Package editor writes to the management cluster. A write succeeds only if the object is still as it was read.
+// Package editor writes to the management cluster. A change succeeds only if the object is still as it was read.
 package editor
 
 import (

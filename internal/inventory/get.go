@@ -54,6 +54,7 @@ func byName[T objectType, P resource[T]](items []T) map[string]P {
 }
 
 // GetForeign reads another provider's object, in the preferred version if the given one is not served.
+// Cluster API's helper for this reads the CRD's contract labels, and the manager may read no CRD.
 func (r Reader) GetForeign(ctx context.Context, kind schema.GroupVersionKind, namespace, name string) (*unstructured.Unstructured, error) {
 	kind, err := r.namespacedKind(kind)
 	if err != nil {

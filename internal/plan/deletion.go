@@ -64,7 +64,7 @@ func tearDown(c *cluster) []Step {
 	switch {
 	case len(c.Machines) > 0 && c.Obstacle.Reason == ReasonClusterNotFound:
 		return append(steps, blocked(ReasonClusterNotFound, fmt.Sprintf("Cluster API cannot delete %s, because the Cluster %s is gone. "+
-			"Create a Cluster of that name, and delete it again once the Machines are gone.", c.Machines[0].Name, c.Spec.Cluster)))
+			"Create a Cluster of that name, give any annotation to a Machine that then stays, and delete the Cluster again once the Machines are gone.", c.Machines[0].Name, c.Spec.Cluster)))
 	case len(c.Machines) > 0:
 		return append(steps, wait(ReasonDeleting, fmt.Sprintf("Waiting for Cluster API to finish deleting %s.", c.Machines[0].Name)))
 	case len(steps) > 0:
