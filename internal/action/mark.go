@@ -19,7 +19,7 @@ func marking(mark func(*inventory.Objects, *clusterv1.Machine, plan.Step)) handl
 	return onObjects(func(e *Executor, ctx context.Context, step plan.Step) error {
 		o := e.Objects
 		return e.Keyring.EditMachine(ctx, o.Machine(step.Machine), func(m *clusterv1.Machine) {
-			takeOver(o, m)
+			takeOver(o, m, step)
 			mark(o, m, step)
 		})
 	})
@@ -73,8 +73,8 @@ func protect(m *clusterv1.Machine) {
 	metav1.SetMetaDataAnnotation(&m.ObjectMeta, clusterv1.ExcludeWaitForNodeVolumeDetachAnnotation, "")
 }
 
-// takeOver counts a member that has joined as made from today's spec, so that it is not rolled until that changes.
-func takeOver(o *inventory.Objects, m *clusterv1.Machine) {
+// takeOver gives a Machine that etcdadm-controller made the annotations of one of ours.
+func takeOver(o *inventory.Objects, m *clusterv1.Machine, step plan.Step) {
 	if !inventory.TakenOver(m) {
 		return
 	}
@@ -84,14 +84,12 @@ func takeOver(o *inventory.Objects, m *clusterv1.Machine) {
 	if inventory.Annotated(m, etcdv1.TakenOverAnnotation) {
 		return
 	}
-	spec := &o.Etcd.Spec
 	m.Annotations = inventory.Merged(m.Annotations, map[string]string{
 		etcdv1.TakenOverAnnotation: "true",
-		etcdv1.TemplateAnnotation:  inventory.FormatTemplate(spec.InfrastructureTemplate),
+		etcdv1.TemplateAnnotation:  inventory.FormatTemplate(o.Etcd.Spec.InfrastructureTemplate),
 		etcdv1.CreatedAtAnnotation: m.CreationTimestamp.UTC().Format(time.RFC3339),
 	})
-	if inventory.IsReady(m) {
-		// Its certificate names no stable endpoint, so asking for those asks for a rollout.
-		m.Annotations[etcdv1.RevisionAnnotation] = inventory.MachineSpec{Template: spec.InfrastructureTemplate, Config: spec.EtcdadmConfigSpec}.Revision()
+	if step.Revision != "" {
+		m.Annotations[etcdv1.RevisionAnnotation] = step.Revision
 	}
 }

@@ -3,6 +3,7 @@ package inventory
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -26,12 +27,17 @@ func (o *Objects) spec(fault plan.Notice) plan.Spec {
 	spec, wanted := &o.Etcd.Spec, o.MachineSpec()
 	replicas := ptr.Deref(spec.Replicas, 1)
 	unhealthy, _ := UnhealthyTimeout(o.Etcd)
+	var takeoverRevision string
+	if slices.ContainsFunc(o.Machines, TakenOver) {
+		takeoverRevision = MachineSpec{Template: spec.InfrastructureTemplate, Config: spec.EtcdadmConfigSpec}.Revision()
+	}
 	return plan.Spec{
 		Cluster:          o.ClusterName,
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
 		Revision:         wanted.Revision(),
+		TakeoverRevision: takeoverRevision,
 		HostRevision:     wanted.HostRevision(),
 		Settings:         o.Settings().Digest(),
 		InPlace:          spec.Rollout.Strategy == etcdv1.InPlaceStrategy,

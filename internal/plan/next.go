@@ -126,6 +126,7 @@ func (p *Planner) Next() Step {
 				c.respectSeals(step)
 				c.holdBack(step)
 				if step.Acts() {
+					c.takeOver(step)
 					return *step
 				}
 				if idle == nil || (idle.Action == Wait && step.Action == Blocked) {

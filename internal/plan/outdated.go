@@ -30,6 +30,17 @@ func (v *View) Judge(m *Machine, origin *Origin) {
 	m.InPlace = !m.UpToDate && m.SameHost && v.updatesInPlace(m)
 }
 
+// takeOver counts a member that has joined as made from today's spec, so that it is not rolled until that changes.
+// Its certificate names no stable endpoint, so asking for those asks for a rollout.
+func (c *cluster) takeOver(step *Step) {
+	if c.Spec.TakeoverRevision == "" || step.Revision != "" {
+		return
+	}
+	if c.first(func(s *participant) bool { return s.Name == step.Machine && s.TakenOver && s.Ready && s.Revision == "" }) != nil {
+		step.Revision = c.Spec.TakeoverRevision
+	}
+}
+
 func (v *View) rolloutAsked(origin *Origin) bool {
 	after := v.Spec.RolloutAfter
 	return origin.Created.Before(after) && !v.Now.Before(after)

@@ -11,7 +11,7 @@ const (
 	Blocked Action = "Blocked"
 )
 
-// Actions on the management cluster.
+// Actions on the management cluster. The first to write a Machine that is taken over also gives it Revision, if set.
 const (
 	// WriteRecord replaces the Record with Step.Record.
 	WriteRecord Action = "WriteRecord"

@@ -94,6 +94,8 @@ type Spec struct {
 	Version  string
 	// Revision identifies what new Machines are made from.
 	Revision string
+	// TakeoverRevision is Revision less the stable endpoints. It is set while a Machine is taken over.
+	TakeoverRevision string
 	// Settings identifies the part of that which a host can change in place, and HostRevision the rest.
 	Settings, HostRevision string
 	// InPlace is the rollout's strategy. RolloutAfter, once it has passed, replaces the Machines that are older.

@@ -216,7 +216,7 @@ func (m *manager) patch(seen *machine, change func(*machine)) error {
 
 func (m *manager) change(live *machine, step plan.Step) {
 	if step.Action != plan.DeleteMachine {
-		m.takeOver(live)
+		m.takeOver(live, step)
 	}
 	switch step.Action {
 	case plan.ForgetMember:

@@ -97,6 +97,8 @@ type machine struct {
 	forged   *forgery
 	// stuck Machines never finish their deletion. exposed ones lost their hook to a person.
 	stuck, exposed bool
+	// annotated is true once a Machine that is taken over has been written.
+	annotated bool
 }
 
 func (o *objects) machine(name string) *machine {

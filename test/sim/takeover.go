@@ -23,11 +23,10 @@ func (w *world) leaveToTakeOver() {
 	w.takenOver = true
 }
 
-// takeOver is part of the first patch. It counts the Machine as made from today's spec, less the stable endpoints.
-func (m *manager) takeOver(live *machine) {
-	if c := &live.config; c.takenOver && c.revision == "" {
-		c.template = m.api.cluster.template % stableStep
-		c.revision = revisionOf(c.template, m.api.cluster.spec.Settings)
+// takeOver is part of the first patch.
+func (m *manager) takeOver(live *machine, step plan.Step) {
+	if c := &live.config; c.takenOver && !live.annotated {
+		live.annotated, c.revision, c.template = true, step.Revision, templateOf(step.Revision)
 		m.seen["a Machine is taken over"]++
 	}
 }

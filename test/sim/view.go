@@ -35,6 +35,9 @@ func (m *manager) readObjects(known *objects, o *view.Objects) {
 	cluster, domains := &known.cluster, &known.cluster.domains
 	o.Spec, o.Paused, o.Lifecycle, o.StoredFault = cluster.spec, cluster.paused, m.readLifecycle(known), m.caFault(known)
 	o.Spec.HostRevision, o.Spec.InPlace = hostRevisionOf(cluster.template), cluster.inPlace
+	if m.takenOver {
+		o.Spec.TakeoverRevision = revisionOf(cluster.template%stableStep, cluster.spec.Settings)
+	}
 	o.Domains = view.Domains{Listed: domains.listed != nil, Wanted: domains.listed, Reported: domains.reported, ControlPlane: domains.reported}
 	o.Record, o.ClientSecret = known.record.Record, known.secret
 	o.Announced, o.HandoverPending, o.Ack = cluster.announced, cluster.handoverPending, cluster.ack

@@ -161,6 +161,13 @@ func revisionOf(template int, settings string) string {
 	return "t" + strconv.Itoa(template) + "-" + settings
 }
 
+// templateOf is zero for no revision.
+func templateOf(revision string) int {
+	number, _, _ := strings.Cut(strings.TrimPrefix(revision, "t"), "-")
+	template, _ := strconv.Atoi(number)
+	return template
+}
+
 func (w *world) addConfig(template int, settings string) *config {
 	w.machinesMade++
 	c := &config{name: "m" + strconv.Itoa(w.machinesMade), revision: revisionOf(template, settings), template: template, settings: settings, agentCA: w.api.ca.agents.current}
