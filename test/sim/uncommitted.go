@@ -57,6 +57,12 @@ func (e *etcd) resolveTail() {
 	if e.tail = nil; t.heldBy(e.leader) && e.leader.log < t.index {
 		e.apply(t.entry)
 	}
+	if !e.commits() && t.heldBy(e.leader) {
+		// Only the holders' logs keep it through the next election.
+		for _, m := range t.holders {
+			m.log = max(m.log, t.index)
+		}
+	}
 }
 
 // propose is what follows etcd's checks of a change.

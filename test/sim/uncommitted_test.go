@@ -73,3 +73,17 @@ func TestASurvivorLacksAWriteThatItDidNotKnowToBeCommitted(t *testing.T) {
 		t.Errorf("write %d was acknowledged, and the restore went back to %+v", acknowledged, outcome.Source)
 	}
 }
+
+func TestAWriteThatAMajorityHasLoggedOutlivesALeaderThatCannotCommit(t *testing.T) {
+	s := stage(t, replicas(3))
+	e, m1, m2, m3 := s.oracle.kept, s.host("m1"), s.host("m2"), s.host("m3")
+	e.tail = &tail{index: e.leader.log + 1, holders: []*member{m1.member, m3.member}, favoured: true}
+	e.leader.log, e.committed = e.tail.index, e.tail.index
+	s.oracle.acknowledged(e)
+	e.depose()
+	s.slowFor(m2, 20*time.Second)
+	s.cutOffFor(m2, 10*time.Second)
+	s.cutOffFor(m1, 25*time.Second)
+	s.runFor(30 * time.Second)
+	s.finish()
+}
