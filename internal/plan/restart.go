@@ -148,8 +148,8 @@ func finishRestart(c *cluster) []Step {
 		return []Step{c.awaitReturn(s)} // a call whose reply was lost may be stopping it
 	case c.Now.Sub(r.At) < restartOffer && s.healthy() && c.stillWanted(s, r):
 		return []Step{c.restart(s, r)}
-	case !c.mayYetRestart(s):
-		return drop()
+	case !c.comingBack(s):
+		return drop() // until now a call may have been on its way, held up in the agent, or about to leave another manager
 	case c.steady() && !c.disputed && c.stillWanted(s, r) && c.restart(s, r).Action.interrupts():
 		record.Restart = r
 		record.Restart.At = c.Now
@@ -162,7 +162,7 @@ func finishRestart(c *cluster) []Step {
 func (c *cluster) aboutToRestart(s *participant) bool {
 	r := &c.Record.Restart
 	unseen := (r.Settings != "" && s.Host.Settings != r.Settings) || (r.Trust != "" && s.Host.Trust != r.Trust)
-	return (unseen && c.mayYetRestart(s)) || c.mayYetRollBack(s)
+	return (unseen && c.comingBack(s)) || c.mayYetRollBack(s)
 }
 
 func (c *cluster) mayYetRollBack(s *participant) bool {
@@ -181,12 +181,6 @@ func (c *cluster) neededDespiteRestart(leaving *participant) *participant {
 		return nil
 	}
 	return restarting
-}
-
-// mayYetRestart is true while a call may be on its way to the agent, or held up in it. A Machine is marked as
-// altered before any call that switches its settings.
-func (c *cluster) mayYetRestart(s *participant) bool {
-	return c.comingBack(s) && (c.Record.Restart.Trust != "" || s.Altered)
 }
 
 func (c *cluster) stillWanted(s *participant, r Restart) bool {

@@ -109,3 +109,18 @@ func TestNoMemberIsHashedWhileACallMayYetRollAnotherBack(t *testing.T) {
 		t.Error("a comparison begins before the call has arrived")
 	}
 }
+
+func TestARestartStaysRecordedWhileAnotherManagerMayCarryItOut(t *testing.T) {
+	s := stage(t, inPlace(3))
+	s.setArgs("+a")
+	s.runUntil("a recorded restart", func() bool { return s.api.record.Restart.Machine == "m2" })
+	s.manager.ambushAt, s.manager.ambush = beforeAction, func() {
+		s.rollOutIn(0)
+		s.manager.stall(func() { s.runFor(time.Second) })
+	}
+	s.runThrough(plan.SwitchSettings)
+	if got := s.api.record.Restart.Machine; got != "m2" {
+		t.Errorf("m2 restarts, but the record names %q", got)
+	}
+	s.finish()
+}
