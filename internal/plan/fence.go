@@ -279,18 +279,23 @@ func (c *cluster) fenceReturned() []Step {
 
 // fenceLatecomers does the same afterwards, for as long as the Machine's deletion hangs.
 func fenceLatecomers(c *cluster) []Step {
+	token := cmp.Or(c.Record.Token, c.Token)
+	return c.fence(c.all(func(s *participant) bool {
+		return c.latecomer(s) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
+	}), token)
+}
+
+// latecomer is a deleted Machine whose host may run a member from before the last restore.
+func (c *cluster) latecomer(s *participant) bool {
+	if !s.Deleting || !c.departed(s) {
+		return false
+	}
 	var restored time.Time
 	for _, o := range c.Record.Outcomes {
 		if o.Failure == "" {
 			restored = o.At
 		}
 	}
-	token := cmp.Or(c.Record.Token, c.Token)
 	// A record that was rebuilt knows of no restore.
-	outdated := func(s *participant) bool {
-		return s.AddedAt.Before(restored) || (c.Record.Token == "" && !s.Hooked && s.Host.Stage == HostRunning)
-	}
-	return c.fence(c.all(func(s *participant) bool {
-		return s.Deleting && c.departed(s) && outdated(s) && s.Host.Agent && !s.Host.Fence.holds() && s.Host.Fence.Token != token
-	}), token)
+	return s.AddedAt.Before(restored) || (c.Record.Token == "" && !s.Hooked && (s.Host.Stage == HostRunning || s.unsealed()))
 }

@@ -64,10 +64,15 @@ func reportBrokenSeals(c *cluster) []Step {
 	for _, s := range c.all(func(s *participant) bool { return s.unsealed() && s.live() }) {
 		names = append(names, s.Name)
 	}
-	if len(names) == 0 || c.Teardown != NoTeardown {
-		return nil
+	switch s := c.first(func(s *participant) bool { return s.unsealed() && c.latecomer(s) }); {
+	case c.Teardown != NoTeardown:
+	case len(names) > 0:
+		return []Step{blocked(ReasonSealBroken, brokenSeals(names))}
+	case s != nil:
+		return []Step{blocked(ReasonSealBroken, fmt.Sprintf("%s may run a member from before a restore, and cannot be fenced, because its seal is broken. "+
+			"See that its deletion ends, or undo the change.", s.Name))}
 	}
-	return []Step{blocked(ReasonSealBroken, brokenSeals(names))}
+	return nil
 }
 
 func brokenSeals(machines []string) string {
