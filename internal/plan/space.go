@@ -124,6 +124,10 @@ func (c *cluster) makeRoom(alarm Alarm) []Step {
 	if !c.Spec.Defragment || c.Record.Restart.Machine != "" || slices.ContainsFunc(full, func(s *participant) bool { return s.stray || s.Suspended || !s.defragmentable() }) {
 		return nil
 	}
+	// A call that timed out may yet promote it, and the gate would have counted the wrong voters.
+	if c.first(func(s *participant) bool { return s.learner() && !s.stray && s.member.Name != "" }) != nil {
+		return nil
+	}
 	needed := slices.MinFunc(c.all((*participant).voter), func(a, b *participant) int { return cmp.Compare(a.probe.InUse, b.probe.InUse) }).probe.InUse
 	fits := needed > 0 && !slices.ContainsFunc(full, func(s *participant) bool { return !hasRoom(needed+s.probe.Quota/50, s.probe.Quota) })
 	last := c.Record.Defragmented

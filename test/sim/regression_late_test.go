@@ -124,3 +124,18 @@ func TestARestartStaysRecordedWhileAnotherManagerMayCarryItOut(t *testing.T) {
 	}
 	s.finish()
 }
+
+func TestNoMemberIsDefragmentedWhileALearnerMayYetBePromoted(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.roll()
+	s.fill()
+	s.mends = nil
+	s.runUntilLate(toEtcd, 2, time.Minute)
+	e := s.oracle.kept
+	e.live, e.compacted = usualSize, int64(e.committed)
+	s.manager.ambush, s.manager.ambushAt = func() { s.arrive(s.inFlight[0]) }, beforeAction
+	s.runFor(time.Minute)
+	if steps := s.steps(); slices.Contains(steps, "defragment m1") {
+		t.Errorf("m1 is defragmented beside m2: %v", steps)
+	}
+}
