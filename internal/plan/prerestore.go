@@ -29,12 +29,22 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 		return failed(fmt.Sprintf("the EtcdSnapshot %s did not end in time", g.Name))
 	case g.Exists:
 		return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s, which saves the data that the restore replaces.", g.Name))}, ""
-	case c.first(func(s *participant) bool {
-		return s.Ready && (s.probe.Answer >= Answered || s.Host.Stage == HostRunning)
-	}) == nil:
+	case !c.anyMemberRuns():
 		return failed("no member answers")
 	case backoff.Detail != "" && !backoff.Routine && c.Now.Sub(r.Since) >= sourcePatience:
 		return failed(backoff.Detail)
 	}
 	return []Step{{Action: SaveOldData, Notice: because(ReasonTakingSnapshot, fmt.Sprintf("Saving the data that the restore replaces, as the EtcdSnapshot %s.", g.Name))}}, ""
+}
+
+// anyMemberRuns also counts one that answers where no Machine says that it is, as behind a broken seal.
+func (c *cluster) anyMemberRuns() bool {
+	for _, p := range c.Probes {
+		if p.Answer >= Answered && p.ClusterID == c.Record.ClusterID {
+			return true
+		}
+	}
+	return c.first(func(s *participant) bool {
+		return s.Ready && (s.probe.Answer >= Answered || s.Host.Stage == HostRunning)
+	}) != nil
 }

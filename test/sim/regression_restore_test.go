@@ -36,3 +36,15 @@ func TestAHostFromBeforeARestoreIsReportedIfItsSealKeepsItFromBeingFenced(t *tes
 	s.expectStatus(plan.Blocked, plan.ReasonSealBroken, "m1 may run a member from before a restore")
 	s.settle()
 }
+
+func TestTheDataIsSavedIfOnlyAMemberWithABrokenSealAnswers(t *testing.T) {
+	start := replicas(3)
+	start.backup = true
+	s := stage(t, start)
+	s.api.machine("m2").edit().forged = &forgery{url: "forger"}
+	s.deleteMachine("m2")
+	s.kill(s.host("m1"))
+	s.kill(s.host("m3"))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.SaveOldData)
+}
