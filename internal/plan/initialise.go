@@ -35,15 +35,17 @@ func (c *cluster) unrecordedClusterID() ID {
 	return id
 }
 
-// mayPredateARestore is a host that was let go, and whose cluster has no member of a Machine that is kept.
+// mayPredateARestore is a host that was let go, and whose cluster has no member on any host that is kept.
 // A restore lets a host go unfenced if a person declares it to be off, and it may come back.
 func (c *cluster) mayPredateARestore(s *participant, p Probe) bool {
 	if !s.letGo() {
 		return false
 	}
 	kept := c.all(func(o *participant) bool { return hasJoined(o) && !o.letGo() })
-	return len(kept) > 0 && !slices.ContainsFunc(p.Members, func(m Member) bool {
-		return slices.ContainsFunc(kept, func(o *participant) bool { return o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine) })
+	forcedAway := slices.DeleteFunc(slices.Clone(c.Leftovers), func(l Leftover) bool { return !l.Used })
+	return len(kept)+len(forcedAway) > 0 && !slices.ContainsFunc(p.Members, func(m Member) bool {
+		return slices.ContainsFunc(kept, func(o *participant) bool { return o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine) }) ||
+			slices.ContainsFunc(forcedAway, func(l Leftover) bool { return l.Name == m.Name })
 	})
 }
 
@@ -87,6 +89,10 @@ func recoverIdentity(c *cluster) []Step {
 	}
 	if c.first((*participant).mislabelled) != nil {
 		return reportMislabelled(c)
+	}
+	if s := c.first(func(s *participant) bool { return s.letGo() && c.Probes[s.ClientURL].Answer == Serving }); s != nil {
+		return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("%s serves, but was let go, and may hold the data from before a restore whose record is lost. "+
+			"No other member serves. Bring the others back, or create an EtcdRestore.", s.Name))}
 	}
 	if s := c.first(hasJoined); s != nil {
 		return []Step{blocked(ReasonAlreadyInitialized, fmt.Sprintf("%s has been a member, so no new cluster is started, but the members do not serve one cluster. "+

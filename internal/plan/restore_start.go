@@ -12,9 +12,6 @@ func startRestoredCluster(c *cluster) []Step {
 	if r.Phase != Starting || seed == nil {
 		return nil
 	}
-	if s := c.first(func(s *participant) bool { return s != seed && c.wasOld(s) && s.Ready && s.MemberID == 0 }); s != nil {
-		return []Step{forgetMember(s)} // the seed of an earlier try, which would never count as departed
-	}
 	if !seed.Ready {
 		return []Step{on(seed, LabelReady, ReasonCleaningUp, fmt.Sprintf("Labelling %s, which is to be the only voter.", seed.Name))}
 	}
@@ -49,8 +46,10 @@ func startRestoredCluster(c *cluster) []Step {
 	return []Step{write(record, ReasonRestoring, fmt.Sprintf("Recording cluster %s. %s", p.ClusterID, r.Source.Describe()))}
 }
 
+// namesOldMember includes the deleted seed of an earlier try, which would never count as departed.
 func (c *cluster) namesOldMember(s *participant) bool {
-	return s.live() && c.wasOld(s) && (hasJoined(s) || s.Ownership == Released)
+	earlierSeed := s.Ready && s.MemberID == 0
+	return c.wasOld(s) && (earlierSeed || (s.live() && (hasJoined(s) || s.Ownership == Released)))
 }
 
 func forgetMember(s *participant) Step {

@@ -104,6 +104,8 @@ type host struct {
 	diskFull               bool
 	// declaredOff hosts were named as powered off. If one serves again, that is the person's doing.
 	declaredOff bool
+	// surrendered hosts were let go by a restore.
+	surrendered bool
 	// joinedIn is the pass in which a person started its member.
 	joinedIn int
 	// linkedAt is when its peer connections were made; missedAt is when its peers notice that it is silent.

@@ -91,3 +91,43 @@ func TestAHostThatWasLetGoHasNoSayInALostRecord(t *testing.T) {
 		})
 	}
 }
+
+func TestTheSeedOfAnEarlierTryShowsThatItVotedUntilAnotherServes(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.ForgetMember)
+	first := s.api.machine(s.api.record.Restore.Seed)
+	first.edit().MemberID = 0
+	s.deleteMachine(first.Name)
+	s.runUntil("the loss of its label", func() bool { return !first.Ready })
+	if seed := s.host(s.api.record.Restore.Seed); !seed.up() {
+		t.Errorf("%s looks like a newcomer, and %s does not serve yet", first.Name, seed.name)
+	}
+	s.finish()
+}
+
+func TestAHostThatARestoreLetGoIsNamedIfOnlyItServes(t *testing.T) {
+	for name, hideSeed := range map[string]func(*scene){
+		"the seed has not started": func(s *scene) { s.runThrough(plan.LabelReady) },
+		"the seed is forced away": func(s *scene) {
+			s.runUntil("the restored cluster", func() bool { return s.api.record.Restore.Phase == plan.Growing })
+			s.api.dropMachine("m2")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := stage(t, replicas(1))
+			old := s.host("m1")
+			old.blocked = agentPort
+			s.ask(plan.Source{}, 0)
+			s.runThrough(plan.FenceHosts)
+			s.declareOff("m1")
+			s.api.machine("m1").stuck, old.declaredOff, old.blocked = true, true, 0
+			s.reboot(old, time.Minute)
+			hideSeed(s)
+			s.loseRecord()
+			s.runFor(5 * time.Minute)
+			s.expectStatus(plan.Blocked, plan.ReasonAlreadyInitialized, "m1 serves, but was let go")
+			s.settle()
+		})
+	}
+}

@@ -204,6 +204,8 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 		default:
 			o.retiring(known, subject)
 		}
+	case plan.Unhook:
+		subject.config.host.surrendered = subject.config.host.surrendered || underRestore(known)
 	case plan.AddLearner, plan.IssueClientSecret:
 		if known.record.ClusterID == 0 {
 			o.fail(initialiseOnce, string(step.Action)+" comes before the cluster ID is recorded")

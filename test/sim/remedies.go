@@ -22,7 +22,10 @@ func (w *world) unblock(step plan.Step) bool {
 	case step.Action == plan.Wait:
 		do = w.endWait(step)
 	case step.Reason == plan.ReasonNoQuorum || step.Reason == plan.ReasonUnreachable || step.Reason == plan.ReasonAlreadyInitialized:
-		if slices.ContainsFunc(w.hosts, w.servesTheManager) || !w.hasTraceOfData() {
+		usable := func(h *host) bool {
+			return w.servesTheManager(h) && (!h.surrendered || !strings.Contains(step.Message, "serves, but was let go"))
+		}
+		if slices.ContainsFunc(w.hosts, usable) || !w.hasTraceOfData() {
 			break
 		}
 		if w.selfHosted {
