@@ -266,10 +266,17 @@ func (m *manager) create(known *objects, step plan.Step) error {
 		})
 }
 
-// makeMachine gets no host for a Machine whose pieces have gone meanwhile.
+// makeMachine gets no host for a Machine whose pieces have gone meanwhile. One that was made and forced away
+// meanwhile has its host still, and a seal that the ledger has passed if that host was enrolled.
 func (m *manager) makeMachine(c *config, domain string, aliases []string) error {
 	if m.api.machine(c.name) != nil {
 		return errConflict
+	}
+	if h := c.host; h != nil && m.api.config(c.name) != nil {
+		if again := m.addMachineOnItsHost(c, domain, aliases); h.agent >= installing {
+			again.forged = &forgery{}
+		}
+		return nil
 	}
 	h := m.addMachine(c, domain, aliases).config.host
 	if m.api.config(c.name) == nil {

@@ -3,6 +3,7 @@ package sim
 import (
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -256,8 +257,12 @@ func (m *manager) awaitCatchUp(listed []plan.Member) bool {
 		h.member.cluster.commit()
 		m.react()
 	}
-	m.probes[leader.ClientURL], m.probes[learner.ClientURL] = m.probe(leader.ClientURL), m.probe(learner.ClientURL)
-	return m.probes[learner.ClientURL].Applied < m.probes[leader.ClientURL].Committed
+	first, again := m.probes[leader.ClientURL], m.probe(leader.ClientURL)
+	if first.Committed = math.MaxUint64; again.Answer == plan.Serving {
+		first.Committed = again.Committed
+	}
+	m.probes[leader.ClientURL], m.probes[learner.ClientURL] = first, m.probe(learner.ClientURL)
+	return m.probes[learner.ClientURL].Applied < first.Committed
 }
 
 // hostOf is whoever answers for a Machine: once its address is recorded, that may be another host.

@@ -139,3 +139,16 @@ func TestNoMemberIsDefragmentedWhileALearnerMayYetBePromoted(t *testing.T) {
 		t.Errorf("m1 is defragmented beside m2: %v", steps)
 	}
 }
+
+func TestAMachineThatIsMadeAgainLateIsReportedAndCanBeReplaced(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.roll()
+	s.runUntilLate(toAPI, 1, apiTimeout)
+	s.runThrough(plan.Promote)
+	s.api.dropMachine("m2")
+	s.arrive(s.inFlight[0])
+	s.runFor(time.Minute)
+	s.expectStatus(plan.Blocked, plan.ReasonSealBroken, "seal of m2 is broken")
+	s.deleteMachine("m2")
+	s.finish()
+}

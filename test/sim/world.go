@@ -181,6 +181,10 @@ func (w *world) addMachine(c *config, domain string, aliases []string) *machine 
 		w.births[0](c.host)
 		w.births = w.births[1:]
 	}
+	return w.addMachineOnItsHost(c, domain, aliases)
+}
+
+func (w *world) addMachineOnItsHost(c *config, domain string, aliases []string) *machine {
 	m := &machine{config: *c, sealedBy: w.api.ca.agents.current, Machine: plan.Machine{Name: c.name, Created: w.time(), FailureDomain: domain, Ownership: plan.Owned, Hooked: true}}
 	m.Aliases = aliases
 	w.provision(m)
