@@ -139,9 +139,10 @@ func giveUpOnHosts(c *cluster) []Step {
 }
 
 // giveUpOn is nil while the last host that was given up on remains: the record names one at a time.
+// A restore waits for no other, because it deletes only the hosts that it has tried itself.
 func (c *cluster) giveUpOn(s *participant) []Step {
 	if s.Suspended || c.first(func(o *participant) bool {
-		return c.givenUp(o) && o.live() && !o.voter() && !o.Suspended
+		return c.givenUp(o) && o.live() && !o.voter() && !o.Suspended && (o == s || !c.restoring())
 	}) != nil {
 		return nil
 	}

@@ -48,3 +48,18 @@ func TestTheDataIsSavedIfOnlyAMemberWithABrokenSealAnswers(t *testing.T) {
 	s.ask(plan.Source{}, fenceTimeout)
 	s.runThrough(plan.SaveOldData)
 }
+
+func TestARestoreLeavesABrokenFailureDomainAlthoughALearnerThatWasGivenUpRemains(t *testing.T) {
+	start := replicas(1)
+	start.domains, start.repairOff = []string{"a", "b"}, true
+	s := stage(t, start)
+	s.brokenDomain = "b"
+	s.api.cluster.edit().domains.reported = []string{"a"}
+	s.deleteMachine("m1")
+	s.runThrough(plan.RecordMember)
+	s.kill(s.host("m2"))
+	s.runUntil("a failed join", func() bool { return s.api.record.Failure.Machine == "m2" })
+	s.api.cluster.edit().domains.reported = start.domains
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.StartRestored)
+}
