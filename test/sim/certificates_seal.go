@@ -103,7 +103,13 @@ func (o *oracle) respectingSeals(known *objects, step plan.Step) {
 // mendSeals is the remedy for whatever a forgery holds up, provided that a person was called.
 func (w *world) mendSeals(step plan.Step) remedy {
 	forged := find(w.api.machines, func(m *machine) bool { return m.forged != nil })
-	return when(forged != nil && (step.Action == plan.Blocked || forged.Deleting), func() { forged.edit().forged = nil })
+	return when(forged != nil && (step.Action == plan.Blocked || forged.Deleting), func() {
+		forged.edit().forged = nil
+		// A Machine that was made again gets its annotations back.
+		if h := forged.config.host; forged.pin == 0 && h.agent >= installing && !forged.config.takenOver {
+			forged.ClientURL, forged.PeerURL, forged.pin = h.address.client, h.address.peer, h.key
+		}
+	})
 }
 
 // freeOldAgentCA is the remedy for an old CA that is kept for a Machine which will not go, or for a member without one.
