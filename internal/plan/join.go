@@ -139,11 +139,8 @@ func giveUpOnHosts(c *cluster) []Step {
 }
 
 // giveUpOn is nil while the last host that was given up on remains: the record names one at a time.
-// A restore waits for no other, because it deletes only the hosts that it has tried itself.
 func (c *cluster) giveUpOn(s *participant) []Step {
-	if s.Suspended || c.first(func(o *participant) bool {
-		return c.givenUp(o) && o.live() && !o.voter() && !o.Suspended && (o == s || !c.restoring())
-	}) != nil {
+	if s.Suspended || c.first(c.givenUpAndToGo) != nil {
 		return nil
 	}
 	record, earlier := c.Record, c.failures()
@@ -154,6 +151,11 @@ func (c *cluster) giveUpOn(s *participant) []Step {
 		record.Failure.Domains[s.FailureDomain]++
 	}
 	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}
+}
+
+// givenUpAndToGo is the host that was given up on, until it is deleted. A restore deletes only those that it tries itself.
+func (c *cluster) givenUpAndToGo(s *participant) bool {
+	return c.givenUp(s) && s.live() && !s.voter() && !s.Suspended && (!c.restoring() || c.mayBecomeSeed(s))
 }
 
 // failures are the failed joins that count: those of another revision say nothing of this one.
@@ -252,7 +254,7 @@ func (c *cluster) installFailed(s *participant, message string) Step {
 
 // forgetFailedJoins ends the back-off once the cluster is whole.
 func forgetFailedJoins(c *cluster) []Step {
-	if c.Record.Failure.Count == 0 || c.shortfall() > 0 || c.first((*participant).joining) != nil {
+	if c.Record.Failure.Count == 0 || c.shortfall() > 0 || c.first((*participant).joining) != nil || c.first(c.givenUpAndToGo) != nil {
 		return nil
 	}
 	record := c.Record

@@ -44,10 +44,14 @@ func (c *cluster) chooseSeed() []Step {
 	return c.makeSeed()
 }
 
+func (c *cluster) mayBecomeSeed(s *participant) bool {
+	return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed
+}
+
 // makeSeed is for when no host is left that has a fitting etcd.
 func (c *cluster) makeSeed() []Step {
 	var steps []Step
-	for _, s := range c.all(func(s *participant) bool { return s.newcomer() && !c.wasOld(s) && s.Name != c.Record.Seed }) {
+	for _, s := range c.all(c.mayBecomeSeed) {
 		switch {
 		case s.Deleting || !s.UpToDate || c.misplaced(s):
 			steps = append(steps, destroy(s, ReasonRestoring, "it did not get ready to restore")...)

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -62,4 +63,36 @@ func TestARestoreLeavesABrokenFailureDomainAlthoughALearnerThatWasGivenUpRemains
 	s.api.cluster.edit().domains.reported = start.domains
 	s.ask(plan.Source{}, fenceTimeout)
 	s.runThrough(plan.StartRestored)
+}
+
+func TestARestoreGivesUpOnEachSilentHostOnce(t *testing.T) {
+	start := replicas(3)
+	start.fresh = true
+	s := stage(t, start)
+	for range 2 {
+		s.nextHost(func(h *host) { h.flaw = neverBoots })
+	}
+	s.runThrough(plan.LabelReady)
+	s.kill(s.host("m3"))
+	s.api.machine("m1").edit().forged = &forgery{}
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runFor(joinTimeout + 10*time.Second)
+	if n := s.api.record.Failure.Count; n > 2 {
+		t.Errorf("two hosts have failed %d times", n)
+	}
+}
+
+func TestASurvivorThatIsGivenUpIsNotWantedAgain(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.FenceHosts)
+	s.api.cluster.edit().spec.Replicas = 1
+	s.runThrough(plan.AddLearner)
+	s.deleteMachine("m3")
+	s.runUntilLate(toAPI, 1, apiTimeout)
+	s.host("m2").lost = true
+	s.runFor(time.Second)
+	if steps := strings.Join(s.steps(), ", "); strings.Count(steps, "give up") != 1 {
+		t.Errorf("m2 is not given up exactly once: %.200s", steps)
+	}
 }
