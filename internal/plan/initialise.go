@@ -35,17 +35,24 @@ func (c *cluster) unrecordedClusterID() ID {
 	return id
 }
 
-// mayPredateARestore is a host that was let go, and whose cluster has no member on any host that is kept.
+// mayPredateARestore is a host that was let go, if it was declared off or its cluster has no member on a host that is kept.
 // A restore lets a host go unfenced if a person declares it to be off, and it may come back.
 func (c *cluster) mayPredateARestore(s *participant, p Probe) bool {
 	if !s.letGo() {
 		return false
 	}
+	if slices.ContainsFunc(c.Recovery.Requests, func(r Request) bool { return slices.Contains(r.PoweredOff, s.Name) }) {
+		return true
+	}
 	kept := c.all(func(o *participant) bool { return hasJoined(o) && !o.letGo() })
 	forcedAway := slices.DeleteFunc(slices.Clone(c.Leftovers), func(l Leftover) bool { return !l.Used })
 	return len(kept)+len(forcedAway) > 0 && !slices.ContainsFunc(p.Members, func(m Member) bool {
-		return slices.ContainsFunc(kept, func(o *participant) bool { return o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine) }) ||
-			slices.ContainsFunc(forcedAway, func(l Leftover) bool { return l.Name == m.Name })
+		runs := func(o *participant) bool {
+			answer := c.Probes[o.ClientURL]
+			movedOn := answer.Answer >= Answered && answer.ClusterID != p.ClusterID
+			return !movedOn && (o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine))
+		}
+		return slices.ContainsFunc(kept, runs) || slices.ContainsFunc(forcedAway, func(l Leftover) bool { return l.Name == m.Name })
 	})
 }
 

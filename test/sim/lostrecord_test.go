@@ -131,3 +131,19 @@ func TestAHostThatARestoreLetGoIsNamedIfOnlyItServes(t *testing.T) {
 		})
 	}
 }
+
+func TestHostsThatWereDeclaredOffDoNotOutvoteASeedThatStillNamesItsOldMember(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.ask(plan.Source{}, 0)
+	s.runThrough(plan.SendSnapshot)
+	for _, name := range []string{"m2", "m3"} {
+		s.declareOff(name)
+		s.api.machine(name).stuck, s.host(name).declaredOff = true, true
+		s.reboot(s.host(name), time.Minute)
+	}
+	s.runThrough(plan.StartRestored)
+	s.loseRecord()
+	s.runFor(5 * time.Minute)
+	s.expectStatus(plan.Blocked, plan.ReasonMemberIDMismatch, "m1")
+	s.settle()
+}
