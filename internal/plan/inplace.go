@@ -102,6 +102,9 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 	// agent may refuse the rollback, which restarts it too.
 	fair := c.Now.Sub(r.At) < r.patience()+restartOffer || Opens(r.From, s.Version)
 	judgeable := (c.quorum && s.health == Unhealthy) || (!c.quorum && c.count(hasJoined) == 1 && fair)
+	if expiry := s.Host.Expiry; !expiry.IsZero() && c.Now.After(expiry) {
+		judgeable = false // that alone keeps it from serving, until renewCertificates has worked
+	}
 	switch {
 	case c.proven(s) && c.mayYetRollBack(s):
 		return wait(ReasonUpdatingInPlace, fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet roll %s back.", callPatience, s.Name))

@@ -152,3 +152,16 @@ func TestAMachineThatIsMadeAgainLateIsReportedAndCanBeReplaced(t *testing.T) {
 	s.deleteMachine("m2")
 	s.finish()
 }
+
+func TestASoleMemberWhoseCertificatesHaveExpiredIsNotRolledBack(t *testing.T) {
+	s := stage(t, inPlace(1))
+	s.setArgs("+a")
+	s.runThrough(plan.SwitchSettings)
+	s.manager.crash()
+	s.advance(validity + day)
+	s.runUntilLate(toAgent, 1, time.Minute)
+	s.runFor(5 * time.Minute)
+	if got := s.host("m1").args; got != "+a" {
+		t.Errorf("m1 runs with %q", got)
+	}
+}
