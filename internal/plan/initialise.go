@@ -41,12 +41,13 @@ func (c *cluster) mayPredateARestore(s *participant, p Probe) bool {
 	if !s.letGo() {
 		return false
 	}
-	if slices.ContainsFunc(c.Recovery.Requests, func(r Request) bool { return slices.Contains(r.PoweredOff, s.Name) }) {
-		return true
-	}
 	kept := c.all(func(o *participant) bool { return hasJoined(o) && !o.letGo() })
 	forcedAway := slices.DeleteFunc(slices.Clone(c.Leftovers), func(l Leftover) bool { return !l.Used })
-	return len(kept)+len(forcedAway) > 0 && !slices.ContainsFunc(p.Members, func(m Member) bool {
+	if len(kept)+len(forcedAway) == 0 {
+		return false // no other host can have later data
+	}
+	declaredOff := slices.ContainsFunc(c.Recovery.Requests, func(r Request) bool { return slices.Contains(r.PoweredOff, s.Name) })
+	return declaredOff || !slices.ContainsFunc(p.Members, func(m Member) bool {
 		runs := func(o *participant) bool {
 			answer := c.Probes[o.ClientURL]
 			movedOn := answer.Answer >= Answered && answer.ClusterID != p.ClusterID

@@ -147,3 +147,14 @@ func TestHostsThatWereDeclaredOffDoNotOutvoteASeedThatStillNamesItsOldMember(t *
 	s.expectStatus(plan.Blocked, plan.ReasonMemberIDMismatch, "m1")
 	s.settle()
 }
+
+func TestAHostThatWasLetGoNamesTheClusterIfThereIsNoOther(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.ask(plan.Source{Kind: plan.FromSurvivor}, 0)
+	s.api.editRequest("r1").PoweredOff = []string{"m1"}
+	s.runFor(time.Second)
+	m := s.api.machine("m1").edit()
+	m.Deleting, m.Hooked, m.stuck, m.exposed = true, false, true, true
+	s.loseRecord()
+	s.finish()
+}
