@@ -71,9 +71,7 @@ func UnhookWithoutCluster(ctx context.Context, e editor.Editor, cluster client.O
 	}
 	for i := range machines.Items {
 		m := &machines.Items[i]
-		owner := metav1.GetControllerOf(m)
-		foreign := owner != nil && !inventory.RefersTo(*owner, &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: cluster.Name}})
-		if foreign || !plan.UnhookWithoutCluster(inventory.ViewWithoutCluster(m)) {
+		if inventory.ControlledByAnother(m, cluster.Name) || !plan.UnhookWithoutCluster(inventory.ViewWithoutCluster(m)) {
 			continue
 		}
 		if etcd, err := inventory.Get[etcdv1.EtcdadmCluster](ctx, e.Reader.Live, cluster.Namespace, cluster.Name); etcd != nil || err != nil {

@@ -9,7 +9,6 @@ import (
 	"github.com/pkg/errors"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/cluster-api/util"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -82,7 +81,7 @@ func Same(a, b client.Object) bool {
 func (e Editor) Own(ctx context.Context, o *inventory.Objects, object client.Object) error {
 	return e.Edit(ctx, object, func() {
 		inventory.AddLabels(object, o.Labels())
-		if owner := metav1.GetControllerOf(object); owner == nil || inventory.RefersTo(*owner, o.Etcd) {
+		if !inventory.ControlledByAnother(object, o.Etcd.Name) {
 			object.SetOwnerReferences(util.EnsureOwnerRef(object.GetOwnerReferences(), o.ControllerRef()))
 		}
 	})

@@ -95,7 +95,17 @@ func (o *Objects) Dependent(name string) metav1.ObjectMeta {
 
 // RefersTo ignores the UID and the API version, which a restore of the management cluster changes.
 func RefersTo(ref metav1.OwnerReference, etcd *etcdv1.EtcdadmCluster) bool {
-	return ref.Kind == EtcdClusterKind && ref.Name == etcd.Name && strings.HasPrefix(ref.APIVersion, etcdv1.GroupVersion.Group+"/")
+	return refersToName(ref, etcd.Name)
+}
+
+func refersToName(ref metav1.OwnerReference, etcdName string) bool {
+	return ref.Kind == EtcdClusterKind && ref.Name == etcdName && strings.HasPrefix(ref.APIVersion, etcdv1.GroupVersion.Group+"/")
+}
+
+// ControlledByAnother is true if the object has a controller, and that is not the named EtcdadmCluster.
+func ControlledByAnother(object metav1.Object, etcdName string) bool {
+	owner := metav1.GetControllerOf(object)
+	return owner != nil && !refersToName(*owner, etcdName)
 }
 
 // EtcdClusterKind is the kind in owner references.

@@ -121,7 +121,7 @@ func (r Reader) readMachines(ctx context.Context, from client.Reader, o *Objects
 	o.infraMachines = map[string]*unstructured.Unstructured{}
 	for i := range machines.Items {
 		m := &machines.Items[i]
-		if owner := metav1.GetControllerOf(m); owner != nil && !RefersTo(*owner, o.Etcd) {
+		if ControlledByAnother(m, o.Etcd.Name) {
 			o.foreign = append(o.foreign, m.Spec.Bootstrap.ConfigRef.Name)
 			continue
 		}
