@@ -57,7 +57,7 @@ func (c *cluster) gate(step Step, subject *participant) Step {
 	if s := c.neededDespiteRemoval(step.Action, subject); s != nil {
 		return awaitRemoval(s)
 	}
-	if s := c.neededDespiteRestart(subject); s != nil && step.Action == RemoveMember {
+	if s := c.neededDespiteRestart(step.Action, subject); s != nil {
 		return wait(ReasonWaitingForEtcd, fmt.Sprintf("Keeping %s until the restart of %s has ended: without it the quorum could not spare that one.", subject.Name, s.Name))
 	}
 	return step

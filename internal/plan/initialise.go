@@ -47,14 +47,17 @@ func (c *cluster) mayPredateARestore(s *participant, p Probe) bool {
 		return false // no other host can have later data
 	}
 	declaredOff := slices.ContainsFunc(c.Recovery.Requests, func(r Request) bool { return slices.Contains(r.PoweredOff, s.Name) })
-	return declaredOff || !slices.ContainsFunc(p.Members, func(m Member) bool {
-		runs := func(o *participant) bool {
-			answer := c.Probes[o.ClientURL]
-			movedOn := answer.Answer >= Answered && answer.ClusterID != p.ClusterID
-			return !movedOn && (o.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &o.Machine))
-		}
-		return slices.ContainsFunc(kept, runs) || slices.ContainsFunc(forcedAway, func(l Leftover) bool { return l.Name == m.Name })
-	})
+	listsKept := slices.ContainsFunc(kept, func(o *participant) bool { return c.mayRunMemberOf(o, p) })
+	listsForcedAway := slices.ContainsFunc(forcedAway, func(l Leftover) bool { return l.listedIn(p.Members) })
+	return declaredOff || (!listsKept && !listsForcedAway)
+}
+
+// mayRunMemberOf is true if the probe lists the Machine's member, unless its host answers for another cluster.
+func (c *cluster) mayRunMemberOf(s *participant, p Probe) bool {
+	if own := c.Probes[s.ClientURL]; own.Answer >= Answered && own.ClusterID != p.ClusterID {
+		return false
+	}
+	return slices.ContainsFunc(p.Members, func(m Member) bool { return s.MemberID == m.ID || hasOneOfItsAddresses(c, &m, &s.Machine) })
 }
 
 // initialise records a seed, starts it, and records the cluster that it forms, in that order.

@@ -63,8 +63,10 @@ func createMachines(c *cluster) []Step {
 	return []Step{step}
 }
 
-func (c *cluster) hostsMember(l Leftover) bool {
-	return slices.ContainsFunc(c.membership.Members, func(m Member) bool { return m.Name == l.Name })
+func (c *cluster) hostsMember(l Leftover) bool { return l.listedIn(c.membership.Members) }
+
+func (l Leftover) listedIn(members []Member) bool {
+	return slices.ContainsFunc(members, func(m Member) bool { return m.Name == l.Name })
 }
 
 func (c *cluster) reusable(l Leftover) bool {

@@ -171,9 +171,12 @@ func (c *cluster) mayYetRollBack(s *participant) bool {
 
 // neededDespiteRestart is the voter that is about to restart, if the quorum could not spare it once leaving has gone.
 // A quorum loses nothing with a voter that does not serve.
-func (c *cluster) neededDespiteRestart(leaving *participant) *participant {
+func (c *cluster) neededDespiteRestart(action Action, leaving *participant) *participant {
+	if action != RemoveMember || !leaving.voter() || leaving.health == Unhealthy {
+		return nil
+	}
 	restarting := c.first(c.aboutToRestart)
-	if restarting == nil || restarting == leaving || !restarting.voter() || !leaving.voter() || leaving.health == Unhealthy {
+	if restarting == nil || restarting == leaving || !restarting.voter() {
 		return nil
 	}
 	stays := func(s *participant) bool { return s != leaving && s.voter() }

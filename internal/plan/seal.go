@@ -60,15 +60,17 @@ func (c *cluster) respectSeals(step *Step) {
 }
 
 func reportBrokenSeals(c *cluster) []Step {
+	if c.Teardown != NoTeardown {
+		return nil
+	}
 	var names []string
 	for _, s := range c.all(func(s *participant) bool { return s.unsealed() && s.live() }) {
 		names = append(names, s.Name)
 	}
-	switch s := c.first(func(s *participant) bool { return s.unsealed() && c.latecomer(s) }); {
-	case c.Teardown != NoTeardown:
-	case len(names) > 0:
+	if len(names) > 0 {
 		return []Step{blocked(ReasonSealBroken, brokenSeals(names))}
-	case s != nil:
+	}
+	if s := c.first(func(s *participant) bool { return s.unsealed() && c.latecomer(s) }); s != nil {
 		return []Step{blocked(ReasonSealBroken, fmt.Sprintf("%s may run a member from before a restore, and cannot be fenced, because its seal is broken. "+
 			"See that its deletion ends, or undo the change.", s.Name))}
 	}
