@@ -67,6 +67,13 @@ func TestASeedThatIsDeletedBeforeItServesIsLetGo(t *testing.T) {
 	s.expectMachines("m3")
 }
 
+// declareOffForAMinute also has the Machine hang in deletion, so that its host is there to come back.
+func (s *scene) declareOffForAMinute(name string) {
+	s.declareOff(name)
+	s.api.machine(name).stuck, s.host(name).declaredOff = true, true
+	s.reboot(s.host(name), time.Minute)
+}
+
 func TestAHostThatWasLetGoHasNoSayInALostRecord(t *testing.T) {
 	for name, hidden := range map[string]time.Duration{"the restored cluster answers": 0, "only the old one does": time.Minute} {
 		t.Run(name, func(t *testing.T) {
@@ -75,9 +82,7 @@ func TestAHostThatWasLetGoHasNoSayInALostRecord(t *testing.T) {
 			old.blocked = agentPort
 			s.ask(plan.Source{}, 0)
 			s.runThrough(plan.FenceHosts)
-			s.declareOff("m1")
-			s.api.machine("m1").stuck, old.declaredOff = true, true
-			s.reboot(old, time.Minute)
+			s.declareOffForAMinute("m1")
 			s.runUntil("the old host's return", old.up)
 			s.runFor(5 * time.Second)
 			restored := s.api.record.ClusterID
@@ -120,9 +125,8 @@ func TestAHostThatARestoreLetGoIsNamedIfOnlyItServes(t *testing.T) {
 			old.blocked = agentPort
 			s.ask(plan.Source{}, 0)
 			s.runThrough(plan.FenceHosts)
-			s.declareOff("m1")
-			s.api.machine("m1").stuck, old.declaredOff, old.blocked = true, true, 0
-			s.reboot(old, time.Minute)
+			s.declareOffForAMinute("m1")
+			old.blocked = 0
 			hideSeed(s)
 			s.loseRecord()
 			s.runFor(5 * time.Minute)
@@ -136,11 +140,8 @@ func TestHostsThatWereDeclaredOffDoNotOutvoteASeedThatStillNamesItsOldMember(t *
 	s := stage(t, replicas(3))
 	s.ask(plan.Source{}, 0)
 	s.runThrough(plan.SendSnapshot)
-	for _, name := range []string{"m2", "m3"} {
-		s.declareOff(name)
-		s.api.machine(name).stuck, s.host(name).declaredOff = true, true
-		s.reboot(s.host(name), time.Minute)
-	}
+	s.declareOffForAMinute("m2")
+	s.declareOffForAMinute("m3")
 	s.runThrough(plan.StartRestored)
 	s.loseRecord()
 	s.runFor(5 * time.Minute)

@@ -8,13 +8,19 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-func TestAMemberThatServesIsNotProvenWhileACallMayYetRollItBack(t *testing.T) {
-	s := stage(t, inPlace(3))
-	s.setArgs("+a")
+// delayRollback has m2 come back from its restart too late, while the call that rolls it back is on its way.
+func (s *scene) delayRollback() {
+	s.t.Helper()
 	s.runThrough(plan.SwitchSettings)
 	s.host("m2").readyAt = s.now + restartTime + 10*time.Second
 	s.runUntilLate(toAgent, 1, retransmission)
 	s.hideFor(s.host("m2"), 15*time.Second)
+}
+
+func TestAMemberThatServesIsNotProvenWhileACallMayYetRollItBack(t *testing.T) {
+	s := stage(t, inPlace(3))
+	s.setArgs("+a")
+	s.delayRollback()
 	s.steps()
 	s.awaitArrival()
 	s.runFor(10 * time.Minute)
@@ -25,10 +31,7 @@ func TestAMemberThatServesIsNotProvenWhileACallMayYetRollItBack(t *testing.T) {
 func TestARolloutGoesOnOnceNoCallMayRollAMemberBack(t *testing.T) {
 	s := stage(t, inPlace(3))
 	s.setArgs("+a")
-	s.runThrough(plan.SwitchSettings)
-	s.host("m2").readyAt = s.now + restartTime + 10*time.Second
-	s.runUntilLate(toAgent, 1, retransmission)
-	s.hideFor(s.host("m2"), 15*time.Second)
+	s.delayRollback()
 	s.host("m2").boots++ // the call is lost
 	s.steps()
 	s.finish()
@@ -74,12 +77,7 @@ func TestNoQuorumComesToRestOnAMemberThatACallMayYetRestart(t *testing.T) {
 			s.runUntilLate(toAgent, 1, retransmission)
 			s.api.machine("m2").edit().Suspended = true
 		},
-		"a rollback": func(s *scene) {
-			s.runThrough(plan.SwitchSettings)
-			s.host("m2").readyAt = s.now + restartTime + 10*time.Second
-			s.runUntilLate(toAgent, 1, retransmission)
-			s.hideFor(s.host("m2"), 15*time.Second)
-		},
+		"a rollback": (*scene).delayRollback,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stage(t, inPlace(3))
@@ -98,10 +96,7 @@ func TestNoQuorumComesToRestOnAMemberThatACallMayYetRestart(t *testing.T) {
 func TestNoMemberIsHashedWhileACallMayYetRollAnotherBack(t *testing.T) {
 	s := stage(t, inPlace(3))
 	s.setArgs("+a")
-	s.runThrough(plan.SwitchSettings)
-	s.host("m2").readyAt = s.now + restartTime + 10*time.Second
-	s.runUntilLate(toAgent, 1, retransmission)
-	s.hideFor(s.host("m2"), 15*time.Second)
+	s.delayRollback()
 	s.api.cluster.edit().spec.Replicas = 5
 	s.manager.done = nil
 	s.awaitArrival()

@@ -26,13 +26,10 @@ func TestASurvivorThatLosesItsDataOnceItIsChosenCanBeGivenUp(t *testing.T) {
 
 func TestAHostFromBeforeARestoreIsReportedIfItsSealKeepsItFromBeingFenced(t *testing.T) {
 	s := stage(t, replicas(1))
-	m := s.api.machine("m1")
-	m.edit().forged = &forgery{}
+	s.api.machine("m1").edit().forged = &forgery{}
 	s.ask(plan.Source{}, fenceTimeout)
 	s.runThrough(plan.FindSnapshot)
-	s.declareOff("m1")
-	m.stuck, m.config.host.declaredOff = true, true
-	s.reboot(m.config.host, time.Minute)
+	s.declareOffForAMinute("m1")
 	s.runFor(5 * time.Minute)
 	s.expectStatus(plan.Blocked, plan.ReasonSealBroken, "m1 may run a member from before a restore")
 	s.settle()
