@@ -3,15 +3,24 @@ package view
 import (
 	"cmp"
 	"maps"
+	"slices"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
 // Build returns the View. It shares maps and slices with the inputs.
 func Build(in *Inputs) plan.View {
+	var v plan.View
+	Rebuild(&v, in)
+	return v
+}
+
+// Rebuild is Build into the memory of an earlier View, of which nothing is kept. It spares the simulator the collector.
+func Rebuild(v *plan.View, in *Inputs) {
+	machines := slices.Grow(v.Machines[:0], len(in.Objects.Machines))[:len(in.Objects.Machines)]
 	objects, probes, memory := &in.Objects, &in.Probes, &in.Memory
 	lifecycle := lifecycleOf(objects)
-	v := plan.View{
+	*v = plan.View{
 		Now: in.Now, Token: in.Token, Spec: objects.Spec,
 
 		Paused:                objects.Paused,
@@ -37,7 +46,7 @@ func Build(in *Inputs) plan.View {
 	v.Spec.FailureDomains, v.Spec.MissingDomains = failureDomains(objects)
 	v.Recovery.Transfer, v.Recovery.Heard = memory.Transfer, probes.Heard
 
-	v.Machines = make([]plan.Machine, len(objects.Machines))
+	v.Machines = machines
 	for i := range v.Machines {
 		m, stored, host := &v.Machines[i], &objects.Machines[i], &probes.Hosts[i]
 		*m = stored.Machine
@@ -53,7 +62,6 @@ func Build(in *Inputs) plan.View {
 			m.Host.FailingSince = cmp.Or(memory.Timers.failingSince[m.Name], in.Now)
 		}
 	}
-	return v
 }
 
 // lifecycleOf counts a Machine that was forced away, because its host may still run a member.

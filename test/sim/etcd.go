@@ -37,6 +37,7 @@ type etcd struct {
 	clock   *clock
 	id      plan.ID
 	members []*member
+	listed  []plan.Member
 	leader  *member
 	electAt time.Duration
 	// committed is the leader's log, so it falls if a member that lacks entries is ever elected.
@@ -290,12 +291,15 @@ func (e *etcd) hasMembership(listed []plan.Member) bool {
 	return slices.EqualFunc(e.members, listed, func(m *member, l plan.Member) bool { return m.ID == l.ID && m.Learner == l.Learner })
 }
 
+// list is shared by all who ask until the membership changes.
 func (e *etcd) list() []plan.Member {
-	list := make([]plan.Member, len(e.members))
-	for i, m := range e.members {
-		list[i] = m.Member
+	if !slices.EqualFunc(e.members, e.listed, func(m *member, l plan.Member) bool { return m.Member == l }) {
+		e.listed = make([]plan.Member, len(e.members))
+		for i, m := range e.members {
+			e.listed[i] = m.Member
+		}
 	}
-	return list
+	return e.listed
 }
 
 func find[T comparable](items []T, is func(T) bool) (found T) {

@@ -51,6 +51,8 @@ type memory struct {
 	compacted  int64
 	heard      map[string]string
 	sawDenial  bool
+	// probed and asked are the keys of probes and agents.
+	probed, asked []string
 	// inputs are reused for each view. Their token was made after tokenOf writes.
 	inputs  view.Inputs
 	tokenOf int
@@ -121,6 +123,7 @@ func (m *manager) pass() plan.Step {
 				return cutShort
 			}
 			before := m.viewed
+			before.Machines = slices.Clone(before.Machines)
 			// The controller starts over, with objects from the API server.
 			if step = m.next(known); before.Overtaken(&m.viewed) {
 				m.oracle.beginPass()
@@ -152,8 +155,7 @@ func (m *manager) pass() plan.Step {
 }
 
 func (m *manager) next(known *objects) plan.Step {
-	m.viewed = m.view(known)
-	return m.planner.Analyze(&m.viewed).Next()
+	return m.planner.Analyze(m.view(known)).Next()
 }
 
 func (m *manager) reach(at moment) {
@@ -190,16 +192,16 @@ func (m *manager) crash() {
 }
 
 func (m *manager) observe(known *objects) {
-	clear(m.probes)
-	clear(m.agents)
+	m.probed, m.asked = m.probed[:0], m.asked[:0]
 	m.collectTransfer()
 	m.collectComparison()
 	m.compacted, m.sawDenial = 0, m.denied
 	var listed []plan.Member
 	probe := func(url string) {
-		if _, done := m.probes[url]; done || url == "" {
+		if url == "" || slices.Contains(m.probed, url) {
 			return
 		}
+		m.probed = append(m.probed, url)
 		p := m.probe(url)
 		if m.takenOver {
 			p.Members = m.nameAfterHosts(p.Members)
@@ -223,7 +225,7 @@ func (m *manager) observe(known *objects) {
 			m.reach(amidProbes)
 		}
 		if !machine.config.takenOver {
-			m.agents[machine.Name] = m.askAgent(m.hostOf(machine), machine.pin)
+			m.asked, m.agents[machine.Name] = append(m.asked, machine.Name), m.askAgent(m.hostOf(machine), machine.pin)
 		}
 		probe(machine.ClientURL)
 	}
@@ -233,11 +235,20 @@ func (m *manager) observe(known *objects) {
 	for _, member := range listed {
 		probe(member.ClientURL)
 	}
+	keepOnly(m.probes, m.probed)
+	keepOnly(m.agents, m.asked)
 	m.listenForOldHosts(known)
 	behind := m.awaitCatchUp(listed)
 	m.leaderSees = nil
 	if behind || slices.ContainsFunc(listed, func(member plan.Member) bool { return m.probes[member.ClientURL].Answer < plan.Answered }) {
 		m.askLeader(listed)
+	}
+}
+
+// keepOnly drops the answers of earlier passes. A map that is cleared instead allocates every large value anew.
+func keepOnly[Answer plan.Probe | plan.Host](answers map[string]Answer, fresh []string) {
+	if len(answers) > len(fresh) {
+		maps.DeleteFunc(answers, func(key string, _ Answer) bool { return !slices.Contains(fresh, key) })
 	}
 }
 

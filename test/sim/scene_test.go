@@ -159,5 +159,5 @@ func (s *scene) expectMachines(want string) {
 
 func (s *scene) assess() plan.Report {
 	s.manager.observe(s.api)
-	return plan.Assess(s.manager.view(s.api))
+	return plan.Assess(*s.manager.view(s.api))
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/view"
 )
 
-// view hands the evidence to the shipped view.Build. It decides nothing itself.
-func (m *manager) view(known *objects) plan.View {
+// view hands the evidence to the shipped package view. It decides nothing itself. The next call overwrites the View.
+func (m *manager) view(known *objects) *plan.View {
 	in := &m.inputs
 	if m.tokenOf != m.writes || in.Token == "" {
 		in.Token, m.tokenOf = strconv.Itoa(m.writes), m.writes
@@ -25,9 +25,10 @@ func (m *manager) view(known *objects) plan.View {
 		ServiceSince: m.serviceSince, Backoffs: m.backoffs, Comparison: m.comparison, Transfer: m.readTransfer(known), Timers: m.viewTimers,
 	}
 
-	v := view.Build(in)
-	m.viewTimers = view.TimersOf(&v)
-	m.oracle.viewing(known, &v)
+	v := &m.viewed
+	view.Rebuild(v, in)
+	m.viewTimers = view.TimersOf(v)
+	m.oracle.viewing(known, v)
 	return v
 }
 
