@@ -249,8 +249,9 @@ func (o *oracle) creating(known *objects, step plan.Step) {
 	case underRestore(known):
 		if slices.ContainsFunc(known.machines, func(m *machine) bool {
 			h := m.config.host
-			return !m.Deleting && o.w.manager.agents[m.Name].Settings != "" && minorOf(h.version) >= minorOf(known.record.Restore.Source.Version) &&
-				!overshoots(known, h)
+			givenUp := m.forged != nil && o.declared(known, m.Name) // it may not be called, and nobody is to wait for it
+			answers := !m.Deleting && !givenUp && o.w.manager.agents[m.Name].Settings != ""
+			return answers && minorOf(h.version) >= minorOf(known.record.Restore.Source.Version) && !overshoots(known, h)
 		}) {
 			o.fail(reuseHosts, "a Machine is made to restore on, although a host would do")
 		}
