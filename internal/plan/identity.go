@@ -13,7 +13,7 @@ func (c *cluster) findMislabelled() {
 		if s.stray || s.MemberID == 0 {
 			continue
 		}
-		if other := c.first(func(o *participant) bool { return o != s && o.member != nil && s.seemsToRun(o) }); other != nil {
+		if other := c.first(func(o *participant) bool { return o != s && o.member != nil && c.seemsToRun(s, o) }); other != nil {
 			s.actual = other.member
 		}
 		if c.Record.ClusterID != 0 || c.quorum {
@@ -53,8 +53,9 @@ func reportUnmatched(c *cluster) []Step {
 }
 
 // seemsToRun goes by the address only for a member that no Machine claims, because addresses are used again.
-func (s *participant) seemsToRun(other *participant) bool {
-	unclaimed := other.stray && other.member.Name != ""
+func (c *cluster) seemsToRun(s, other *participant) bool {
+	forcedAway := slices.ContainsFunc(c.Leftovers, func(l Leftover) bool { return l.Name == other.member.Name })
+	unclaimed := other.stray && other.member.Name != "" && !forcedAway
 	return other.member.Name == s.Name || (s.member == nil && unclaimed && s.listensAt(other.member.PeerURL))
 }
 

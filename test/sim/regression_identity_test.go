@@ -146,3 +146,17 @@ func TestNoMemberJoinsASeedWhoseMachineDoesNotShowThatItVotes(t *testing.T) {
 	}
 	s.finish()
 }
+
+func TestAMemberOfAForcedAwayMachineIsNotTakenForThatOfTheAddressesLastHolder(t *testing.T) {
+	s := stage(t, takenOver(3))
+	s.finish()
+	old := s.host("m2")
+	s.kill(old)
+	s.nextHost(func(h *host) { h.address = old.address })
+	s.runThrough(plan.StartLearner)
+	s.api.dropMachine("m4")
+	s.runFor(time.Minute)
+	if s.api.machine("m2") != nil {
+		t.Errorf("m2 is kept: %s", s.idle.Message)
+	}
+}
