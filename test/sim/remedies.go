@@ -163,7 +163,9 @@ func (w *world) markTheWrong() {
 	if !e.allWork() {
 		w.api.cluster.edit().spec.UnhealthyTimeout = unhealthyTimeout // a dead member would keep its say
 	}
-	if remove := w.removeStray(func(m *member) bool { return m.damage != right.damage }); remove != nil {
+	// One that the quorum needs stays until repair has dealt with the dead, and the person is called again.
+	spared := func(m *member) bool { return e.voters(func(o *member) bool { return o != m && o.works() }) >= majority(e.size()-1) }
+	if remove := w.removeStray(func(m *member) bool { return m.damage != right.damage && (m.Learner || spared(m)) }); remove != nil {
 		remove()
 	}
 	for _, m := range w.api.machines {
