@@ -77,7 +77,8 @@ func (c *cluster) neededDespiteRemoval(action Action, subject *participant) *par
 	works := func(s *participant) bool { return stays(s) && s.healthy() }
 	for _, list := range c.clients() {
 		onList := func(s *participant) bool { return slices.Contains(list, s.ClientURL) }
-		kept := c.first(func(s *participant) bool { return works(s) && onList(s) }) != nil
+		// Of two that do not serve, a list loses nothing with the first.
+		kept := c.first(func(s *participant) bool { return stays(s) && onList(s) && (s.healthy() || !subject.healthy()) }) != nil
 		if i := slices.IndexFunc(uncertain, onList); i >= 0 && onList(subject) && !kept {
 			return uncertain[i]
 		}

@@ -139,3 +139,15 @@ func TestADeadSideOfADisputeWaitsForTheReasonThatKeepsItsReplacementBack(t *test
 	s.api.cluster.edit().domains.listed = nil
 	s.finish()
 }
+
+func TestTwoDeadVotersAreRepairedAlthoughACallMayYetRemoveEachOfTheOthers(t *testing.T) {
+	s := stage(t, replicas(5))
+	record := s.api.record.Record
+	for _, name := range []string{"m1", "m2", "m3"} {
+		record.Removals = append(record.Removals, plan.Removal{Member: s.host(name).member.ID, At: s.time()})
+	}
+	s.api.record.set(record)
+	s.kill(s.host("m4"))
+	s.kill(s.host("m5"))
+	s.finish()
+}
