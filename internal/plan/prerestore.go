@@ -16,6 +16,7 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 		return nil, "Warning: The data that it replaced could not be saved first: " + sentence(why)
 	}
 	backoff := c.Backoffs[Attempt{Action: SaveOldData}]
+	refused := backoff.Detail != "" && !backoff.Routine
 	switch {
 	case len(r.Old) > 0:
 		return nil, r.Saved
@@ -31,7 +32,13 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 		return []Step{wait(ReasonTakingSnapshot, fmt.Sprintf("Waiting for the EtcdSnapshot %s, which saves the data that the restore replaces.", g.Name))}, ""
 	case !c.anyMemberRuns():
 		return failed("no member answers")
-	case backoff.Detail != "" && !backoff.Routine && c.Now.Sub(r.Since) >= sourcePatience:
+	case refused && r.Saved == "":
+		// The patience runs from the first failure, as the manager may have been off since the restore began.
+		record := c.Record
+		_, record.Restore.Saved = failed(backoff.Detail)
+		record.Restore.Since = c.Now
+		return []Step{write(record, ReasonCleaningUp, "Recording that the data could not be saved yet.")}, ""
+	case refused && c.Now.Sub(r.Since) >= sourcePatience:
 		return failed(backoff.Detail)
 	}
 	return []Step{{Action: SaveOldData, Notice: because(ReasonTakingSnapshot, fmt.Sprintf("Saving the data that the restore replaces, as the EtcdSnapshot %s.", g.Name))}}, ""

@@ -91,7 +91,7 @@ type Restore struct {
 	Phase  Phase
 	// Asked is the source as the EtcdRestore gave it.
 	Asked Source
-	// Since is when the phase began.
+	// Since is when the phase began or, in Verifying, when saving the old data first failed.
 	Since time.Time
 	// Seed starts the new cluster under Token.
 	Token string

@@ -93,3 +93,14 @@ func TestASurvivorThatIsGivenUpIsNotWantedAgain(t *testing.T) {
 		t.Errorf("m2 is not given up exactly once: %.200s", steps)
 	}
 }
+
+func TestSavingTheOldDataIsTriedAgainHoweverLongTheManagerWasOff(t *testing.T) {
+	start := replicas(3)
+	start.backup = true
+	s := stage(t, start)
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.SendSnapshot)
+	s.advance(day)
+	s.manager.mishap, s.manager.mishapIn = errDropped, 1
+	s.runThrough(plan.SaveOldData)
+}
