@@ -21,13 +21,29 @@ func (c *cluster) rolledBack() Notice {
 		"Correct them or, to try them again, undo the change and make it anew.", r.Machine, sentence(cmp.Or(r.Cause, "etcd ran, but did not serve"))))
 }
 
+// reverted is a host that was taken back from the spec's settings.
+func (c *cluster) reverted(s *participant) bool {
+	return s.Host.Reverted != "" && s.Host.Reverted == c.Spec.Settings
+}
+
 // recoverRollback rebuilds that part of a lost record from the agents, so that the settings do not harm a second time.
 func (c *cluster) recoverRollback() Rollback {
-	s := c.first(func(s *participant) bool { return s.Host.Reverted != "" && s.Host.Reverted == c.Spec.Settings })
+	s := c.first(c.reverted)
 	if s == nil {
 		return Rollback{}
 	}
 	return Rollback{Settings: s.Host.Reverted, Machine: s.Name, Cause: s.Host.RevertCause}
+}
+
+// noticeRollback is for one that the record does not expect: a call that lands after the record of it was lost.
+// A Machine stays altered until the change is undone, so this is not a person's second try.
+func noticeRollback(c *cluster) []Step {
+	if c.rolledBack().IsSet() || c.first(func(s *participant) bool { return s.InPlace && s.Altered && c.reverted(s) }) == nil {
+		return nil
+	}
+	record := c.Record
+	record.Rollback = c.recoverRollback()
+	return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", record.Rollback.Machine))}
 }
 
 func forgetRollback(c *cluster) []Step {

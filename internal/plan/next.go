@@ -39,6 +39,7 @@ var rules = []rule{
 
 	// Finish what was begun, and record what was learnt, so that nothing below rests on what a crash would lose.
 	finishRestart,
+	noticeRollback,
 	forgetRollback,
 	forgetBegunInPlace,
 	recordMembers,

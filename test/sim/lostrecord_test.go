@@ -159,3 +159,14 @@ func TestAHostThatWasLetGoNamesTheClusterIfThereIsNoOther(t *testing.T) {
 	s.loseRecord()
 	s.finish()
 }
+
+func TestARollbackThatComesAfterTheRecordIsRebuiltStopsTheRollout(t *testing.T) {
+	s := stage(t, inPlace(3))
+	s.setArgs(deafArgs)
+	s.runThrough(plan.SwitchSettings)
+	s.runUntilLate(toAgent, 1, time.Second)
+	s.loseRecord()
+	s.awaitArrival()
+	s.runFor(5 * time.Minute)
+	s.expectStatus(plan.Blocked, plan.ReasonRolledBack, "m2 did not come back")
+}
