@@ -47,7 +47,7 @@ func (c *cluster) saveOldData() (steps []Step, result string) {
 // anyMemberRuns also counts one that answers where no Machine says that it is, as behind a broken seal.
 func (c *cluster) anyMemberRuns() bool {
 	for _, p := range c.Probes {
-		if p.Answer >= Answered && p.ClusterID == c.Record.ClusterID {
+		if p.Answer >= Answered && (c.Record.ClusterID == 0 || p.ClusterID == c.Record.ClusterID) {
 			return true
 		}
 	}

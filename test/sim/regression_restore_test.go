@@ -36,15 +36,20 @@ func TestAHostFromBeforeARestoreIsReportedIfItsSealKeepsItFromBeingFenced(t *tes
 }
 
 func TestTheDataIsSavedIfOnlyAMemberWithABrokenSealAnswers(t *testing.T) {
-	start := replicas(3)
-	start.backup = true
-	s := stage(t, start)
-	s.api.machine("m2").edit().forged = &forgery{url: "forger"}
-	s.deleteMachine("m2")
-	s.kill(s.host("m1"))
-	s.kill(s.host("m3"))
-	s.ask(plan.Source{}, fenceTimeout)
-	s.runThrough(plan.SaveOldData)
+	for name, lose := range map[string]func(*scene){"with a record": func(*scene) {}, "without": func(s *scene) { s.loseRecord() }} {
+		t.Run(name, func(t *testing.T) {
+			start := replicas(3)
+			start.backup = true
+			s := stage(t, start)
+			s.api.machine("m2").edit().forged = &forgery{url: "forger"}
+			s.deleteMachine("m2")
+			s.kill(s.host("m1"))
+			s.kill(s.host("m3"))
+			lose(s)
+			s.ask(plan.Source{}, fenceTimeout)
+			s.runThrough(plan.SaveOldData)
+		})
+	}
 }
 
 func TestARestoreLeavesABrokenFailureDomainAlthoughALearnerThatWasGivenUpRemains(t *testing.T) {
