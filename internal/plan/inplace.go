@@ -147,15 +147,3 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 func (c *cluster) outgrown(old version) bool {
 	return parseVersion(c.membership.StorageVersion).minor > old.minor
 }
-
-// updateAgents goes on only while every agent answers, so that a bad one reaches one host at a time.
-func updateAgents(c *cluster) []Step {
-	s := c.first(func(s *participant) bool { return s.live() && s.voter() && s.Host.Outdated && !s.Suspended })
-	silent := func(s *participant) bool {
-		return s.live() && s.voter() && s.Host.Stage == HostSilent && len(s.OtherPeerURLs) == 0
-	}
-	if s == nil || !c.calm() || c.first(silent) != nil {
-		return nil
-	}
-	return []Step{on(s, UpdateAgent, ReasonUpdatingAgent, fmt.Sprintf("Updating the agent on %s.", s.Name))}
-}

@@ -29,6 +29,7 @@ type Record struct {
 	Rollback     Rollback
 	Defragmented Defragmentation
 	Compared     Compared
+	AgentUpdate  AgentUpdate
 	// BegunInPlace are the settings that a member was restarted with against the strategy, because of a NOSPACE alarm.
 	BegunInPlace string
 

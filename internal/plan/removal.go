@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	// callOffer is how long one record covers the calls for a removal or a rollback. A later call is recorded anew.
+	// callOffer is how long one record covers the calls for a removal, a rollback or an agent's update.
+	// A later call is recorded anew.
 	callOffer = 30 * time.Second
 	// callPatience outlasts that, the step's timeout, and the 100 s for which Linux sends what a closed connection has left.
 	callPatience = 4 * time.Minute

@@ -16,7 +16,7 @@ func recordOf(r plan.Record) (record, error) {
 		Removals: convertEach(r.Removals, func(r plan.Removal) removal { return removal(r) }),
 		Failure:  failure(r.Failure), Offer: offer(r.Offer), Restart: restart(r.Restart), Rollback: rollback(r.Rollback),
 		BegunInPlace: r.BegunInPlace, Defragmented: defragmentation(r.Defragmented), Compared: compared(r.Compared),
-		Restore: restoreOf(r.Restore), Outcomes: convertEach(r.Outcomes, outcomeOf),
+		AgentUpdate: agentUpdate(r.AgentUpdate), Restore: restoreOf(r.Restore), Outcomes: convertEach(r.Outcomes, outcomeOf),
 	}, nil
 }
 
@@ -27,7 +27,7 @@ func (r record) toPlan() plan.Record {
 		Removals: convertEach(r.Removals, func(r removal) plan.Removal { return plan.Removal(r) }),
 		Failure:  plan.Failure(r.Failure), Offer: plan.Offer(r.Offer), Restart: plan.Restart(r.Restart), Rollback: plan.Rollback(r.Rollback),
 		BegunInPlace: r.BegunInPlace, Defragmented: plan.Defragmentation(r.Defragmented), Compared: plan.Compared(r.Compared),
-		Restore: r.Restore.toPlan(), Outcomes: convertEach(r.Outcomes, outcome.toPlan),
+		AgentUpdate: plan.AgentUpdate(r.AgentUpdate), Restore: r.Restore.toPlan(), Outcomes: convertEach(r.Outcomes, outcome.toPlan),
 	}
 }
 

@@ -28,6 +28,7 @@ type record struct {
 	BegunInPlace    string          `json:"begunInPlace,omitempty"`
 	Defragmented    defragmentation `json:"defragmented,omitzero"`
 	Compared        compared        `json:"compared,omitzero"`
+	AgentUpdate     agentUpdate     `json:"agentUpdate,omitzero"`
 	Restore         restore         `json:"restore,omitzero"`
 	Outcomes        []outcome       `json:"outcomes,omitempty"`
 }
@@ -74,6 +75,11 @@ type defragmentation struct {
 	Machine   string    `json:"machine"`
 	At        time.Time `json:"at"`
 	Compacted int64     `json:"compacted,omitempty"`
+}
+
+type agentUpdate struct {
+	Machine string    `json:"machine"`
+	At      time.Time `json:"at"`
 }
 
 type compared struct {

@@ -3,6 +3,7 @@ package sim
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -47,4 +48,34 @@ func TestTwoManagersRotateTheCAOnce(t *testing.T) {
 	start := replicas(3)
 	start.handover = plan.None
 	stallAtEveryMoment(t, start, func(s *scene) { s.rotateCAIn(0) })
+}
+
+func TestTwoManagersUpdateOneAgentAtATime(t *testing.T) {
+	for name, suspended := range map[string]bool{"a suspension ends": true, "a suspension begins": false} {
+		t.Run(name, func(t *testing.T) {
+			s := stage(t, replicas(3))
+			s.finish()
+			s.api.machine("m1").edit().Suspended = suspended
+			s.upgradeManager()
+			stalled := false
+			var ambush func()
+			ambush = func() {
+				if stalled = s.manager.planner.Next().Action == plan.UpdateAgent; !stalled {
+					s.manager.ambush = ambush
+					return
+				}
+				s.api.machine("m1").edit().Suspended = !suspended
+				s.manager.stall(func() {
+					for range 2 {
+						s.manager.pass()
+					}
+				})
+			}
+			s.manager.ambushAt, s.manager.ambush = beforeAction, ambush
+			s.runUntil("the stalled update", func() bool { return stalled })
+			s.api.machine("m1").edit().Suspended = false
+			s.runFor(10 * time.Minute)
+			s.finish()
+		})
+	}
 }

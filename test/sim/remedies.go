@@ -164,7 +164,9 @@ func (w *world) markTheWrong() {
 		w.api.cluster.edit().spec.UnhealthyTimeout = unhealthyTimeout // a dead member would keep its say
 	}
 	// One that the quorum needs stays until repair has dealt with the dead, and the person is called again.
-	spared := func(m *member) bool { return e.voters(func(o *member) bool { return o != m && o.works() }) >= majority(e.size()-1) }
+	spared := func(m *member) bool {
+		return e.voters(func(o *member) bool { return o != m && o.works() }) >= majority(e.size()-1)
+	}
 	if remove := w.removeStray(func(m *member) bool { return m.damage != right.damage && (m.Learner || spared(m)) }); remove != nil {
 		remove()
 	}
