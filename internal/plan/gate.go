@@ -82,6 +82,10 @@ func (c *cluster) remove(s *participant, why string) Step {
 	if step = c.gate(step, s); !step.Acts() || s.member.ID != c.membership.Leader {
 		return step
 	}
+	// While the removal is held back, a restart of the heir would hand leadership straight back.
+	if c.holdBack(&step); !step.Acts() {
+		return step
+	}
 	if c.leader == nil {
 		return wait(ReasonWaitingForEtcd, fmt.Sprintf("Keeping %s: it leads, and must answer so that it can hand over first.", s.Name))
 	}

@@ -151,3 +151,17 @@ func TestTwoDeadVotersAreRepairedAlthoughACallMayYetRemoveEachOfTheOthers(t *tes
 	s.kill(s.host("m5"))
 	s.finish()
 }
+
+func TestLeadershipIsNotPassedBackAndForthBetweenARestartAndARefusedRemoval(t *testing.T) {
+	s := stage(t, stable(3))
+	s.addRunningVoter()
+	s.advance(time.Minute)
+	s.addRunningVoter()
+	s.api.cluster.edit().spec.Replicas = 1
+	s.runThrough(plan.RemoveMember)
+	removal := plan.Attempt{Action: plan.RemoveMember, Machine: "m3", Member: s.host("m3").member.ID}
+	s.manager.holdBack(removal, errUnhealthy)
+	s.manager.expiry[removal] = s.now + day
+	s.rotateCAIn(0)
+	s.runUntil("the restart of m1", func() bool { return s.host("m1").trust != s.api.ca.current })
+}
