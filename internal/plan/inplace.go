@@ -128,6 +128,9 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 		return c.recordUpdate(s, record)
 	case s.healthy(), s.Host.Stage != HostStopped && (!judgeable || c.Now.Sub(r.At) < r.patience()):
 		return c.awaitProof(s)
+	case !s.Altered:
+		// It was proven, and only this write was lost. Its Machine would not show a rollback.
+		return write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", s.Name))
 	case c.outgrown(parseVersion(r.From)):
 		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",
 			s.Name, r.From, s.verdict.Message))

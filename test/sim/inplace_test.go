@@ -100,3 +100,13 @@ func TestAgentsAreUpdatedOneByOne(t *testing.T) {
 	s.finish()
 	s.expect("update m1, update m2, update m3")
 }
+
+func TestAMemberIsNotRolledBackOnceItsMachineHasTheNewRevision(t *testing.T) {
+	s := stage(t, inPlace(1))
+	s.setArgs("+a")
+	s.runUntil("its return", func() bool { return !s.api.record.Restart.Served.IsZero() })
+	s.manager.mishap, s.manager.mishapIn = errDropped, 3
+	s.runUntil("the new revision", func() bool { return s.api.upToDate(s.api.machine("m1")) })
+	s.host("m1").process, s.host("m1").readyAt = launching, s.now+2*restartTime
+	s.finish()
+}
