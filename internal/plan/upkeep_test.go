@@ -47,7 +47,7 @@ func TestALargeDatabaseHasLongerToRestart(t *testing.T) {
 		return func(f *fixture) {
 			f.Spec.Settings, f.Record.Restart = "next", Restart{Machine: "b", Settings: "next", From: "3.6.18", At: f.Now.Add(-5 * time.Minute), Size: size}
 			f.downFor("b", 5*time.Minute)
-			f.machine("b").Host = Host{Agent: true, Stage: HostRunning, Settings: "next"}
+			f.machine("b").Host, f.machine("b").Altered = Host{Agent: true, Stage: HostRunning, Settings: "next"}, true
 		}
 	}
 	decide(t, threeAtRest, []decision{
