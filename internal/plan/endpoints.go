@@ -81,8 +81,12 @@ func publishEndpoints(c *cluster) []Step {
 		return nil
 	}
 	record := c.Record
-	if len(record.Endpoints) > 0 && c.Spec.Handover != None {
+	switch {
+	case c.Spec.Handover == None:
+	case len(record.Endpoints) > 0:
 		record.Earlier = without(c.lists(), urls)
+	case c.ClientSecret:
+		record.Earlier = without(eachAlone(c.voterURLs()), urls) // no voter was known when the record was rebuilt
 	}
 	record.Endpoints = urls
 	return []Step{write(record, ReasonPublishing, fmt.Sprintf("Publishing the endpoints %s.", strings.Join(urls, ",")))}
@@ -132,15 +136,21 @@ func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
 	if len(c.Announced) == 0 && !c.ClientSecret {
 		return nil, nil
 	}
-	urls := c.urls(func(s *participant) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
+	urls := c.voterURLs()
 	if endpoints = slices.Sorted(slices.Values(c.Announced)); len(endpoints) == 0 {
 		endpoints = urls
 	}
 	if c.Spec.Handover != None && (c.HandoverPending || len(c.Announced) == 0) {
-		earlier = without(slices.Collect(slices.Chunk(urls, 1)), endpoints)
+		earlier = without(eachAlone(urls), endpoints)
 	}
 	return endpoints, earlier
 }
+
+func (c *cluster) voterURLs() []string {
+	return c.urls(func(s *participant) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
+}
+
+func eachAlone(urls []string) [][]string { return slices.Collect(slices.Chunk(urls, 1)) }
 
 func without(lists [][]string, unwanted []string) [][]string {
 	return slices.DeleteFunc(slices.Clone(lists), func(list []string) bool { return slices.Equal(list, unwanted) })

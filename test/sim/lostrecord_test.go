@@ -170,3 +170,19 @@ func TestARollbackThatComesAfterTheRecordIsRebuiltStopsTheRollout(t *testing.T) 
 	s.runFor(5 * time.Minute)
 	s.expectStatus(plan.Blocked, plan.ReasonRolledBack, "m2 did not come back")
 }
+
+func TestClientsKeepAnEndpointIfNothingTellsWhichTheyHadBeforeARestore(t *testing.T) {
+	start := replicas(3)
+	start.maxSurge = 0
+	s := stage(t, start)
+	s.handoverStalled = true
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.ResetHost)
+	s.api.dropMachine("m1")
+	s.loseRecord()
+	s.loseStatus()
+	s.roll()
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runFor(10 * time.Minute)
+	s.expectStatus(plan.Blocked, plan.ReasonLastEndpoint, "Keeping m2")
+}
