@@ -42,6 +42,7 @@ type lateRequests struct {
 type lateRequest struct {
 	what   string
 	sentAt time.Duration
+	sender *memory
 	do     func() error
 }
 
@@ -67,7 +68,7 @@ func (w *world) arrive(r *lateRequest) {
 	w.inFlight = slices.DeleteFunc(w.inFlight, func(other *lateRequest) bool { return other == r })
 	w.react()
 	w.say("the late", r.what, "arrives")
-	w.oracle.landing, w.oracle.sentAt = true, r.sentAt
+	w.oracle.landing, w.oracle.sentAt, w.oracle.sender = true, r.sentAt, r.sender
 	if err := r.do(); err != nil {
 		w.say("and is refused:", err.Error())
 	} else {
@@ -79,7 +80,7 @@ func (w *world) arrive(r *lateRequest) {
 }
 
 func (w *world) arriveAfter(d time.Duration, r *lateRequest) {
-	r.sentAt = w.now
+	r.sentAt, r.sender = w.now, w.manager.memory
 	w.outstanding++
 	w.mendAfter(d, "the delay of "+r.what, func() { w.arrive(r) })
 }

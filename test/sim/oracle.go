@@ -48,6 +48,7 @@ type oracle struct {
 	// landing is true while a late request takes effect. What its pass had seen is past, and is not held against it.
 	landing bool
 	sentAt  time.Duration
+	sender  *memory
 
 	upkeepFacts
 	restoreFacts

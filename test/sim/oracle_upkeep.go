@@ -49,6 +49,14 @@ type comparisonFacts struct {
 	failingSince time.Duration
 }
 
+// hashingIsKnown is true during a comparison, unless a late call is another manager's, for a restart that was recorded
+// after the comparison began. Neither manager could know of the other then.
+func (o *oracle) hashingIsKnown() bool {
+	m := &o.w.manager
+	crossed := o.landing && o.sender != m.memory && !o.w.api.record.Restart.At.Before(epoch.Add(m.hashing.began))
+	return m.comparison.Running && !crossed
+}
+
 // interrupting judges taking h out of service for a moment.
 func (o *oracle) interrupting(h *host) {
 	if !o.votes(h) {
@@ -56,7 +64,7 @@ func (o *oracle) interrupting(h *host) {
 	}
 	e := h.member.cluster
 	// A late call takes nothing out of service on a host that thaws with it.
-	if o.w.manager.comparison.Running && (!o.landing || o.about(h.member.ID).failed != o.pass) {
+	if o.hashingIsKnown() && (!o.landing || o.about(h.member.ID).failed != o.pass) {
 		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
 	}
 	if o.landing && e.size() <= 2 && o.about(h.member.ID).neededAt >= o.sentAt {
