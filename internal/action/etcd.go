@@ -112,6 +112,8 @@ func (e *Executor) recheckVoters(ctx context.Context, voters []plan.Member) erro
 			return errors.WithMessagef(etcd.ErrNotYet, "%s no longer answers", voter.Name)
 		case !plan.SameMembership(now.Members, before.Members):
 			return errors.WithMessage(etcd.ErrNotYet, "the membership has just changed")
+		case now.Leader != before.Leader && !voter.Learner:
+			return errors.WithMessage(etcd.ErrNotYet, "the leader has just changed")
 		}
 	}
 	return nil

@@ -121,6 +121,7 @@ func TestAChangeWaitsUnlessEveryRequiredVoterAnswersAgain(t *testing.T) {
 			"another member is there":    func(p *plan.Probe) { p.MemberID = 9 },
 			"another cluster is there":   func(p *plan.Probe) { p.ClusterID = 9 },
 			"the membership has changed": func(p *plan.Probe) { p.Members = voters[1:] },
+			"the leader has changed":     func(p *plan.Probe) { p.Leader = 3 },
 		} {
 			answer := f.Probes.Members["two"].Probe
 			change(&answer)

@@ -6,15 +6,18 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
-// recall is true if every required voter answers again, and lists the members that it did.
-func (m *manager) recall(voters []plan.Member) bool {
+func (m *manager) allAnswer(voters []plan.Member) bool {
 	return !slices.ContainsFunc(voters, func(voter plan.Member) bool {
 		h := m.at(voter.ClientURL)
-		if !h.reachableOn(clientPort) || !h.up() || h.expired || h.member.ID != voter.ID || !h.member.works() {
-			return true
-		}
-		listed := m.probes[voter.ClientURL].Members
-		return listed != nil && !h.member.cluster.hasMembership(listed)
+		return !h.reachableOn(clientPort) || !h.up() || h.expired || h.member.ID != voter.ID || !h.member.works()
+	})
+}
+
+// recall is true if every required voter answers again, with the members and the leader that it did.
+func (m *manager) recall(voters []plan.Member) bool {
+	return m.allAnswer(voters) && !slices.ContainsFunc(voters, func(voter plan.Member) bool {
+		before, e := m.probes[voter.ClientURL], m.at(voter.ClientURL).member.cluster
+		return before.Members != nil && (!e.hasMembership(before.Members) || e.leader.ID != before.Leader)
 	})
 }
 

@@ -31,7 +31,7 @@ func (m *manager) collectComparison() {
 	if !c.Running || m.now < m.hashing.endsAt {
 		return
 	}
-	if c.Running = false; m.hashesFail || !m.recall(voters) {
+	if c.Running = false; m.hashesFail || !m.allAnswer(voters) {
 		c.Failures, c.Error, c.RetryAt = c.Failures+1, errTimeout.Error(), m.time().Add(time.Second<<min(c.Failures, 10))
 		m.oracle.failedToCompare()
 		return

@@ -79,3 +79,17 @@ func TestTwoManagersUpdateOneAgentAtATime(t *testing.T) {
 		})
 	}
 }
+
+func TestAManagerThatStallsRemovesNoMemberThatHasBecomeTheLeader(t *testing.T) {
+	start := replicas(3)
+	start.maxSurge = 0
+	s := stage(t, start)
+	s.deleteMachine("m2")
+	s.runThrough(plan.CompareHashes)
+	e := s.oracle.kept
+	s.manager.ambushAt, s.manager.ambush = beforeLiveRead, func() {
+		s.manager.stall(func() { e.leader = s.host("m2").member })
+	}
+	s.runThrough(plan.RemoveMember)
+	s.expect("create, lead m1, remove m2")
+}
