@@ -55,6 +55,8 @@ type RenewRequest struct {
 // It returns once the old process is gone and the new one is launched.
 type TrustRequest struct {
 	CA string `json:"ca"`
+	// Replaces is the Trust that the caller saw, if set. A request that a later one has overtaken is refused by that.
+	Replaces string `json:"replaces,omitempty"`
 	// PeerCommonNames, as in a StartRequest, take effect with that restart in a member that was started without any.
 	PeerCommonNames []string `json:"peerCommonNames,omitempty"`
 }

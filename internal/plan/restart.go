@@ -91,6 +91,7 @@ func (c *cluster) beginRestart(due []*participant, restart Restart) []Step {
 // restart is the gated step itself, or what must come before it.
 func (c *cluster) restart(s *participant, r Restart) Step {
 	step := on(s, SwitchTrust, r.reason(), fmt.Sprintf("Restarting %s with the CAs that it is to trust.", s.Name))
+	step.OldTrust = s.Host.Trust
 	if r.Settings != "" {
 		step = on(s, SwitchSettings, r.reason(), fmt.Sprintf("Restarting %s with the new settings and etcd %s.", s.Name, c.Spec.Version))
 		step.Settings = r.Settings

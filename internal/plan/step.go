@@ -97,7 +97,7 @@ const (
 const (
 	// SwitchSettings first marks the Machine as out of date whatever the spec, and restarts it with Settings.
 	SwitchSettings Action = "SwitchSettings"
-	// SwitchTrust restarts it with the CAs of Credentials.Trust.
+	// SwitchTrust restarts it with the CAs of Credentials.Trust, if it still has OldTrust.
 	SwitchTrust Action = "SwitchTrust"
 	// Defragment first writes Step.Record.
 	Defragment Action = "Defragment"
@@ -137,6 +137,7 @@ type Step struct {
 	Like          string
 	Record        Record
 	Settings      string
+	OldTrust      string
 	Token         string
 	Alarm         Alarm
 	Revision      string

@@ -57,7 +57,7 @@ func (m *manager) obey(known *objects, h *host, step plan.Step) error {
 	case plan.RevertSettings:
 		return m.revertSettings(h, step.Settings)
 	case plan.SwitchTrust:
-		return m.switchTrust(known, h)
+		return m.switchTrust(known, h, step.OldTrust)
 	case plan.RenewCertificates:
 		return m.renewCertificates(h)
 	case plan.UpdateAgent:

@@ -159,12 +159,14 @@ func (m *manager) renewCertificates(h *host) error {
 	return nil
 }
 
-func (m *manager) switchTrust(known *objects, h *host) error {
+func (m *manager) switchTrust(known *objects, h *host, replaces string) error {
 	switch {
 	case h.trust == known.ca.bundle():
 		return nil
 	case h.fenced():
 		return errFenced
+	case replaces != "" && h.trust.String() != replaces:
+		return errConflict
 	}
 	m.oracle.restarting(h)
 	h.trust = known.ca.bundle()

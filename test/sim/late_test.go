@@ -100,3 +100,16 @@ func TestNoComparisonBeginsWhileACallMayYetRestartAMember(t *testing.T) {
 	s.host("m2").blocked = 0
 	s.finish()
 }
+
+func TestALateCallTakesNoMemberBackToCAsThatItHasLeft(t *testing.T) {
+	start := replicas(1)
+	start.handover = plan.None
+	s := stage(t, start)
+	s.rotateCAIn(0)
+	s.runUntilLate(toAgent, 1, retransmission)
+	s.finish()
+	s.awaitArrival()
+	if got := s.host("m1").trust; got != s.api.ca.bundle() {
+		t.Errorf("m1 trusts %s, want %s", got, s.api.ca.bundle())
+	}
+}

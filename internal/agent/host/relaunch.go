@@ -103,8 +103,11 @@ func (m *member) trust(ctx context.Context, request agent.TrustRequest) error {
 	if err := cmp.Or(m.checkRestartable(), validateBundle(request.CA), validatePeerNames(request.PeerCommonNames)); err != nil {
 		return err
 	}
-	if *m.trusted.Load() == agent.Digest(request.CA) {
+	switch trusted := *m.trusted.Load(); {
+	case trusted == agent.Digest(request.CA):
 		return m.finishLaunch(ctx)
+	case request.Replaces != "" && trusted != request.Replaces:
+		return errors.New("the CA bundle has changed since this request was made")
 	}
 	log.Print("Restarting etcd with another CA bundle")
 	return m.relaunch(ctx, func() error {

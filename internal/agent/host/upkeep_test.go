@@ -110,10 +110,12 @@ func TestTrust(t *testing.T) {
 	m.Expect(m.client.Trust(t.Context(), agent.TrustRequest{CA: own + m.read(serverKeyPath)})).To(refusedWith("not a bundle"))
 
 	for range 2 {
-		m.Expect(m.client.Trust(t.Context(), agent.TrustRequest{CA: both})).To(Succeed())
+		m.Expect(m.client.Trust(t.Context(), agent.TrustRequest{CA: both, Replaces: agent.Digest(own)})).To(Succeed())
 		m.Expect(m.status()).To(HaveField("Etcd", And(HaveField("Trust", agent.Digest(both)), HaveField("State", agent.EtcdRunning), HaveField("Error", ""))))
 		m.Eventually(m.servedKey).WithArguments(other).ShouldNot(BeEmpty())
 	}
+	overtaken := agent.TrustRequest{CA: string(other.Certificate()), Replaces: agent.Digest(own)}
+	m.Expect(m.client.Trust(t.Context(), overtaken)).To(refusedWith("has changed since"))
 	m.Expect(m.launches()).To(Equal(2))
 	m.Expect(m.start(m.startRequest())).To(Succeed())
 	m.reboot()
