@@ -77,7 +77,7 @@ func admitRestore(c *cluster) []Step {
 func (c *cluster) freshRestore(name string, source Source) Restore {
 	restore := Restore{Name: name, Source: source, Asked: c.Record.Restore.Asked, Phase: Verifying, Since: c.Now, Token: c.Token, After: c.highestRevision()}
 	restore.OldSize = c.size()
-	if c.restoring() {
+	if c.restoring() && len(c.Record.Restore.Old) > 0 {
 		restore.Saved = c.Record.Restore.Saved
 		for _, old := range c.Record.Restore.Old {
 			restore.Old = append(restore.Old, OldHost{Name: old.Name, Infrastructure: old.Infrastructure})

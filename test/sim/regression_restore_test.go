@@ -109,3 +109,18 @@ func TestSavingTheOldDataIsTriedAgainHoweverLongTheManagerWasOff(t *testing.T) {
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runThrough(plan.SaveOldData)
 }
+
+func TestARestoreThatStartsOverTriesAnewToSaveTheOldData(t *testing.T) {
+	start := replicas(3)
+	start.backup = true
+	s := stage(t, start)
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.SendSnapshot)
+	s.manager.mishap, s.manager.mishapIn = errDropped, 1
+	s.runUntil("a recorded failure", func() bool { return s.api.record.Restore.Saved != "" })
+	s.deleteMachine(s.api.record.Restore.Seed)
+	s.runThrough(plan.SendSnapshot)
+	s.advance(day)
+	s.manager.mishap, s.manager.mishapIn = errDropped, 1
+	s.runThrough(plan.SaveOldData)
+}
