@@ -18,7 +18,7 @@ func (c *cluster) rolledBack() Notice {
 		return Notice{}
 	}
 	return because(ReasonRolledBack, fmt.Sprintf("spec.etcdadmConfigSpec: %s did not come back with these settings, and was rolled back. %s "+
-		"Correct them or, to try them again, undo the change and make it anew.", r.Machine, sentence(cmp.Or(r.Cause, "etcd ran, but did not serve"))))
+		"Correct them or, to try them again, undo the change, wait until every Machine is up to date, and make it anew.", r.Machine, sentence(cmp.Or(r.Cause, "etcd ran, but did not serve"))))
 }
 
 // reverted is a host that was taken back from the spec's settings.
@@ -36,7 +36,7 @@ func (c *cluster) recoverRollback() Rollback {
 }
 
 // noticeRollback is for one that the record does not expect: a call that lands after the record of it was lost.
-// A Machine stays altered until the change is undone, so this is not a person's second try.
+// A person's second try comes after the Machine was up to date again, and so finds it unaltered.
 func noticeRollback(c *cluster) []Step {
 	if c.rolledBack().IsSet() || c.first(func(s *participant) bool { return s.InPlace && s.Altered && c.reverted(s) }) == nil {
 		return nil

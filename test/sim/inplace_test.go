@@ -109,4 +109,18 @@ func TestAMemberIsNotRolledBackOnceItsMachineHasTheNewRevision(t *testing.T) {
 	s.runUntil("the new revision", func() bool { return s.api.upToDate(s.api.machine("m1")) })
 	s.host("m1").process, s.host("m1").readyAt = launching, s.now+2*restartTime
 	s.finish()
+	s.expect("stage m1, switch m1")
+}
+
+func TestSettingsAreTriedAgainOnceTheyHaveBeenUndone(t *testing.T) {
+	s := stage(t, inPlace(3))
+	s.setArgs(fatalArgs)
+	s.runThrough(plan.RevertSettings)
+	s.runFor(time.Minute)
+	s.setArgs("")
+	s.finish()
+	s.steps()
+	s.setArgs(fatalArgs)
+	s.runThrough(plan.SwitchSettings)
+	s.expect("stage m2, switch m2")
 }
