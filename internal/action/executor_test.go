@@ -33,6 +33,8 @@ type fixture struct {
 	probe.Network
 	answers map[string]plan.Probe
 	changes []string
+	// replacedTrust is that of the last TrustRequest.
+	replacedTrust string
 }
 
 type member struct {
@@ -69,7 +71,11 @@ func (f *fixture) Agent(agent.Credentials, agent.Target) probe.Agent {
 
 func (h host) Switch(context.Context, agent.SwitchRequest) error { return h.note("SwitchSettings") }
 func (h host) Revert(context.Context, agent.RevertRequest) error { return h.note("RevertSettings") }
-func (h host) Trust(context.Context, agent.TrustRequest) error   { return h.note("SwitchTrust") }
+
+func (h host) Trust(_ context.Context, request agent.TrustRequest) error {
+	h.replacedTrust = request.Replaces
+	return h.note("SwitchTrust")
+}
 
 var voters = []plan.Member{{ID: 1, Name: "one", ClientURL: "one"}, {ID: 2, Name: "two", ClientURL: "two"}}
 
@@ -162,6 +168,12 @@ func TestNoMemberIsRolledBackBeforeTheRecordSaysSo(t *testing.T) {
 	step.Record.Restart.RevertAt = time.Now().Add(time.Minute)
 	g.Expect(f.Run(t.Context(), step)).To(BeFalse())
 	g.Expect(f.changes).To(ConsistOf("RevertSettings"))
+}
+
+func TestARequestForOtherCAsNamesThoseThatItReplaces(t *testing.T) {
+	g, f := NewWithT(t), newFixture(t)
+	g.Expect(f.Run(t.Context(), plan.Step{Action: plan.SwitchTrust, Machine: "a", OldTrust: "old"})).To(BeTrue())
+	g.Expect(f.replacedTrust).To(Equal("old"))
 }
 
 func TestWhatAStepWritesOnAMachine(t *testing.T) {
