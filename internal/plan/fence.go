@@ -287,7 +287,7 @@ func fenceLatecomers(c *cluster) []Step {
 
 // latecomer is a deleted Machine whose host may run a member from before the last restore.
 func (c *cluster) latecomer(s *participant) bool {
-	if !s.Deleting || !c.departed(s) {
+	if !s.Deleting || !c.quorum {
 		return false
 	}
 	var restored time.Time
@@ -296,6 +296,10 @@ func (c *cluster) latecomer(s *participant) bool {
 			restored = o.At
 		}
 	}
+	mayRun := !s.Hooked && (s.Host.Stage == HostRunning || s.unsealed())
+	if s.newcomer() {
+		return mayRun && s.Created.Before(restored) // the seed of an earlier try, whose member was never recorded
+	}
 	// A record that was rebuilt knows of no restore.
-	return s.AddedAt.Before(restored) || (c.Record.Token == "" && !s.Hooked && (s.Host.Stage == HostRunning || s.unsealed()))
+	return c.departed(s) && (s.AddedAt.Before(restored) || (c.Record.Token == "" && mayRun))
 }

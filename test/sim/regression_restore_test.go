@@ -124,3 +124,16 @@ func TestARestoreThatStartsOverTriesAnewToSaveTheOldData(t *testing.T) {
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runThrough(plan.SaveOldData)
 }
+
+func TestTheSeedOfAnEarlierTryIsFencedIfItReturns(t *testing.T) {
+	s := stage(t, replicas(1))
+	s.kill(s.host("m1"))
+	s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.StartRestored)
+	s.declareOffForAMinute("m2")
+	s.deleteMachine("m2")
+	s.runFor(5 * time.Minute)
+	if !s.host("m2").fenced() {
+		t.Error("m2 runs a cluster beside the restored one")
+	}
+}
