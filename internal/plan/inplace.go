@@ -43,7 +43,12 @@ func noticeRollback(c *cluster) []Step {
 	}
 	record := c.Record
 	record.Rollback = c.recoverRollback()
-	return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", record.Rollback.Machine))}
+	return []Step{stopRollout(record)}
+}
+
+// stopRollout writes a Record that has a new Rollback.
+func stopRollout(record Record) Step {
+	return write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", record.Rollback.Machine))
 }
 
 func forgetRollback(c *cluster) []Step {
@@ -130,7 +135,7 @@ func (c *cluster) judgeSwitch(s *participant, record Record) Step {
 		return c.awaitProof(s)
 	case !s.Altered:
 		// It was proven, and only this write was lost. Its Machine would not show a rollback.
-		return write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", s.Name))
+		return c.endRestart()
 	case c.outgrown(parseVersion(r.From)):
 		return wait(ReasonUnhealthy, fmt.Sprintf("%s has not come back from its restart, and the cluster's version no longer admits etcd %s, so it is left to repair. %s",
 			s.Name, r.From, s.verdict.Message))

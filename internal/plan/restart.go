@@ -118,16 +118,13 @@ func finishRestart(c *cluster) []Step {
 	}
 	r, record := c.Record.Restart, c.Record
 	record.Restart = Restart{}
-	drop := func() []Step {
-		return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", r.Machine))}
-	}
 	s := c.first(func(s *participant) bool { return s.Name == r.Machine && !s.stray && !c.departed(s) })
 	switch {
 	case s == nil:
-		return drop()
+		return []Step{c.endRestart()}
 	case r.reason() == ReasonRollingBack:
 		if s.healthy() || !c.comingBack(s) {
-			return drop()
+			return []Step{c.endRestart()}
 		}
 		return []Step{c.awaitReturn(s)}
 	case !s.Host.Agent:
@@ -135,12 +132,12 @@ func finishRestart(c *cluster) []Step {
 	case r.Settings != "" && s.Host.Reverted == r.Settings:
 		record.Restart = Restart{Machine: s.Name, From: r.From, At: c.Now, Size: r.Size}
 		record.Rollback = Rollback{Settings: r.Settings, Machine: s.Name, Cause: s.Host.RevertCause}
-		return []Step{write(record, ReasonRollingBack, fmt.Sprintf("Stopping the rollout: %s was rolled back.", s.Name))}
+		return []Step{stopRollout(record)}
 	case r.Settings != "" && s.Host.Settings == r.Settings:
 		return []Step{c.judgeSwitch(s, record)}
 	case r.Trust != "" && s.Host.Trust == r.Trust:
 		if c.proven(s) {
-			return drop()
+			return []Step{c.endRestart()}
 		}
 		return []Step{c.awaitProof(s)}
 	case !c.quorum:
@@ -150,13 +147,19 @@ func finishRestart(c *cluster) []Step {
 	case c.Now.Sub(r.At) < restartOffer && s.healthy() && c.stillWanted(s, r):
 		return []Step{c.restart(s, r)}
 	case !c.comingBack(s):
-		return drop() // until now a call may have been on its way, held up in the agent, or about to leave another manager
+		return []Step{c.endRestart()} // until now a call may have been on its way, held up in the agent, or about to leave another manager
 	case c.steady() && !c.disputed && c.stillWanted(s, r) && c.restart(s, r).Action.interrupts():
 		record.Restart = r
 		record.Restart.At = c.Now
 		return []Step{write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s is next to restart.", s.Name))}
 	}
 	return []Step{wait(r.reason(), fmt.Sprintf("Restarting no other member for up to %s: a call that timed out may yet restart %s.", r.patience()+restartOffer, s.Name))}
+}
+
+func (c *cluster) endRestart() Step {
+	record := c.Record
+	record.Restart = Restart{}
+	return write(record, ReasonCleaningUp, fmt.Sprintf("Ending the restart of %s.", c.Record.Restart.Machine))
 }
 
 // aboutToRestart is the member whose recorded restart, or rollback, its agent has not shown to have begun.
