@@ -99,30 +99,35 @@ func TestASurvivorThatIsGivenUpIsNotWantedAgain(t *testing.T) {
 	}
 }
 
-func TestSavingTheOldDataIsTriedAgainHoweverLongTheManagerWasOff(t *testing.T) {
+func restoringWithBackups(t *testing.T) *scene {
+	t.Helper()
 	start := replicas(3)
 	start.backup = true
 	s := stage(t, start)
 	s.ask(plan.Source{}, fenceTimeout)
 	s.runThrough(plan.SendSnapshot)
+	return s
+}
+
+func (s *scene) saveDespiteALostRequestADayLater() {
+	s.t.Helper()
 	s.advance(day)
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runThrough(plan.SaveOldData)
 }
 
+func TestSavingTheOldDataIsTriedAgainHoweverLongTheManagerWasOff(t *testing.T) {
+	s := restoringWithBackups(t)
+	s.saveDespiteALostRequestADayLater()
+}
+
 func TestARestoreThatStartsOverTriesAnewToSaveTheOldData(t *testing.T) {
-	start := replicas(3)
-	start.backup = true
-	s := stage(t, start)
-	s.ask(plan.Source{}, fenceTimeout)
-	s.runThrough(plan.SendSnapshot)
+	s := restoringWithBackups(t)
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runUntil("a recorded failure", func() bool { return s.api.record.Restore.Saved != "" })
 	s.deleteMachine(s.api.record.Restore.Seed)
 	s.runThrough(plan.SendSnapshot)
-	s.advance(day)
-	s.manager.mishap, s.manager.mishapIn = errDropped, 1
-	s.runThrough(plan.SaveOldData)
+	s.saveDespiteALostRequestADayLater()
 }
 
 func TestTheSeedOfAnEarlierTryIsFencedIfItReturns(t *testing.T) {
