@@ -28,9 +28,13 @@ func (c *cluster) published(s *participant) bool {
 // clients adds the lists that the control plane was seen to have, which somebody else may have written.
 func (c *cluster) clients() [][]string { return append(c.lists(), c.ControlPlane.Lists...) }
 
+// listed is true for every member while a list is lost, because a new host may have an address that is on it.
 func (c *cluster) listed(s *participant) bool {
-	return slices.ContainsFunc(c.clients(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
+	return slices.ContainsFunc(c.Record.Earlier, lostList) ||
+		slices.ContainsFunc(c.clients(), func(list []string) bool { return slices.Contains(list, s.ClientURL) })
 }
+
+func lostList(list []string) bool { return len(list) == 0 }
 
 // lastOnAList is true if some client lists this voter and no other healthy one.
 func (c *cluster) lastOnAList(s *participant) bool {
@@ -86,7 +90,7 @@ func publishEndpoints(c *cluster) []Step {
 	case len(record.Endpoints) > 0:
 		record.Earlier = without(c.lists(), urls)
 	case c.ClientSecret:
-		record.Earlier = without(eachAlone(c.voterURLs()), urls) // no voter was known when the record was rebuilt
+		record.Earlier = c.guessEarlierLists(urls) // no voter was known when the record was rebuilt
 	}
 	record.Endpoints = urls
 	return []Step{write(record, ReasonPublishing, fmt.Sprintf("Publishing the endpoints %s.", strings.Join(urls, ",")))}
@@ -130,27 +134,30 @@ func (c *cluster) fallbackURLs() []string {
 	return c.urls(func(s *participant) bool { return ours(s) || (s.voter() && c.published(s)) })
 }
 
-// recoverLists rebuilds the lists of a lost record from status. If status cannot say what clients have, any one
-// voter may be all that is left of their list, so each counts as a list until the next acknowledgement.
+// recoverLists rebuilds the lists of a lost record from status.
 func (c *cluster) recoverLists() (endpoints []string, earlier [][]string) {
 	if len(c.Announced) == 0 && !c.ClientSecret {
 		return nil, nil
 	}
-	urls := c.voterURLs()
 	if endpoints = slices.Sorted(slices.Values(c.Announced)); len(endpoints) == 0 {
-		endpoints = urls
+		endpoints = c.voterURLs()
 	}
 	if c.Spec.Handover != None && (c.HandoverPending || len(c.Announced) == 0) {
-		earlier = without(eachAlone(urls), endpoints)
+		earlier = c.guessEarlierLists(endpoints)
 	}
 	return endpoints, earlier
+}
+
+// guessEarlierLists is for when status cannot say what clients have. Any one voter may be all that is left of their
+// list, so each counts as a list until the next acknowledgement. The empty list stands for the one that is lost.
+func (c *cluster) guessEarlierLists(published []string) [][]string {
+	eachAlone := slices.Collect(slices.Chunk(c.voterURLs(), 1))
+	return append([][]string{{}}, without(eachAlone, published)...)
 }
 
 func (c *cluster) voterURLs() []string {
 	return c.urls(func(s *participant) bool { return (s.voter() || (!c.quorum && s.Ready)) && s.ClientURL != "" })
 }
-
-func eachAlone(urls []string) [][]string { return slices.Collect(slices.Chunk(urls, 1)) }
 
 func without(lists [][]string, unwanted []string) [][]string {
 	return slices.DeleteFunc(slices.Clone(lists), func(list []string) bool { return slices.Equal(list, unwanted) })
@@ -185,7 +192,8 @@ func (c *cluster) listsPassed() int {
 	}
 	passed := max(0, slices.IndexFunc(c.lists(), func(list []string) bool { return ListHash(list) == hash }))
 	// A client can still take up the list that status shows.
-	if shown := slices.IndexFunc(c.lists(), func(list []string) bool { return slices.Equal(list, c.Announced) }); shown >= 0 {
+	shown := slices.IndexFunc(c.lists(), func(list []string) bool { return slices.Equal(list, c.Announced) })
+	if shown >= 0 && len(c.Announced) > 0 {
 		return min(passed, shown)
 	}
 	return passed

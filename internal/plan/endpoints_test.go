@@ -88,8 +88,8 @@ func TestALostRecordIsRebuiltFromStatus(t *testing.T) {
 		want Record
 	}{
 		{"at rest", func(*fixture) {}, Record{Endpoints: urlsOf("ab")}},
-		{"in a hand-over", func(f *fixture) { f.HandoverPending = true }, Record{Endpoints: urlsOf("ab"), Earlier: [][]string{urlsOf("a"), urlsOf("b")}}},
-		{"without status", func(f *fixture) { f.Announced = nil }, Record{Endpoints: urlsOf("ab"), Earlier: [][]string{urlsOf("a"), urlsOf("b")}}},
+		{"in a hand-over", func(f *fixture) { f.HandoverPending = true }, Record{Endpoints: urlsOf("ab"), Earlier: [][]string{{}, urlsOf("a"), urlsOf("b")}}},
+		{"without status", func(f *fixture) { f.Announced = nil }, Record{Endpoints: urlsOf("ab"), Earlier: [][]string{{}, urlsOf("a"), urlsOf("b")}}},
 		{"before any client", func(f *fixture) { f.Announced, f.ClientSecret = nil, false }, Record{}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

@@ -19,6 +19,7 @@ type Record struct {
 	// Endpoints is the published list, sorted.
 	Endpoints []string
 	// Earlier are the lists published before it that a client may still have, oldest first.
+	// An empty one stands for those that were lost with an earlier record.
 	Earlier [][]string
 	Failure Failure
 	Offer   Offer

@@ -91,6 +91,14 @@ func TestASourcesKindIsStoredAsTheKeySurvivor(t *testing.T) {
 	g.Expect(record.Encode(r, "")).Error().To(MatchError(ContainSubstring("no place for a restore source")))
 }
 
+func TestALostListIsStoredAsAnEmptyOne(t *testing.T) {
+	g := NewWithT(t)
+	r := plan.Record{Earlier: [][]string{{}, {"https://10.0.0.1:2379"}}}
+	text, err := record.Encode(r, "")
+	g.Expect(err).NotTo(HaveOccurred())
+	g.Expect(record.Decode(text)).To(Equal(r))
+}
+
 func TestWhatIsNoRecordIsNeitherReadNorReplaced(t *testing.T) {
 	g := NewWithT(t)
 	g.Expect(record.Decode("")).Error().To(HaveOccurred())

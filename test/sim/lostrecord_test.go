@@ -186,3 +186,30 @@ func TestClientsKeepAnEndpointIfNothingTellsWhichTheyHadBeforeARestore(t *testin
 	s.runFor(10 * time.Minute)
 	s.expectStatus(plan.Blocked, plan.ReasonLastEndpoint, "Keeping m2")
 }
+
+func TestANewHostWithAnAddressFromALostListStaysUntilTheHandoverEnds(t *testing.T) {
+	for name, count := range map[string]int{"three voters are left": 3, "one is left": 1} {
+		t.Run(name, func(t *testing.T) {
+			start := replicas(3)
+			start.smallPool = true
+			s := stage(t, start)
+			s.handoverStalled = true
+			s.api.cluster.edit().spec.Replicas = count
+			s.deleteMachine("m2")
+			if count == 1 {
+				s.deleteMachine("m3")
+			}
+			s.runFor(time.Minute)
+			s.loseRecord()
+			s.runThrough(plan.WriteRecord)
+
+			s.roll()
+			s.runThrough(plan.LabelReady)
+			s.revise(0, s.api.cluster.spec.Version)
+			s.runFor(time.Minute)
+			s.expectStatus(plan.Wait, plan.ReasonWaitingForHandover, "upgrade-complete")
+			s.handoverStalled = false
+			s.finish()
+		})
+	}
+}
