@@ -230,7 +230,7 @@ func (c *cluster) handoverRemedy() string {
 
 func (c *cluster) pendingHandover() Notice {
 	switch {
-	case c.Record.ClusterID == 0 && c.HandoverPending:
+	case c.Record.ClusterID == 0 && c.HandoverPending, len(c.Record.Endpoints) == 0 && c.clientsLag():
 		return because(ReasonWaitingForHandover, "Clients may still use earlier endpoints, and the record of them is lost.")
 	case !c.clientsLag():
 		return Notice{}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -100,5 +101,13 @@ func TestALostRecordIsRebuiltFromStatus(t *testing.T) {
 				t.Errorf("got %s with %+v, want %+v", step.Action, step.Record, tt.want)
 			}
 		})
+	}
+}
+
+func TestNoClientIsPointedAtAnEmptyList(t *testing.T) {
+	f := atRest("a")
+	f.Record.Earlier, f.Record.Endpoints = [][]string{{}}, nil
+	if got := Assess(f.view()).Handover; got.Reason != ReasonWaitingForHandover || !strings.Contains(got.Message, "the record of them is lost") {
+		t.Errorf("got %+v", got)
 	}
 }
