@@ -111,6 +111,11 @@ func (c *Client) Start(ctx context.Context, request StartRequest) error {
 	return put(ctx, c, StartPath, request)
 }
 
+// RestartLearner returns once etcd is launched again.
+func (c *Client) RestartLearner(ctx context.Context, request RestartLearnerRequest) error {
+	return put(ctx, c, RestartLearnerPath, request)
+}
+
 // Rekey has the agent make its next keys.
 func (c *Client) Rekey(ctx context.Context, request RekeyRequest) error {
 	return put(ctx, c, RekeyPath, request)

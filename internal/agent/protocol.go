@@ -28,6 +28,9 @@ type Status struct {
 	// DiskFree is how many bytes are free to etcd on the file system of its data directory. A full disk reports 1,
 	// because zero means that the agent does not tell.
 	DiskFree int64 `json:"diskFree,omitempty"`
+	// Changes counts how often the member or a peer has begun or ceased to answer the agent. It is zero from an agent
+	// that cannot be watched.
+	Changes uint64 `json:"changes,omitempty"`
 
 	Program  ProgramStatus  `json:"program,omitzero"`
 	Renewal  RenewalStatus  `json:"renewal,omitzero"`
@@ -93,6 +96,8 @@ type EtcdStatus struct {
 	Issuer string `json:"issuer,omitempty"`
 	// Trust is the Digest of the CA bundle that etcd was last launched with.
 	Trust string `json:"trust,omitempty"`
+	// Idle is true for a learner that has caught up, and keeps its client port closed until a request of its own times out.
+	Idle bool `json:"idle,omitempty"`
 	// Log is etcd's last lines, at most 20 of 512 bytes. It is set only while Error is, and stays the same as long.
 	Log []string `json:"log,omitempty"`
 }
@@ -154,6 +159,9 @@ type StartRequest struct {
 	PeerCommonNames []string     `json:"peerCommonNames"`
 	Certificates    Certificates `json:"certificates"`
 }
+
+// RestartLearnerRequest restarts etcd if it is Idle, which it is at most once, and otherwise changes nothing.
+type RestartLearnerRequest struct{}
 
 // Peer is one entry of etcd's --initial-cluster.
 type Peer struct {

@@ -12,12 +12,15 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
-// The calls. Status is a GET and the others are PUTs. Any reply but 200 carries a Refusal.
+// The calls. Status and Watch are GETs, and the others are PUTs. Any reply but 200 carries a Refusal.
 const (
 	StatusPath  = "/v1/status"
 	InstallPath = "/v1/install"
 	ReachPath   = "/v1/reach"
 	StartPath   = "/v1/start"
+
+	WatchPath          = "/v1/watch"
+	RestartLearnerPath = "/v1/restart-learner"
 
 	RekeyPath    = "/v1/rekey"
 	RenewPath    = "/v1/renew"
@@ -66,7 +69,7 @@ func Allowance(bytes int64) time.Duration {
 
 // Request is the body of a PUT.
 type Request interface {
-	InstallRequest | ReachRequest | StartRequest |
+	InstallRequest | ReachRequest | StartRequest | RestartLearnerRequest |
 		RekeyRequest | RenewRequest | TrustRequest | StageRequest | SwitchRequest | RevertRequest | UpdateRequest |
 		RehearseRequest | FenceRequest | RestoreRequest | ResetRequest
 }

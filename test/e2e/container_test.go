@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,6 +17,7 @@ import (
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/agenttest"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
@@ -81,6 +83,11 @@ func TestLongHostsThatRebootOrMove(t *testing.T) {
 	c := threeMembers(t, labv1.LabMachineSpec{HostKind: labv1.Container, Network: labv1.OtherSource})
 	expectNoWriteLost := c.startLoad()
 
+	c.step("etcd's writes to its peers get a timeout", func(c cluster) {
+		etcd := c.leader().Processes("etcd")
+		c.Expect(etcd).To(HaveLen(1))
+		c.Eventually(agenttest.WriteTimeouts).WithArguments(etcd[0].PID, agent.PeerPort).Should(HaveEach(1500 * time.Millisecond))
+	})
 	c.step("one that reboots rejoins without the manager", func(c cluster) {
 		names, h := c.machineNames(), c.leader()
 		url := read[etcdv1.EtcdMember](c, h.Name()).Status.ClientURL

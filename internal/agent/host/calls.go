@@ -37,6 +37,7 @@ func (h *host) status(ctx context.Context) agent.Status {
 		Transfer:          h.restorer.transferStatus(),
 		Fence:             h.member.fence.Load().status(),
 	}
+	status.Changes, _ = h.monitor.changes()
 	if free, err := diskFree(h.options); err == nil {
 		status.DiskFree = max(1, free)
 	}

@@ -100,6 +100,15 @@ func (c *child) status(context.Context) agent.EtcdStatus {
 	return agent.EtcdStatus{State: agent.EtcdRunning}
 }
 
+func (c *child) pid(context.Context) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running == nil {
+		return 0
+	}
+	return c.running.Pid
+}
+
 // detach runs on the parent thread, so no other process can be launched after it has looked.
 func (c *child) detach() etcdProcess {
 	c.mu.Lock()

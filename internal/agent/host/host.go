@@ -43,6 +43,7 @@ type host struct {
 	member    *member
 	restorer  *restorer
 	post      *postCommands
+	monitor   *monitor
 	listener  net.Listener
 
 	// changing keeps the calls that change the host apart. Status never takes it.
@@ -58,7 +59,7 @@ func Run(ctx context.Context, options Options) error {
 		if err != nil {
 			return errors.Wrap(err, "looking at the agent's program")
 		}
-		h := &host{options: options, program: own}
+		h := &host{options: options, program: own, monitor: newMonitor()}
 		supervisor := newSupervisor(options, thread)
 		defer supervisor.close()
 
@@ -146,6 +147,10 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 		h.maintain(ctx)
 		return nil
 	})
+	group.Go(func() error {
+		h.monitor.run(ctx, h.member)
+		return nil
+	})
 	err = group.Wait()
 	return next, err
 }
@@ -174,6 +179,7 @@ func (h *host) close() {
 	}
 	if h.member != nil {
 		h.member.measuring.stop()
+		h.member.following.stop()
 	}
 	if h.installer != nil {
 		h.installer.Close()

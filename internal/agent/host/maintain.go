@@ -4,6 +4,7 @@ import (
 	"context"
 	"log"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -18,13 +19,15 @@ const (
 
 // maintain does what no call may come for, until ctx ends.
 func (h *host) maintain(ctx context.Context) {
-	ticker := time.NewTicker(maintainInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
+	var sockets peerSockets
+	var warning sync.Once
+	for sleep(ctx, maintainInterval) {
+		if h.member.checkRestartable() == nil {
+			if err := sockets.limitWrites(ctx, h.member.supervisor); err != nil {
+				warning.Do(func() {
+					log.Printf("Cannot reach etcd's sockets, so removing a peer that has just lost power may stall etcd for 10 s: %v", err)
+				})
+			}
 		}
 		if !h.changing.TryLock() {
 			continue

@@ -49,6 +49,9 @@ type member struct {
 
 	fence     atomic.Pointer[fence]
 	measuring job
+	// following keeps idle up to date while a joiner starts.
+	following job
+	idle      atomic.Bool
 
 	// trusted is the Digest of the CA bundle at the last launch.
 	trusted    atomic.Pointer[string]
@@ -147,6 +150,7 @@ func (m *member) startFirst(ctx context.Context, c configuration, offered accept
 		return err
 	}
 	log.Printf("Starting %s in mode %s", offered.Name, offered.Mode)
+	defer m.followJoin(offered)
 	return m.launch(ctx)
 }
 
@@ -155,6 +159,7 @@ func (m *member) startAgain(ctx context.Context, c configuration, offered accept
 	if err := c.validateCertificates(); err != nil {
 		return err
 	}
+	defer m.followJoin(offered)
 	return m.relaunch(ctx, func() error {
 		// It may have joined before it stopped.
 		if inspectData(m.options) != dataNeverWritten {
@@ -199,7 +204,7 @@ func (m *member) status(ctx context.Context) agent.EtcdStatus {
 			status = agent.EtcdStatus{State: agent.EtcdRunning}
 		}
 	}
-	status.Trust = trusted
+	status.Trust, status.Idle = trusted, m.idle.Load()
 
 	switch first := m.complaint.Load(); {
 	case status.Error == "":

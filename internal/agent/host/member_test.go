@@ -176,8 +176,8 @@ func TestThePeerPortRefusesEtcdsClients(t *testing.T) {
 	m.etcdctl("get", "key")
 
 	members := m.Peer().URL + "/members"
-	m.Expect(localGet(t.Context(), m.options(), localPort{agent.PeerPort, peerClientCertPath, peerKeyPath}, members)).To(ContainSubstring(m.Name))
-	_, err := localGet(t.Context(), m.options(), localPort{agent.PeerPort, clientCertPath, clientKeyPath}, members)
+	m.Expect(localGet(t.Context(), m.options(), peerPort, members)).To(ContainSubstring(m.Name))
+	_, err := localGet(t.Context(), m.options(), etcdPort{agent.PeerPort, clientCertPath, clientKeyPath}, members)
 	m.Expect(err).To(HaveOccurred())
 }
 

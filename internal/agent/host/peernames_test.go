@@ -20,7 +20,7 @@ func TestAChangeOfTrustTurnsOnTheCheckOfPeers(t *testing.T) {
 	m.Expect(m.start(request)).To(Succeed())
 	askPeerPort := func(certificate, key string) error {
 		m.etcdctl("get", "key")
-		_, err := localGet(t.Context(), m.options(), localPort{agent.PeerPort, certificate, key}, m.Peer().URL+"/members")
+		_, err := localGet(t.Context(), m.options(), etcdPort{agent.PeerPort, certificate, key}, m.Peer().URL+"/members")
 		return err
 	}
 	m.Expect(askPeerPort(clientCertPath, clientKeyPath)).To(Succeed())

@@ -69,6 +69,7 @@ func (m *member) relaunch(ctx context.Context, change func() error) error {
 	if err := m.markLaunchDue(); err != nil {
 		return err
 	}
+	m.following.stop()
 	// An odd count tells status that what the supervisor says may be of the old process.
 	m.relaunches.Add(1)
 	defer m.relaunches.Add(1)

@@ -69,8 +69,10 @@ func (h *host) handler() http.Handler {
 	calls.HandleFunc("GET "+agent.StatusPath, func(w http.ResponseWriter, r *http.Request) {
 		reply(w, http.StatusOK, h.status(r.Context()))
 	})
+	calls.Handle("GET "+agent.WatchPath, h.monitor)
 	calls.Handle("PUT "+agent.InstallPath, accept(exclusively(h, h.install)))
 	calls.Handle("PUT "+agent.StartPath, accept(exclusively(h, h.start)))
+	calls.Handle("PUT "+agent.RestartLearnerPath, accept(exclusively(h, h.member.restartLearner)))
 	calls.Handle("PUT "+agent.RekeyPath, accept(exclusively(h, h.rekey)))
 	calls.Handle("PUT "+agent.RenewPath, accept(exclusively(h, h.renew)))
 	calls.Handle("PUT "+agent.TrustPath, accept(exclusively(h, h.member.trust)))

@@ -35,6 +35,8 @@ type supervisor interface {
 	attach(etcdProcess)
 	// status is cheap.
 	status(context.Context) agent.EtcdStatus
+	// pid is zero if there is no process.
+	pid(context.Context) int
 	// close is called when the agent ends.
 	close()
 }

@@ -65,8 +65,8 @@ type systemd struct {
 	mu      sync.Mutex
 	known   agent.EtcdStatus
 	knownAt time.Time
-	// pid is the main process that known describes, and pidSeen is when it was first seen.
-	pid     int
+	// mainPID is the main process that known describes, and pidSeen is when it was first seen.
+	mainPID int
 	pidSeen time.Time
 }
 
@@ -138,7 +138,7 @@ func (s *systemd) stop(ctx context.Context, grace time.Duration) error {
 func (s *systemd) forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.known, s.knownAt, s.pid = agent.EtcdStatus{State: s.known.State}, time.Time{}, 0
+	s.known, s.knownAt, s.mainPID = agent.EtcdStatus{State: s.known.State}, time.Time{}, 0
 }
 
 // status asks systemd only when the process that it last saw is gone. If systemd does not answer, the last answer
@@ -146,7 +146,7 @@ func (s *systemd) forget() {
 func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if !isEtcd(s.pid) && time.Since(s.knownAt) >= refreshInterval {
+	if !isEtcd(s.mainPID) && time.Since(s.knownAt) >= refreshInterval {
 		ctx, cancel := context.WithTimeout(ctx, queryTimeout)
 		defer cancel()
 		if unit, err := showUnit(ctx); err == nil {
@@ -154,7 +154,7 @@ func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
 		}
 		s.knownAt = time.Now()
 	}
-	if s.pid != 0 && time.Since(s.pidSeen) >= stableAfter {
+	if s.mainPID != 0 && time.Since(s.pidSeen) >= stableAfter {
 		s.known.Error = ""
 	}
 	if s.known.State == "" {
@@ -163,25 +163,32 @@ func (s *systemd) status(ctx context.Context) agent.EtcdStatus {
 	return s.known
 }
 
+func (s *systemd) pid(ctx context.Context) int {
+	s.status(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.mainPID
+}
+
 func (s *systemd) learn(ctx context.Context, unit properties) {
 	pid := unit.number("MainPID")
 	if pid == 0 {
-		s.pid, s.known = 0, unit.lastExit(ctx)
+		s.mainPID, s.known = 0, unit.lastExit(ctx)
 		return
 	}
 	s.known.State = agent.EtcdRunning
-	if pid == s.pid {
+	if pid == s.mainPID {
 		return
 	}
 	// A process that was replaced between two looks has failed, though systemd no longer says how.
-	if s.pid != 0 && unit.number("NRestarts") > 0 {
-		reason := journalReason(ctx, s.pid)
+	if s.mainPID != 0 && unit.number("NRestarts") > 0 {
+		reason := journalReason(ctx, s.mainPID)
 		s.known.Error, s.known.Log = "etcd failed and was started again", reason.Lines()
 		if reason.String() != "" {
 			s.known.Error = exit{status: 1, reason: reason.String()}.String()
 		}
 	}
-	s.pid, s.pidSeen = pid, time.Now()
+	s.mainPID, s.pidSeen = pid, time.Now()
 }
 
 // isEtcd looks at the name too, since a process ID may be used again.

@@ -121,6 +121,7 @@ func (c *container) boot() error {
 	nspawn, err := proc.Start(exec.Command("sh", "-c", script+`exec "$@"`, "sh",
 		"systemd-nspawn", "--boot", "--directory="+h.root(), "--machine="+h.link(), "--register=no", "--keep-unit",
 		"--network-namespace-path=/run/netns/"+h.link(), "--resolv-conf=off", "--timezone=off", "--link-journal=no",
+		"--system-call-filter=pidfd_getfd", // a machine has no such filter, and the agent makes this call
 		"--console=read-only"), filepath.Join(h.logs, "console.log"))
 	if err != nil {
 		return err
