@@ -23,6 +23,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/flags"
 	ctrl "sigs.k8s.io/controller-runtime"
+	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -34,6 +35,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/metrics"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/share"
 )
 
 const name = "cluster-api-provider-etcd"
@@ -50,7 +52,8 @@ type options struct {
 	workers                                      int
 	qps                                          float32
 	burst                                        int
-	maxValidity                                  time.Duration
+	maxValidity, probeInterval                   time.Duration
+	shard                                        share.Shard
 	showVersion                                  bool
 
 	stores          backup.Stores
@@ -86,6 +89,7 @@ func parseFlags() *options {
 	flags.AddManagerOptions(fs, &o.ManagerOptions)
 	fs.StringVar(&o.namespace, "namespace", "", "Reconcile only this namespace. The default is all.")
 	fs.StringVar(&o.watchFilter, "watch-filter", "", "Reconcile only objects with this value of the label cluster.x-k8s.io/watch-filter.")
+	fs.Var(&o.shard, "shard", "Reconcile and cache only one part of the fleet, such as 0/4 for the first of four. The default is all.")
 	fs.StringVar(&o.healthAddr, "health-addr", ":9440", "Where /healthz and /readyz are served.")
 	fs.StringVar(&o.agentDir, "agent-dir", "", "The folder with etcd-agent-linux-<arch>. The default is the manager's own.")
 	fs.IntVar(&o.workers, "etcdadmcluster-concurrency", 256, "How many clusters are reconciled at once.")
@@ -98,8 +102,10 @@ func parseFlags() *options {
 	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
 	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
 	fs.DurationVar(&o.maxValidity, "max-certificate-validity", 0, "The longest that a certificate may last, whatever a cluster asks for; at least 1m. The default is no limit.")
+	fs.DurationVar(&o.probeInterval, "probe-interval", 0, "The time between two probes of a cluster at rest whose agents report to the manager, from 1s to 10m. "+
+		"The default is 10s, and rises with the fleet to 5m.")
 	fs.BoolVar(&o.showVersion, "version", false, "Print the version and exit.")
-	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, so that there is one writer.")
+	fs.BoolVar(&o.leaderElect, "leader-elect", false, "Act only while holding a lease, and only on clusters that no other lease has, so that each has one manager.")
 	fs.StringVar(&o.leaderElectNamespace, "leader-elect-namespace", "", "The namespace of the lease. The default is the Pod's own.")
 	fs.DurationVar(&o.leaseDuration, "leader-elect-lease-duration", 15*time.Second, "How long the others wait before they take over a lease.")
 	fs.DurationVar(&o.renewDeadline, "leader-elect-renew-deadline", 10*time.Second, "How long the leader tries to renew its lease before it exits.")
@@ -111,6 +117,9 @@ func parseFlags() *options {
 func run(ctx context.Context, o *options) error {
 	if o.maxValidity != 0 && o.maxValidity < time.Minute {
 		return errors.New("--max-certificate-validity: use at least 1m, which leaves time to renew")
+	}
+	if o.probeInterval != 0 && (o.probeInterval < time.Second || o.probeInterval > 10*time.Minute) {
+		return errors.New("--probe-interval: use a time from 1s to 10m, or leave it out")
 	}
 	if o.folderQuota.Sign() < 0 {
 		return errors.New("--snapshot-dir-quota: use a size such as 50Gi, or 0 for no limit")
@@ -126,6 +135,10 @@ func run(ctx context.Context, o *options) error {
 	if err != nil {
 		return errors.WithMessage(err, "--agent-dir")
 	}
+	managerName, err := o.managerName()
+	if err != nil {
+		return err
+	}
 	mgr, err := newManager(o)
 	if err != nil {
 		return err
@@ -134,26 +147,54 @@ func run(ctx context.Context, o *options) error {
 	clusters := &controllers.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
 		Network: controllers.DirectNetwork{Binaries: binaries}, Stores: o.stores, WatchFilterValue: o.watchFilter, MaxCertificateValidity: o.maxValidity,
+		ProbeInterval: o.probeInterval, ManagerName: managerName,
 	}
 	if err := clusters.SetupWithManager(mgr, o.workers); err != nil {
 		return err
 	}
-	configs := &bootstrap.Reconciler{Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Binaries: binaries, WatchFilterValue: o.watchFilter}
+	configs := &bootstrap.Reconciler{
+		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Binaries: binaries, WatchFilterValue: o.watchFilter, ManagerName: managerName,
+	}
 	if err := configs.SetupWithManager(ctx, mgr, controller.Options{MaxConcurrentReconciles: 10}); err != nil {
 		return err
 	}
-	if err := metrics.Setup(mgr, o.watchFilter); err != nil {
+	if err := metrics.Setup(mgr, o.watchFilter, managerName); err != nil {
 		return err
 	}
 	snapshots := &backup.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
-		Stores: o.stores, ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: o.watchFilter,
+		Stores: o.stores, ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: o.watchFilter, ManagerName: managerName,
 	}
+	clusters.Busy = snapshots.Busy
 	if err := snapshots.SetupWithManager(mgr, o.snapshotWorkers); err != nil {
 		return err
 	}
 	klog.InfoS("Starting", "version", version)
 	return mgr.Start(ctx)
+}
+
+// leaseName differs between managers that split a fleet, which must not wait for each other.
+func (o *options) leaseName() string {
+	part := o.namespace + "/" + o.watchFilter
+	if o.shard.String() != "" {
+		part += "/" + o.shard.String()
+	}
+	if part == "/" {
+		return name
+	}
+	return name + "." + hex.EncodeToString(new(sha256.Sum256([]byte(part)))[:8])
+}
+
+// managerName is what this manager claims clusters under. Without a lease it claims none, and heeds no claim.
+func (o *options) managerName() (string, error) {
+	if !o.leaderElect {
+		return "", nil
+	}
+	if o.leaderElectNamespace != "" {
+		return o.leaderElectNamespace + "/" + o.leaseName(), nil
+	}
+	own, err := os.ReadFile("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+	return string(own) + "/" + o.leaseName(), errors.WithMessage(err, "--leader-elect: outside a Pod, set --leader-elect-namespace")
 }
 
 func newManager(o *options) (ctrl.Manager, error) {
@@ -171,15 +212,14 @@ func newManager(o *options) (ctrl.Manager, error) {
 	if err := checkClusterAPI(config); err != nil {
 		return nil, err
 	}
-	// Managers that split a fleet between them must not wait for one lease.
-	lease := name
-	if shard := o.namespace + "/" + o.watchFilter; shard != "/" {
-		lease += "." + hex.EncodeToString(new(sha256.Sum256([]byte(shard)))[:8])
-	}
+	cache := controllers.CacheOptions(o.namespace)
+	cache.NewInformer = o.shard.NewInformer
 	mgr, err := ctrl.NewManager(config, ctrl.Options{
-		Scheme: controllers.NewScheme(), Cache: controllers.CacheOptions(o.namespace),
-		Metrics: *diagnostics, HealthProbeBindAddress: o.healthAddr,
-		LeaderElection: o.leaderElect, LeaderElectionID: lease, LeaderElectionNamespace: o.leaderElectNamespace, LeaderElectionReleaseOnCancel: true,
+		Scheme: controllers.NewScheme(), Cache: cache,
+		// A replica that stands by keeps its cache filled.
+		Controller: ctrlconfig.Controller{EnableWarmup: new(true)},
+		Metrics:    *diagnostics, HealthProbeBindAddress: o.healthAddr,
+		LeaderElection: o.leaderElect, LeaderElectionID: o.leaseName(), LeaderElectionNamespace: o.leaderElectNamespace, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &o.leaseDuration, RenewDeadline: &o.renewDeadline, RetryPeriod: &o.retryPeriod,
 	})
 	if err != nil {

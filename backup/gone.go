@@ -52,7 +52,7 @@ func (r *Reconciler) untilCheck(ctx context.Context, key client.ObjectKey) (time
 }
 
 func (r *Reconciler) hasStorage(t target) bool {
-	return t.hold == "" && r.watches(t.etcd) && t.etcd.Spec.Backup != nil && t.etcd.DeletionTimestamp.IsZero()
+	return t.hold == "" && r.manages(t.etcd) && t.etcd.Spec.Backup != nil && t.etcd.DeletionTimestamp.IsZero()
 }
 
 func (r *Reconciler) postponeCheck(key client.ObjectKey) time.Duration {

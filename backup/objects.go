@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 )
 
 // target is an EtcdadmCluster as snapshots see it.
@@ -45,6 +46,10 @@ func readTarget(ctx context.Context, from client.Reader, key client.ObjectKey) (
 
 func (r *Reconciler) watches(o metav1.Object) bool {
 	return r.WatchFilterValue == "" || labels.HasWatchLabel(o, r.WatchFilterValue)
+}
+
+func (r *Reconciler) manages(etcd *etcdv1.EtcdadmCluster) bool {
+	return inventory.Manages(etcd, r.WatchFilterValue, r.ManagerName)
 }
 
 // snapshotsOf reads the cache, and returns the oldest first.

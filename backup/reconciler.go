@@ -41,11 +41,16 @@ type Reconciler struct {
 	// ClientTLS returns what the members of a cluster accept.
 	ClientTLS        func(context.Context, *etcdv1.EtcdadmCluster) (*tls.Config, error)
 	WatchFilterValue string
+	// ManagerName, unless empty, is the status.manager that a cluster must have.
+	ManagerName string
 	// CheckPreRestore, if set, fails once the pre-restore EtcdSnapshot of that name could copy other data than it was made for.
 	CheckPreRestore func(ctx context.Context, etcd *etcdv1.EtcdadmCluster, name string) error
 
 	// urgent are for pre-restore snapshots, so that no restore waits for another cluster's backup.
 	workers, urgent workers
+
+	// passes has the clusters that are being reconciled.
+	passes sync.Map
 
 	mu sync.Mutex
 	// backoffs may be lost at any time, which only allows more attempts.
@@ -65,6 +70,8 @@ type backoff struct {
 // it looks now and then whether the stored data is still there.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
 	key := request.NamespacedName
+	r.passes.Store(key, true)
+	defer r.passes.Delete(key)
 	var queuedIn *workers
 	defer func() {
 		for _, pool := range []*workers{&r.workers, &r.urgent} {
@@ -107,6 +114,12 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return result(r.attempt(ctx, *j))
 }
 
+// Busy is true while a pass runs for the cluster, which may be taking a snapshot.
+func (r *Reconciler) Busy(cluster client.ObjectKey) bool {
+	_, running := r.passes.Load(cluster)
+	return running
+}
+
 // result keeps a lost race with another writer out of the log: the next pass sees who won.
 func result(pause time.Duration, err error) (ctrl.Result, error) {
 	switch {
@@ -128,7 +141,7 @@ type job struct {
 // nextJob returns nil if there is nothing to take now. It tells the EtcdSnapshots that wait why they do.
 func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, error) {
 	t, err := readTarget(ctx, r.Client, key)
-	if err != nil || t.etcd != nil && !r.watches(t.etcd) {
+	if err != nil || t.etcd != nil && !r.manages(t.etcd) {
 		return nil, err
 	}
 	open, err := r.restoreStatus(ctx, key, t)
@@ -140,7 +153,7 @@ func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, e
 		return nil, nil
 	}
 
-	if t, err = readTarget(ctx, r.APIReader, key); err != nil || t.etcd != nil && !r.watches(t.etcd) {
+	if t, err = readTarget(ctx, r.APIReader, key); err != nil || t.etcd != nil && !r.manages(t.etcd) {
 		return nil, err
 	}
 	if t.hold != "" {

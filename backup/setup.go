@@ -77,7 +77,7 @@ func (r *Reconciler) controller(mgr ctrl.Manager, name string) *builder.Builder 
 		return request(o.GetNamespace(), o.(*etcdv1.EtcdSnapshot).Spec.EtcdClusterName)
 	})
 	return ctrl.NewControllerManagedBy(mgr).Named(name).
-		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.Intent))).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.IntentOrManager))).
 		Watches(&etcdv1.EtcdSnapshot{}, bySnapshot).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.etcdClustersOf), builder.WithPredicates(wakeup.OnCluster(wakeup.Pause)))
 }

@@ -24,7 +24,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/readable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/wakeup"
 )
@@ -52,6 +54,8 @@ type Reconciler struct {
 	Binaries []agent.Binary
 	// WatchFilterValue, if set, is the cluster.x-k8s.io/watch-filter label that a config must have.
 	WatchFilterValue string
+	// ManagerName, if set, takes the place of that for the configs of an EtcdadmCluster, which must have it as status.manager.
+	ManagerName string
 }
 
 // SetupWithManager starts the reconciler with the manager.
@@ -66,13 +70,15 @@ func (r *Reconciler) SetupWithManager(ctx context.Context, mgr ctrl.Manager, opt
 		return errors.Wrap(err, "indexing EtcdadmConfigs")
 	}
 	options.ReconciliationTimeout = cmp.Or(options.ReconciliationTimeout, passTimeout)
-	err = ctrl.NewControllerManagedBy(mgr).
+	watching := ctrl.NewControllerManagedBy(mgr).
 		WithOptions(options).
 		For(&v1beta1.EtcdadmConfig{}, builder.WithPredicates(predicate.Funcs{UpdateFunc: configChanged})).
 		Watches(&clusterv1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOf),
-			builder.WithPredicates(wakeup.OnCluster(wakeup.Pause))).
-		Complete(r)
-	return errors.Wrap(err, "setting up the EtcdadmConfig reconciler")
+			builder.WithPredicates(wakeup.OnCluster(wakeup.Pause)))
+	if r.ManagerName != "" {
+		watching.Watches(&etcdv1.EtcdadmCluster{}, handler.EnqueueRequestsFromMapFunc(r.configsOfEtcd), builder.WithPredicates(wakeup.OnCluster(wakeup.Manager)))
+	}
+	return errors.Wrap(watching.Complete(r), "setting up the EtcdadmConfig reconciler")
 }
 
 // configChanged passes over a Machine's taking ownership, which races with the first status write.
@@ -82,6 +88,10 @@ func configChanged(e event.UpdateEvent) bool {
 	return !ok || !alsoOK || before.UID != after.UID || before.Generation != after.Generation ||
 		!maps.Equal(before.Labels, after.Labels) || !maps.Equal(before.Annotations, after.Annotations) ||
 		!equality.Semantic.DeepEqual(before.Status, after.Status)
+}
+
+func (r *Reconciler) configsOfEtcd(ctx context.Context, etcd client.Object) []ctrl.Request {
+	return r.configsOf(ctx, &clusterv1.Cluster{ObjectMeta: metav1.ObjectMeta{Namespace: etcd.GetNamespace(), Name: etcd.(*etcdv1.EtcdadmCluster).ClusterName()}})
 }
 
 func (r *Reconciler) configsOf(ctx context.Context, cluster client.Object) []ctrl.Request {
@@ -103,8 +113,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	if err := r.Client.Get(ctx, req.NamespacedName, config); err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	if !config.DeletionTimestamp.IsZero() || r.WatchFilterValue != "" && !labels.HasWatchLabel(config, r.WatchFilterValue) {
-		return ctrl.Result{}, nil
+	if ours, err := r.manages(ctx, config); !ours || !config.DeletionTimestamp.IsZero() {
+		return ctrl.Result{}, err
 	}
 	cluster, err := r.clusterOf(ctx, config)
 	if err != nil {
@@ -134,6 +144,15 @@ func (r *Reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{RequeueAfter: retryInterval}, nil
 	}
 	return ctrl.Result{}, nil
+}
+
+func (r *Reconciler) manages(ctx context.Context, config *v1beta1.EtcdadmConfig) (bool, error) {
+	if name := inventory.EtcdClusterOf(config); name != "" && r.ManagerName != "" {
+		if etcd, err := inventory.Get[etcdv1.EtcdadmCluster](ctx, r.Client, config.Namespace, name); etcd != nil || err != nil {
+			return err == nil && etcd.Status.Manager == r.ManagerName, err
+		}
+	}
+	return r.WatchFilterValue == "" || labels.HasWatchLabel(config, r.WatchFilterValue), nil
 }
 
 // outcome is what one pass found.

@@ -15,6 +15,8 @@ const (
 	// firstPassLimit is when a first pass stops counting against other namespaces. Against its own it always counts:
 	// on a slow API server first passes would otherwise pile up.
 	firstPassLimit = 10 * time.Second
+	// retryGap is the least time between two clusters that ask again for a first pass, or a large fleet would do little else.
+	retryGap = 2 * time.Millisecond
 )
 
 // limiter says which passes may run now. The zero value is ready.
@@ -25,6 +27,7 @@ type limiter struct {
 	mu sync.Mutex
 	// firstPasses are the first passes that are under way.
 	firstPasses []*firstPass
+	retries     spacing
 	// running counts the passes of each namespace.
 	running map[string]int
 }
@@ -87,7 +90,7 @@ func (l *limiter) start(namespace string, started *bool) (done func(), delay tim
 		}
 	}
 	if ahead >= maxFirstPasses {
-		return nil, untilNextTurn()
+		return nil, max(l.retries.reserve(retryGap), untilNextTurn())
 	}
 	own := &firstPass{namespace, time.Now()}
 	*started, l.firstPasses = true, append(l.firstPasses, own)
@@ -99,3 +102,18 @@ func (l *limiter) start(namespace string, started *bool) (done func(), delay tim
 }
 
 func untilNextTurn() time.Duration { return wait.Jitter(200*time.Millisecond, 2) }
+
+// spacing hands out moments that are a gap apart. The zero value is ready.
+type spacing struct {
+	mu   sync.Mutex
+	next time.Time
+}
+
+// reserve returns how long it is until the caller's moment.
+func (s *spacing) reserve(gap time.Duration) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delay := max(time.Until(s.next), 0)
+	s.next = time.Now().Add(delay + gap)
+	return delay
+}

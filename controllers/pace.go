@@ -16,10 +16,20 @@ const (
 )
 
 // shortWaits are the reasons for waiting that may end at any moment, with no event to tell.
-var shortWaits = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
+var shortWaits = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForSpare, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
 
-// pace returns the time until the next pass.
-func (s *clusterState) pace(step plan.Step, report plan.Report) time.Duration {
+// untilRepair shortens a pause to the end of the first repair timer that still runs.
+func untilRepair(v *plan.View, report plan.Report, pause time.Duration) time.Duration {
+	for _, m := range slices.Concat(report.Members, report.Strays) {
+		if end := m.UnhealthySince.Add(v.Spec.UnhealthyTimeout); end.After(v.Now) {
+			pause = min(pause, max(time.Until(end), immediately))
+		}
+	}
+	return pause
+}
+
+// pace returns the time until the next pass, which is at most longest.
+func (s *clusterState) pace(step plan.Step, report plan.Report, longest time.Duration) time.Duration {
 	if step.Acts() {
 		return immediately
 	}
@@ -27,9 +37,9 @@ func (s *clusterState) pace(step plan.Step, report plan.Report) time.Duration {
 	if step.Reason != s.lastReason {
 		s.backoffs.Progressed, s.lastReason = now, step.Reason
 	}
-	pause := restingPoll
+	pause := longest
 	if step.Action != plan.Done {
-		pause = min(max(now.Sub(s.backoffs.Progressed)/50, fastestPoll), slowestPoll(step, report))
+		pause = min(max(now.Sub(s.backoffs.Progressed)/50, fastestPoll), slowestPoll(step, report), longest)
 	}
 	if s.freshness.TakeRetry() {
 		pause = min(pause, 4*fastestPoll)

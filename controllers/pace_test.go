@@ -32,9 +32,9 @@ func TestHowSoonTheNextPassComes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var state clusterState
-				state.pace(test.step, test.report)
+				state.pace(test.step, test.report, restingPoll)
 				time.Sleep(test.since)
-				NewWithT(t).Expect(state.pace(test.step, test.report)).To(Equal(test.want))
+				NewWithT(t).Expect(state.pace(test.step, test.report, restingPoll)).To(Equal(test.want))
 			})
 		})
 	}

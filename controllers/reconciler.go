@@ -5,6 +5,7 @@ package controllers
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/client-go/tools/events"
@@ -14,6 +15,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/share"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/transport"
 )
 
@@ -28,13 +30,24 @@ type Reconciler struct {
 	Dialers          transport.Dialers
 	Stores           backup.Stores
 	WatchFilterValue string
+	// ManagerName is that of the Lease that this manager holds, as namespace/name. With it, a cluster is reconciled only
+	// once its status.manager has that name. It needs SetupWithManager.
+	ManagerName string
+	// Busy, if set, is true while other work of this manager keeps it from giving a cluster up.
+	Busy func(cluster client.ObjectKey) bool
 	// MaxCertificateValidity, unless zero, bounds what any cluster may ask for.
 	MaxCertificateValidity time.Duration
+	// ProbeInterval, unless zero, is the time between two probes of a cluster at rest whose agents are watched.
+	ProbeInterval time.Duration
 
-	// startWatch is nil without a manager.
-	startWatch func() error
-	indexed    bool
-	limiter    limiter
+	// startWatch and wake are nil without a manager.
+	wake         atomic.Pointer[func(client.ObjectKey, time.Duration)]
+	startWatch   func() error
+	indexed      bool
+	limiter      limiter
+	endedWatches spacing
+	leases       share.Leases
+	takeovers    takeovers
 
 	mu     sync.Mutex
 	states map[client.ObjectKey]*clusterState
@@ -45,6 +58,11 @@ const stageTimeout = time.Minute
 
 // Reconcile takes at most one step.
 func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.Result, error) {
+	if ours, again, err := r.settleClaim(ctx, request.NamespacedName); err != nil {
+		return retry(err)
+	} else if !ours {
+		return ctrl.Result{RequeueAfter: again}, nil
+	}
 	state := r.stateOf(request.NamespacedName)
 	turn, delay := r.limiter.admit(request.Namespace, &state.started)
 	if delay > 0 {
@@ -68,7 +86,11 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	defer cancel()
 	r.sync(writing, seen, outcome.Report, state)
 	err = r.report(writing, seen, outcome, state)
-	pause := state.pace(step, outcome.Report)
+	longest := restingPoll
+	if watched := r.watch(seen, state); watched && step.Action == plan.Done {
+		longest = r.rest(state, seen.view.Credentials.RenewBefore)
+	}
+	pause := state.pace(step, outcome.Report, untilRepair(&seen.view, outcome.Report, longest))
 	if err != nil {
 		return retry(err)
 	}

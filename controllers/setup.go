@@ -8,15 +8,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/selection"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/util/workqueue"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -45,26 +42,11 @@ import (
 // +kubebuilder:rbac:groups=discovery.k8s.io,resources=endpointslices,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 //
+// The manager that has claimed a cluster may be installed in another namespace.
+// +kubebuilder:rbac:groups=coordination.k8s.io,resources=leases,verbs=get
+//
 // Changing an owner reference takes the right to delete the object, where the API server enforces that.
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters,verbs=delete
-
-// CacheOptions keeps other people's Machines, Secrets and the like out of the manager's memory.
-// An empty namespace means all.
-func CacheOptions(namespace string) cache.Options {
-	labelled, err := labels.NewRequirement(etcdv1.EtcdClusterLabel, selection.Exists, nil)
-	utilruntime.Must(err)
-	ours := cache.ByObject{Label: labels.NewSelector().Add(*labelled)}
-	options := cache.Options{
-		DefaultTransform: cache.TransformStripManagedFields(),
-		ByObject: map[client.Object]cache.ByObject{
-			&clusterv1.Machine{}: ours, &corev1.Secret{}: ours, &corev1.ConfigMap{}: ours, &corev1.Service{}: ours, &discoveryv1.EndpointSlice{}: ours,
-		},
-	}
-	if namespace != "" {
-		options.DefaultNamespaces = map[string]cache.Config{namespace: {}}
-	}
-	return options
-}
 
 // SetupWithManager starts the controller. A pass mostly waits for the network, so workers should be many:
 // then clusters that do not answer delay no other.
@@ -72,7 +54,11 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	if err := inventory.Index(mgr.GetFieldIndexer()); err != nil {
 		return err
 	}
-	r.indexed, r.limiter.workers = true, workers
+	leases, err := coordination.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	r.indexed, r.limiter.workers, r.leases.Client = true, workers, leases
 	byEtcdCluster := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 		name := inventory.EtcdClusterOf(o)
 		if name == "" {
@@ -83,8 +69,14 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 	byCluster := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []ctrl.Request {
 		return r.etcdClustersOf(ctx, o.GetNamespace(), o.GetName())
 	})
+	byAgents := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		r.wake.Store(new(func(key client.ObjectKey, after time.Duration) {
+			queue.AddAfter(ctrl.Request{NamespacedName: key}, after)
+		}))
+		return nil
+	})
 	c, err := ctrl.NewControllerManagedBy(mgr).
-		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.Intent))).
+		For(&etcdv1.EtcdadmCluster{}, builder.WithPredicates(wakeup.On(wakeup.IntentOrManager))).
 		Watches(&clusterv1.Cluster{}, byCluster, builder.WithPredicates(wakeup.OnCluster(clusterChanged))).
 		Watches(&clusterv1.Machine{}, byEtcdCluster, builder.WithPredicates(wakeup.On(machineChanged))).
 		Watches(&etcdv1.EtcdMember{}, byEtcdCluster, builder.WithPredicates(wakeup.On(wakeup.Intent))).
@@ -94,6 +86,7 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, workers int) error {
 		Watches(&corev1.ConfigMap{}, byEtcdCluster).
 		Watches(&corev1.Service{}, byEtcdCluster).
 		Watches(&discoveryv1.EndpointSlice{}, byEtcdCluster).
+		WatchesRawSource(byAgents).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: workers,
 			// The default back-off reaches 1000 s, in which nothing would be probed or repaired.

@@ -11,7 +11,7 @@ import (
 func (r *Reconciler) reader() inventory.Reader {
 	return inventory.Reader{
 		Cache: r.Client, Live: r.APIReader, Mapper: r.Client.RESTMapper(),
-		Indexed: r.indexed, WatchFilter: r.WatchFilterValue, SawControlPlane: r.startWatch,
+		Indexed: r.indexed, WatchFilter: r.WatchFilterValue, Manager: r.ManagerName, SawControlPlane: r.startWatch,
 	}
 }
 

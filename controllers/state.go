@@ -35,6 +35,7 @@ type objectState struct {
 	// connections were made with cas. Both are nil while those cannot be loaded.
 	cas         *credentials.CAs
 	connections *probe.Connections
+	watches     probe.Watches
 	prober      probe.Prober
 	comparer    probe.Comparer
 	transfer    restore.Transfer
@@ -46,6 +47,8 @@ type objectState struct {
 	backoffs   action.Backoffs
 	lastReason plan.Reason
 	reported   time.Time
+	// rested is set once the cluster has had its place in a long round.
+	rested bool
 }
 
 func (r *Reconciler) stateOf(key client.ObjectKey) *clusterState {
@@ -86,6 +89,7 @@ func (s *clusterState) bind(uid types.UID) {
 
 func (s *clusterState) close() {
 	s.connections.Close()
+	s.watches.Stop()
 	s.transfer.Stop()
 	s.comparer.Stop()
 }
@@ -94,6 +98,7 @@ func (s *clusterState) close() {
 func (s *clusterState) connect(network Network, cas *credentials.CAs, seals map[string]plan.Seal) {
 	if cas != s.cas {
 		s.connections.Close()
+		s.watches.Stop()
 		s.cas, s.connections = cas, nil
 	}
 	if cas == nil {

@@ -224,6 +224,13 @@ type Remediation struct {
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	JoinTimeoutSeconds *int32 `json:"joinTimeoutSeconds,omitempty"`
+
+	// spares is how many hosts, from 0 to 2, stand by with etcd installed. A repair or a scale-up takes one in place of
+	// a new Machine. A spare is no member, holds no data, and does not count against rollout.maxSurge. It defaults to 0.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=2
+	Spares int32 `json:"spares,omitempty"`
 }
 
 // Handover is a way to learn that no client needs an old member any more.
@@ -267,6 +274,11 @@ type EtcdadmClusterStatus struct {
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
+	// manager is the Lease, as namespace/name, of the one manager that looks after the cluster.
+	// +optional
+	// +kubebuilder:validation:MaxLength=317
+	Manager string `json:"manager,omitempty"`
+
 	// ready means that replicas owned, up-to-date members are healthy, published and accept writes.
 	// Released members may still exist.
 	// +optional
@@ -288,7 +300,7 @@ type EtcdadmClusterStatus struct {
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
-	// replicas counts the owned Machines that are not being deleted.
+	// replicas counts the owned Machines that are no spares, and are not being deleted.
 	// +optional
 	Replicas int32 `json:"replicas"`
 
@@ -299,6 +311,14 @@ type EtcdadmClusterStatus struct {
 	// upToDateReplicas counts those that were made from the current spec.
 	// +optional
 	UpToDateReplicas int32 `json:"upToDateReplicas"`
+
+	// spares counts the Machines that stand by.
+	// +optional
+	Spares int32 `json:"spares,omitempty"`
+
+	// readySpares counts those that could join at once.
+	// +optional
+	ReadySpares int32 `json:"readySpares,omitempty"`
 
 	// version is the lowest etcd version that a member runs.
 	// +optional

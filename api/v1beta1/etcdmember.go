@@ -76,6 +76,10 @@ type EtcdMemberStatus struct {
 	// +optional
 	Released bool `json:"released,omitempty"`
 
+	// spare is true while the Machine stands by, and has no member.
+	// +optional
+	Spare bool `json:"spare,omitempty"`
+
 	// clientURL is where clients reach the member.
 	// +optional
 	ClientURL string `json:"clientURL,omitempty"`

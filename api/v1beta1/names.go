@@ -9,6 +9,8 @@ const (
 	EtcdClusterLabel = "cluster.x-k8s.io/etcd-cluster"
 	// EtcdReadyLabel is "true" on a Machine whose member has become a voter. Only a restore takes it off.
 	EtcdReadyLabel = "cluster.x-k8s.io/etcd-ready"
+	// SpareLabel is "true" on a Machine that stands by for remediation.spares.
+	SpareLabel = "etcdcluster.cluster.x-k8s.io/spare"
 	// SnapshotPurposeLabel says why the controller made an EtcdSnapshot outside the schedule.
 	SnapshotPurposeLabel = "etcdcluster.cluster.x-k8s.io/purpose"
 )
@@ -49,6 +51,8 @@ const (
 	MemberIDAnnotation = "etcdcluster.cluster.x-k8s.io/member-id"
 	// AddedAtAnnotation is when the member ID was recorded, in RFC 3339.
 	AddedAtAnnotation = "etcdcluster.cluster.x-k8s.io/added-at"
+	// SpareTakenAtAnnotation is when a spare became a replica, in RFC 3339.
+	SpareTakenAtAnnotation = "etcdcluster.cluster.x-k8s.io/spare-taken-at"
 	// AddressAnnotation is the address in the member's URLs and certificates. Until the agent is pinned, a person may
 	// set it to say where the host is.
 	AddressAnnotation = "etcdcluster.cluster.x-k8s.io/address"

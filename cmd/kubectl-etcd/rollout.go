@@ -133,7 +133,9 @@ func (r *rollout) look(ctx context.Context, name string) (bool, error) {
 		return false, err
 	}
 	s := summarize(etcd, members)
-	rests := s.Ready && s.Step.Reason == string(plan.ReasonReady) && len(s.Members) == int(s.Replicas)
+	// A rollout is over while its spares are still being made.
+	idle := s.Step.Reason == string(plan.ReasonReady) || s.Step.Reason == string(plan.ReasonWaitingForSpare)
+	rests := s.Ready && idle && len(s.Members) == int(s.Replicas+etcd.Status.Spares)
 	for _, member := range s.Members {
 		rests = rests && member.Name != r.leaving
 	}

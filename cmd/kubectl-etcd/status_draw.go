@@ -25,6 +25,9 @@ func drawCluster(s screen.Screen, c summary, now time.Time) {
 	field("Available", verdict(c.Available))
 	field("Tolerates", tolerance(c.FailuresTolerated))
 	field("Members", screen.Plain.Say("%d of %d ready, %d up to date", c.ReadyReplicas, c.Replicas, c.UpToDateReplicas))
+	if c.Spares > 0 {
+		field("Spares", screen.Plain.Say("%d of %d ready", c.ReadySpares, c.Spares))
+	}
 	if c.Version != "" {
 		field("Version", plain(c.Version))
 	}
@@ -59,6 +62,9 @@ func drawMembers(s screen.Screen, members []memberSummary, now time.Time) {
 		role := []string{cmp.Or(strings.ToLower(string(m.Role)), "none")}
 		if m.Leader {
 			role[0] = "leader"
+		}
+		if m.Spare {
+			role[0] = "spare"
 		}
 		if m.Released {
 			role = append(role, "released")

@@ -25,6 +25,8 @@ type summary struct {
 	Replicas          int32                  `json:"replicas"`
 	ReadyReplicas     int32                  `json:"readyReplicas"`
 	UpToDateReplicas  int32                  `json:"upToDateReplicas"`
+	Spares            int32                  `json:"spares,omitempty"`
+	ReadySpares       int32                  `json:"readySpares,omitempty"`
 	FailuresTolerated *int32                 `json:"failuresTolerated,omitempty"`
 	Version           string                 `json:"version,omitempty"`
 	Endpoints         string                 `json:"endpoints,omitempty"`
@@ -52,6 +54,7 @@ type memberSummary struct {
 	Role              etcdv1.MemberRole      `json:"role,omitempty"`
 	Leader            bool                   `json:"leader"`
 	Released          bool                   `json:"released"`
+	Spare             bool                   `json:"spare,omitempty"`
 	Suspended         bool                   `json:"suspended"`
 	Healthy           metav1.ConditionStatus `json:"healthy"`
 	Version           string                 `json:"version,omitempty"`
@@ -85,6 +88,7 @@ func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary
 		Available: conditionOf(etcd, clusterv1.AvailableCondition).Status,
 		Paused:    conditions.IsTrue(etcd, clusterv1.PausedCondition),
 		Replicas:  ptr.Deref(etcd.Spec.Replicas, 1), ReadyReplicas: status.ReadyReplicas, UpToDateReplicas: status.UpToDateReplicas,
+		Spares: etcd.Spec.Remediation.Spares, ReadySpares: status.ReadySpares,
 		FailuresTolerated: status.FailuresTolerated, Version: status.Version, Endpoints: status.Endpoints,
 		CertificateExpiry: status.CertificateExpiry, CAExpiry: status.CAExpiry, LastBackupTime: status.LastBackupTime,
 		StrayMembers: status.StrayMembers, backupConfigured: etcd.Spec.Backup != nil,
@@ -119,7 +123,8 @@ func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary
 func summarizeMember(member *etcdv1.EtcdMember) memberSummary {
 	status := member.Status
 	s := memberSummary{
-		Name: member.Name, ID: status.MemberID, Role: status.Role, Leader: status.Leader, Released: status.Released, Suspended: member.Spec.Suspend,
+		Name: member.Name, ID: status.MemberID, Role: status.Role, Leader: status.Leader, Released: status.Released,
+		Spare: status.Spare, Suspended: member.Spec.Suspend,
 		Healthy: conditionOf(member, etcdv1.HealthyCondition).Status, Version: status.Version, AgentVersion: status.AgentVersion,
 		CertificateExpiry: status.CertificateExpiry, ClientURL: status.ClientURL, Log: status.Log,
 	}

@@ -4,3 +4,4 @@ namespace: etcd-system
 resources:
 - namespace.yaml
 - manager.yaml
+- disruption-budget.yaml

@@ -10,8 +10,8 @@ metadata:
   labels:
     control-plane: controller-manager
 spec:
-  replicas: 1
-  # A new --namespace or --watch-filter is a new lease, so the old Pod must be gone first.
+  replicas: 2
+  # A new Pod may need the volume of an old one, and a manager of v0.1.0 heeds no claim.
   strategy:
     type: Recreate
   selector:
@@ -30,6 +30,21 @@ spec:
       # A management cluster may have no workers.
       tolerations:
       - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            cluster.x-k8s.io/provider: infrastructure-etcd
+            control-plane: controller-manager
+      - topologyKey: topology.kubernetes.io/zone
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            cluster.x-k8s.io/provider: infrastructure-etcd
+            control-plane: controller-manager
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -53,9 +68,14 @@ spec:
         readinessProbe:
           httpGet: {path: /readyz, port: healthz}
           timeoutSeconds: 5
-        # Memory grows with the fleet, and a manager that is killed at a limit repairs nothing.
+        # Memory grows with the fleet, and a manager that is killed at its limit repairs nothing: see docs/fleet.md.
         resources:
           requests: {cpu: 100m, memory: 128Mi}
+          limits: {memory: 2Gi}
+        env:
+        - name: GOMEMLIMIT
+          valueFrom:
+            resourceFieldRef: {resource: limits.memory}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true

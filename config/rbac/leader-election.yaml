@@ -3,7 +3,7 @@ kind: Role
 metadata:
   name: leader-election
 rules:
-# The lease's name depends on --namespace and --watch-filter, so it cannot be listed here.
+# The lease's name depends on --namespace, --watch-filter and --shard, so it cannot be listed here.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [create, get, update]

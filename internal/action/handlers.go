@@ -17,6 +17,7 @@ var handlers = map[plan.Action]handler{
 	plan.CreateMachine:   onObjects((*Executor).createMachine),
 	plan.DiscardLeftover: onObjects((*Executor).discardLeftover),
 	plan.DeleteMachine:   onObjects((*Executor).deleteMachine),
+	plan.TakeSpare:       marking(takeSpare),
 	plan.Adopt:           marking(adopt),
 	plan.ForgetMember:    marking(forgetMember),
 	plan.Hook:            marking(hook),
@@ -26,11 +27,12 @@ var handlers = map[plan.Action]handler{
 	plan.LabelReady:      marking(labelReady),
 
 	// Hosts: enrol.go and start.go.
-	plan.Prepare:       onEach((*Executor).prepare),
-	plan.UpdateAgent:   onHost((*Executor).updateAgent),
-	plan.StartSeed:     onHost((*Executor).startSeed),
-	plan.StartLearner:  onHost((*Executor).startLearner),
-	plan.StartRestored: onHost((*Executor).startRestored),
+	plan.Prepare:        onEach((*Executor).prepare),
+	plan.UpdateAgent:    onHost((*Executor).updateAgent),
+	plan.StartSeed:      onHost((*Executor).startSeed),
+	plan.StartLearner:   onHost((*Executor).startLearner),
+	plan.RestartLearner: onHost((*Executor).restartLearner),
+	plan.StartRestored:  onHost((*Executor).startRestored),
 
 	// etcd: etcd.go.
 	plan.AddLearner:    onEtcd((*Executor).addLearner),

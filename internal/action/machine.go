@@ -65,6 +65,9 @@ func (e *Executor) createMachine(ctx context.Context, step plan.Step) (err error
 	machine := e.newMachine(shared, infra.GroupVersionKind())
 	machine.Spec.FailureDomain, machine.Spec.Version = step.FailureDomain, e.Editor.Reader.KubernetesVersion(ctx, o)
 	inventory.ApplyMetadata(machine, o.MachineMetadata())
+	if step.Spare {
+		machine.Labels[etcdv1.SpareLabel] = "true"
+	}
 	if aliases := e.View.AliasesFor(spec.StableEndpoints); len(aliases) > 0 {
 		machine.Annotations[etcdv1.StableEndpointsAnnotation] = strings.Join(aliases, ",")
 	}

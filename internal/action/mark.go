@@ -32,10 +32,16 @@ func adopt(o *inventory.Objects, m *clusterv1.Machine, _ plan.Step) {
 	protect(m)
 }
 
+func takeSpare(_ *inventory.Objects, m *clusterv1.Machine, _ plan.Step) {
+	delete(m.Labels, etcdv1.SpareLabel)
+	metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.SpareTakenAtAnnotation, inventory.Timestamp())
+}
+
 func forgetMember(o *inventory.Objects, m *clusterv1.Machine, step plan.Step) {
 	delete(m.Annotations, etcdv1.MemberIDAnnotation)
 	delete(m.Annotations, etcdv1.AddedAtAnnotation)
 	delete(m.Labels, etcdv1.EtcdReadyLabel)
+	delete(m.Labels, etcdv1.SpareLabel)
 	adopt(o, m, step)
 }
 
@@ -55,7 +61,9 @@ func recordMember(_ *inventory.Objects, m *clusterv1.Machine, step plan.Step) {
 	metav1.SetMetaDataAnnotation(&m.ObjectMeta, etcdv1.AddedAtAnnotation, inventory.Timestamp())
 }
 
+// labelReady may meet a spare, on which a restore starts the cluster if no other host is left.
 func labelReady(_ *inventory.Objects, m *clusterv1.Machine, _ plan.Step) {
+	delete(m.Labels, etcdv1.SpareLabel)
 	metav1.SetMetaDataLabel(&m.ObjectMeta, etcdv1.EtcdReadyLabel, "true")
 }
 

@@ -26,6 +26,7 @@ type Prerequisites struct {
 	Template inventory.TemplateCheck
 	// protected are the UIDs of the Machines whose InfraMachines we own too.
 	protected map[types.UID]bool
+	begun     bool
 }
 
 // EnsurePrerequisites puts in place what every step rests on: the finalizer and the owner references. None of it
@@ -54,8 +55,12 @@ func EnsurePrerequisites(ctx context.Context, e editor.Editor, events status.Eve
 	if o.Record.Object != nil && !o.Record.Fault.IsSet() {
 		errs = append(errs, e.Own(ctx, o, o.Record.Object))
 	}
-	errs = append(errs, done.protectHosts(ctx, e, o))
-	done.Template = ownTemplate(ctx, e, events, o, done.Template)
+	// These two ask the API server. A manager that starts probes its whole fleet first, and no step rests on the cache.
+	if done.begun || !o.Cached() || !o.AtRest() {
+		errs = append(errs, done.protectHosts(ctx, e, o))
+		done.Template = ownTemplate(ctx, e, events, o, done.Template)
+	}
+	done.begun = true
 	return kerrors.NewAggregate(errs), nil
 }
 

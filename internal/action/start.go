@@ -5,12 +5,14 @@ import (
 	"context"
 	"strings"
 
+	"github.com/pkg/errors"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/pki"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/probe"
 )
 
 func (e *Executor) startSeed(ctx context.Context, m *clusterv1.Machine, _ plan.Step) error {
@@ -36,6 +38,16 @@ func (e *Executor) startLearner(ctx context.Context, m *clusterv1.Machine, step 
 		}
 	}
 	return e.start(ctx, m, request)
+}
+
+func (e *Executor) restartLearner(ctx context.Context, m *clusterv1.Machine, _ plan.Step) error {
+	restarter, restarts := e.agentOf(m).Agent.(probe.LearnerRestarter)
+	if !restarts {
+		return errors.New("the network has no way to ask for that")
+	}
+	ctx, cancel := context.WithTimeout(ctx, agentStartTimeout)
+	defer cancel()
+	return restarter.RestartLearner(ctx, agent.RestartLearnerRequest{})
 }
 
 func (e *Executor) startRequest(m *clusterv1.Machine, mode agent.StartMode, token string) agent.StartRequest {

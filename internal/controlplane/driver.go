@@ -26,6 +26,8 @@ type Driver interface {
 	AddToScheme(scheme *runtime.Scheme) error
 	// NewObject returns an empty object of the kind to watch. Its CRD need not be installed until one Exists.
 	NewObject() client.Object
+	// Shrink drops from such an object what Read and Changed have no use for, before it is cached.
+	Shrink(object client.Object)
 	// Changed tells whether an update of such an object is worth a pass.
 	Changed(before, after client.Object) bool
 }

@@ -15,6 +15,7 @@ var effects = map[plan.Action]func(w *world, m *plan.Machine, step plan.Step){
 	plan.WriteRecord:     (*world).writeRecord,
 	plan.CreateMachine:   (*world).createMachine,
 	plan.DiscardLeftover: func(w *world, _ *plan.Machine, step plan.Step) { w.discardLeftover(step.Machine) },
+	plan.TakeSpare:       func(w *world, m *plan.Machine, _ plan.Step) { m.Spare, m.TakenAt = false, w.Now },
 	plan.Adopt:           func(_ *world, m *plan.Machine, _ plan.Step) { m.Ownership, m.Hooked = plan.Owned, true },
 	plan.Hook:            func(_ *world, m *plan.Machine, _ plan.Step) { m.Hooked = true },
 	plan.Unhook:          func(_ *world, m *plan.Machine, _ plan.Step) { m.Hooked = false },
@@ -74,6 +75,7 @@ const (
 // unforeseeable says why each of the other actions has no effect.
 var unforeseeable = map[plan.Action]string{
 	plan.UpdateAgent:    needsHosts,
+	plan.RestartLearner: needsHosts,
 	plan.RevertSettings: needsHosts,
 	plan.Defragment:     needsHosts,
 	plan.Disarm:         needsHosts,
@@ -111,7 +113,7 @@ func (w *world) createMachine(_ *plan.Machine, step plan.Step) {
 	w.forecast.CreatedMachines++
 	m := plan.Machine{
 		Name: fmt.Sprint("new-", w.forecast.CreatedMachines), Created: w.Now, FailureDomain: step.FailureDomain,
-		Ownership: plan.Owned, Hooked: true, UpToDate: true, Aliases: w.Spec.StableEndpoints,
+		Ownership: plan.Owned, Hooked: true, UpToDate: true, Spare: step.Spare, Aliases: w.Spec.StableEndpoints,
 	}
 	if model := w.machine(step.Like); model != nil {
 		m.UpToDate, m.InPlace, m.SameHost = model.UpToDate, model.InPlace, model.SameHost

@@ -60,6 +60,14 @@ func stop(v *plan.View, i int) {
 	v.LeaderSees[v.Machines[i].MemberID], v.Machines[i].Host = false, plan.Host{}
 }
 
+func addSpare(v *plan.View) {
+	v.Spec.Spares++
+	v.Machines = append(v.Machines, plan.Machine{
+		Name: "spare", Ownership: plan.Owned, Hooked: true, UpToDate: true, Spare: true, Version: "3.6.18",
+		ClientURL: "https://spare:2379", PeerURL: "https://spare:2380", Host: plan.Host{Stage: plan.HostInstalled, Agent: true},
+	})
+}
+
 func TestForecasts(t *testing.T) {
 	for name, test := range map[string]struct {
 		change func(*plan.View)
@@ -85,12 +93,15 @@ func TestForecasts(t *testing.T) {
 		"in place": {inPlace, "Ready 3 0/0 3 0", "Moving leadership from old-1"},
 		"a minor version": {func(v *plan.View) { inPlace(v); v.Spec.Version, v.PreUpgradeSnapshot.Name = "3.7.0", "guard" },
 			"Ready 3 0/0 3 0", "Taking the EtcdSnapshot guard"},
-		"a downgrade":   {func(v *plan.View) { outdate(v); v.Spec.Version = "3.5.32" }, "UnsafeUpgrade 3 0/0 0 0", ""},
-		"a member down": {func(v *plan.View) { stop(v, 2) }, "Ready 4 1/1 0 1", "It is repaired if that lasts"},
-		"no quorum":     {func(v *plan.View) { outdate(v); stop(v, 0); stop(v, 1); stop(v, 2) }, "Unreachable 3 0/0 0 0", ""},
-		"suspended":     {func(v *plan.View) { inPlace(v); v.Machines[1].Suspended = true }, "Suspended 3 0/0 2 0", ""},
-		"paused":        {func(v *plan.View) { outdate(v); v.Paused = "It is paused." }, "Ready 6 3/3 0 1", "It is paused."},
-		"a new CA":      {func(v *plan.View) { v.Credentials.Rotation = plan.RotationDue }, "Ready 3 0/0 6 2", "Dropping the old CA"},
+		"a downgrade":            {func(v *plan.View) { outdate(v); v.Spec.Version = "3.5.32" }, "UnsafeUpgrade 3 0/0 0 0", ""},
+		"a member down":          {func(v *plan.View) { stop(v, 2) }, "Ready 4 1/1 0 1", "It is repaired if that lasts"},
+		"a spare":                {func(v *plan.View) { v.Spec.Spares = 1 }, "Ready 4 1/0 0 0", "Creating a spare"},
+		"a repair with a spare":  {func(v *plan.View) { addSpare(v); stop(v, 2) }, "Ready 4 1/1 0 1", "Taking the spare"},
+		"a rollout with a spare": {func(v *plan.View) { addSpare(v); outdate(v) }, "Ready 7 4/4 0 1", "Creating a spare"},
+		"no quorum":              {func(v *plan.View) { outdate(v); stop(v, 0); stop(v, 1); stop(v, 2) }, "Unreachable 3 0/0 0 0", ""},
+		"suspended":              {func(v *plan.View) { inPlace(v); v.Machines[1].Suspended = true }, "Suspended 3 0/0 2 0", ""},
+		"paused":                 {func(v *plan.View) { outdate(v); v.Paused = "It is paused." }, "Ready 6 3/3 0 1", "It is paused."},
+		"a new CA":               {func(v *plan.View) { v.Credentials.Rotation = plan.RotationDue }, "Ready 3 0/0 6 2", "Dropping the old CA"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			view, untouched := atRest(3), atRest(3)

@@ -22,7 +22,7 @@ import (
 const listLife = 2 * time.Second
 
 // Freshness remembers, for one cluster, whether the cache can be trusted, and how new a list must be.
-// The zero value trusts no cache.
+// The zero value trusts the cache only for a cluster that it shows at rest.
 //
 // It makes a quick run of steps cheap. A consistent list waits up to 100 ms for the API server's own cache
 // to prove that it is current. So for listLife after one, a list need only be as new as that one and as our own
@@ -42,6 +42,15 @@ type Freshness struct {
 type mark struct {
 	version      string
 	consistentAt time.Time
+}
+
+// trusts is true if cached objects are not known to be behind. A manager that has just started has a new cache,
+// and reading a whole fleet from the API server again would take it minutes.
+func (f *Freshness) trusts(o *Objects) bool {
+	if f.uid == "" && o.AtRest() {
+		f.uid, f.recordVersion = o.Etcd.UID, o.Record.Version()
+	}
+	return o.Etcd.UID == f.uid && o.Record.Version() == f.recordVersion
 }
 
 // DistrustCache has the next pass read the API server.

@@ -20,6 +20,9 @@ func Annotated(object client.Object, key string) bool {
 // IsReady is true once the member has been a voter.
 func IsReady(m *clusterv1.Machine) bool { return m.Labels[etcdv1.EtcdReadyLabel] == "true" }
 
+// IsSpare goes by the label, which does not make a spare of a member.
+func IsSpare(m *clusterv1.Machine) bool { return m.Labels[etcdv1.SpareLabel] == "true" }
+
 // AliasesOf returns the stable endpoints that the member's certificate names.
 func AliasesOf(m *clusterv1.Machine) []string {
 	return SplitList(m.Annotations[etcdv1.StableEndpointsAnnotation])

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/annotations"
+	"sigs.k8s.io/cluster-api/util/conditions"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -66,6 +67,13 @@ func (o *Objects) Current() bool { return time.Since(o.ReadAt) < 250*time.Millis
 // Only an active cluster is probed and given its prerequisites.
 func (o *Objects) Active() bool {
 	return o.PausedBy() == "" && !o.Deleting() && !o.unreadableInput().IsSet()
+}
+
+// AtRest is true if a pass is unlikely to write: the cluster was ready and without a fault, and has its record and its seals.
+func (o *Objects) AtRest() bool {
+	status, agentCA := &o.Etcd.Status, o.Secrets.AgentCA
+	settled := status.Ready && status.ObservedGeneration == o.Etcd.Generation && status.MoveWindowEnd == nil && conditions.IsTrue(o.Etcd, etcdv1.SpecValidCondition)
+	return settled && o.Record.ClusterID != 0 && agentCA != nil && Annotated(agentCA, etcdv1.LedgerAnnotation)
 }
 
 // Fault is set if the Cluster, the record or a CA cannot be used.

@@ -37,6 +37,11 @@ func InfraKindOf(template corev1.ObjectReference) (schema.GroupVersionKind, erro
 	return version.WithKind(kind), nil
 }
 
+// Manages is true if a manager with that filter and that name may act on the cluster. Either may be empty.
+func Manages(etcd *etcdv1.EtcdadmCluster, watchFilter, manager string) bool {
+	return (watchFilter == "" || etcd.Labels[clusterv1.WatchLabel] == watchFilter) && (manager == "" || etcd.Status.Manager == manager)
+}
+
 // Labels mark an object as this cluster's.
 func (o *Objects) Labels() map[string]string {
 	marks := map[string]string{clusterv1.ClusterNameLabel: o.ClusterName, etcdv1.EtcdClusterLabel: o.Etcd.Name}

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
-	capilabels "sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
@@ -27,6 +26,8 @@ type Reader struct {
 	Indexed bool
 	// WatchFilter, unless empty, hides the EtcdadmClusters that lack it as their watch-filter label.
 	WatchFilter string
+	// Manager, unless empty, hides those that another has claimed, or none.
+	Manager string
 	// SawControlPlane, unless nil, is called for each control plane that is found.
 	SawControlPlane func() error
 }
@@ -35,7 +36,7 @@ type Reader struct {
 func (r Reader) Read(ctx context.Context, key client.ObjectKey, f *Freshness) (*Objects, error) {
 	if !f.cacheBehind.Load() {
 		o, err := r.read(ctx, r.cacheFor(key.Name), key, &Objects{})
-		if err != nil || o == nil || (o.Etcd.UID == f.uid && o.Record.Version() == f.recordVersion) {
+		if err != nil || o == nil || f.trusts(o) {
 			return o, err
 		}
 	}
@@ -57,7 +58,7 @@ func (r Reader) read(ctx context.Context, from client.Reader, key client.ObjectK
 	if o.Etcd, err = Get[etcdv1.EtcdadmCluster](ctx, from, key.Namespace, key.Name); o.Etcd == nil {
 		return nil, err
 	}
-	if r.WatchFilter != "" && !capilabels.HasWatchLabel(o.Etcd, r.WatchFilter) {
+	if !Manages(o.Etcd, r.WatchFilter, r.Manager) {
 		return nil, nil
 	}
 

@@ -35,6 +35,7 @@ func (o *Objects) spec(fault plan.Notice) plan.Spec {
 		Cluster:          o.ClusterName,
 		Replicas:         int(replicas),
 		MaxSurge:         int(ptr.Deref(spec.Rollout.MaxSurge, replicas)),
+		Spares:           int(spec.Remediation.Spares),
 		Version:          spec.EtcdadmConfigSpec.Normalized().CloudInitConfig.Version,
 		Revision:         wanted.Revision(),
 		TakeoverRevision: takeoverRevision,

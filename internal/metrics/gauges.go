@@ -25,6 +25,8 @@ var (
 	desiredReplicas   = gauge("cluster_desired_replicas", "Members that the spec asks for.")
 	readyReplicas     = gauge("cluster_ready_replicas", "Replicas that are healthy voters.")
 	upToDateReplicas  = gauge("cluster_up_to_date_replicas", "Replicas that match the spec.")
+	desiredSpares     = gauge("cluster_desired_spares", "Spares that the spec asks for.")
+	readySpares       = gauge("cluster_ready_spares", "Spares that could join at once.")
 	failuresTolerated = gauge("cluster_failures_tolerated", "Voters that may still fail before quorum is lost.")
 	certificateExpiry = gauge("cluster_certificate_expiration_timestamp_seconds", "When the first member or client certificate ends.")
 	caExpiry          = gauge("cluster_ca_expiration_timestamp_seconds", "When the CA ends.")
@@ -80,6 +82,10 @@ func (s series) cluster(cluster *etcdv1.EtcdadmCluster) {
 	s.set(desiredReplicas, float64(ptr.Deref(cluster.Spec.Replicas, 1)))
 	s.set(readyReplicas, float64(status.ReadyReplicas))
 	s.set(upToDateReplicas, float64(status.UpToDateReplicas))
+	if wanted := cluster.Spec.Remediation.Spares; wanted > 0 {
+		s.set(desiredSpares, float64(wanted))
+		s.set(readySpares, float64(status.ReadySpares))
+	}
 	if status.FailuresTolerated != nil {
 		s.set(failuresTolerated, float64(*status.FailuresTolerated))
 	}

@@ -11,19 +11,20 @@ import (
 	"github.com/pkg/errors"
 	"github.com/prometheus/client_golang/prometheus"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/cluster-api/util/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 )
 
 const readTimeout = 5 * time.Second
 
 // Setup has the manager report on the clusters that it reconciles. Only the leader does, so that none counts twice.
-func Setup(mgr manager.Manager, watchFilter string) error {
+func Setup(mgr manager.Manager, watchFilter, managerName string) error {
 	c := newCollector(mgr.GetCache(), watchFilter)
+	c.managerName = managerName
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		for _, kind := range []client.Object{&etcdv1.EtcdadmCluster{}, &etcdv1.EtcdSnapshot{}, &etcdv1.EtcdRestore{}} {
 			informer, err := mgr.GetCache().GetInformer(ctx, kind)
@@ -39,10 +40,10 @@ func Setup(mgr manager.Manager, watchFilter string) error {
 }
 
 type collector struct {
-	cache       client.Reader
-	watchFilter string
-	now         func() time.Time
-	durations   *prometheus.HistogramVec
+	cache                    client.Reader
+	watchFilter, managerName string
+	now                      func() time.Time
+	durations                *prometheus.HistogramVec
 
 	mu        sync.Mutex
 	timelines map[client.ObjectKey]*timeline
@@ -56,7 +57,7 @@ func newCollector(cache client.Reader, watchFilter string) *collector {
 
 // ours is asked of the cluster alone: its members, snapshots and restores follow it, whatever their own labels.
 func (c *collector) ours(cluster *etcdv1.EtcdadmCluster) bool {
-	return c.watchFilter == "" || labels.HasWatchLabel(cluster, c.watchFilter)
+	return inventory.Manages(cluster, c.watchFilter, c.managerName)
 }
 
 // Describe implements prometheus.Collector.
@@ -95,7 +96,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for i := range members.Items {
 		member := &members.Items[i]
-		if s, ours := reported[client.ObjectKey{Namespace: member.Namespace, Name: member.Labels[etcdv1.EtcdClusterLabel]}]; ours {
+		if s, ours := reported[client.ObjectKey{Namespace: member.Namespace, Name: member.Labels[etcdv1.EtcdClusterLabel]}]; ours && !member.Status.Spare {
 			s.with(member.Name).member(member)
 		}
 	}

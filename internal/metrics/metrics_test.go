@@ -114,6 +114,7 @@ func (s *scene) fill() *etcdv1.EtcdadmCluster {
 	cluster.Labels[clusterv1.ClusterNameLabel], cluster.Labels[clusterv1.WatchLabel] = "workload", "blue"
 	status := &cluster.Status
 	status.Version, status.ReadyReplicas, status.UpToDateReplicas, status.FailuresTolerated = "3.6.18", 2, 1, new(int32(0))
+	cluster.Spec.Remediation.Spares, status.ReadySpares = 2, 1
 	status.CertificateExpiry, status.CAExpiry, status.LastBackupTime = at(5000), at(9000), at(900)
 	s.set(&status.Conditions, clusterv1.AvailableCondition, metav1.ConditionUnknown, "Unreachable")
 	s.set(&status.Conditions, etcdv1.BlockedCondition, metav1.ConditionTrue, "LastEndpoint")
@@ -125,8 +126,10 @@ func (s *scene) fill() *etcdv1.EtcdadmCluster {
 		Conditions: leader.Status.Conditions, MemberID: "a1", Role: etcdv1.VoterRole, Leader: true, Version: "3.6.18",
 		DatabaseSize: new(resource.MustParse("16Ki")), DatabaseQuota: new(resource.MustParse("64Ki")), CertificateExpiry: at(6000),
 	}
+	spare := s.member("spare", metav1.ConditionTrue)
+	spare.Status.Spare = true
 	taken := &etcdv1.EtcdSnapshot{ObjectMeta: s.meta("one"), Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: "prod"}}
-	s.add(cluster, leader, s.member("b", metav1.ConditionFalse), s.member("c", metav1.ConditionUnknown),
+	s.add(cluster, leader, spare, s.member("b", metav1.ConditionFalse), s.member("c", metav1.ConditionUnknown),
 		taken, &etcdv1.EtcdRestore{ObjectMeta: s.meta("back"), Spec: etcdv1.EtcdRestoreSpec{EtcdClusterName: "prod"}})
 	s.after(7, taken, func() { taken.Status.Phase = etcdv1.CompletedPhase })
 	return cluster
@@ -141,12 +144,14 @@ cluster_certificate_expiration_timestamp_seconds{etcd_cluster="prod",namespace="
 cluster_condition{condition="Available",etcd_cluster="prod",namespace="ns",reason="Unreachable",status="unknown"} 1
 cluster_condition{condition="Blocked",etcd_cluster="prod",namespace="ns",reason="LastEndpoint",status="true"} 1
 cluster_desired_replicas{etcd_cluster="prod",namespace="ns"} 3
+cluster_desired_spares{etcd_cluster="prod",namespace="ns"} 2
 cluster_failures_tolerated{etcd_cluster="prod",namespace="ns"} 0
 cluster_info{cluster_name="workload",etcd_cluster="prod",namespace="ns",version="3.6.18"} 1
 cluster_last_backup_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 900
 cluster_last_operation_duration_seconds{etcd_cluster="prod",namespace="ns",operation="snapshot"} 7
 cluster_operation_start_timestamp_seconds{etcd_cluster="prod",namespace="ns",operation="rollout"} 1000
 cluster_ready_replicas{etcd_cluster="prod",namespace="ns"} 2
+cluster_ready_spares{etcd_cluster="prod",namespace="ns"} 1
 cluster_restores{etcd_cluster="prod",namespace="ns",phase="Pending"} 1
 cluster_snapshots{etcd_cluster="prod",namespace="ns",phase="Completed"} 1
 cluster_step_info{etcd_cluster="prod",namespace="ns",reason="LastEndpoint"} 1

@@ -12,7 +12,9 @@ type AgentUpdate struct {
 	At      time.Time
 }
 
-func (s *participant) hasOutdatedAgent() bool { return s.live() && s.voter() && s.Host.Outdated }
+func (s *participant) hasOutdatedAgent() bool {
+	return ((s.live() && s.voter()) || s.readySpare()) && s.Host.Outdated
+}
 
 // updateAgents goes on only while every agent answers, so that a bad one reaches one host at a time.
 func updateAgents(c *cluster) []Step {

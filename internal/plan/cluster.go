@@ -48,6 +48,7 @@ func (c *cluster) analyze() {
 	c.copying = c.specUnusable()
 	c.judgeData()
 	c.chooseWanted()
+	c.chooseSpares()
 }
 
 // specUnusable is true while a new Machine must not be made from the spec.
@@ -140,9 +141,9 @@ func (c *cluster) shortfall() int {
 // lacksMachine is true for a shortfall that needs no doubtful member: a timer alone replaces nothing.
 func (c *cluster) lacksMachine() bool { return c.shortfall() > c.count((*participant).doubtful) }
 
-// atCap is true when no Machine may be made.
+// atCap is true when no Machine may be made, other than a spare.
 func (c *cluster) atCap() bool {
-	return c.count((*participant).live) >= c.Spec.Replicas+c.Spec.MaxSurge
+	return c.count(func(s *participant) bool { return s.live() && !s.spare() }) >= c.Spec.Replicas+c.Spec.MaxSurge
 }
 
 func (c *cluster) count(is func(*participant) bool) int {

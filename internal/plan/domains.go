@@ -16,7 +16,7 @@ const (
 )
 
 // newMachine is the step that makes a Machine, in the failure domain whose turn it is.
-func (c *cluster) newMachine(message string) Step {
+func (c *cluster) newMachine(failures Failure, message string) Step {
 	step := Step{Action: CreateMachine, Notice: because(ReasonCreatingMachine, message)}
 	if len(c.Spec.FailureDomains) == 0 {
 		if !c.Spec.DomainsListed && c.anyPlaced() {
@@ -25,7 +25,7 @@ func (c *cluster) newMachine(message string) Step {
 		}
 		return step
 	}
-	failed := c.domainFailures()
+	failed := c.domainFailures(failures)
 	step.FailureDomain = slices.MinFunc(c.Spec.FailureDomains, func(a, b string) int {
 		return cmp.Or(failed[a]/triesPerDomain-failed[b]/triesPerDomain, c.emptier(a, b))
 	})
@@ -37,8 +37,7 @@ func (c *cluster) newMachine(message string) Step {
 
 // domainFailures counts the Machines that got no host in each failure domain. The counts lapse once a later Machine
 // has joined: the fault may have been one of all domains, such as a quota, and be over.
-func (c *cluster) domainFailures() map[string]int {
-	failures := c.failures()
+func (c *cluster) domainFailures(failures Failure) map[string]int {
 	if c.first(func(s *participant) bool { return s.voter() && s.Created.After(failures.At) }) != nil {
 		return nil
 	}
@@ -51,13 +50,14 @@ func (c *cluster) anyPlaced() bool {
 
 // emptier orders failure domains so that the wanted Machines are spread evenly, and then all of them.
 func (c *cluster) emptier(a, b string) int {
-	wanted := func(domain string) int {
-		return c.count(func(s *participant) bool { return s.wanted && s.FailureDomain == domain })
-	}
 	live := func(domain string) int {
 		return c.count(func(s *participant) bool { return s.live() && s.FailureDomain == domain })
 	}
-	return cmp.Or(wanted(a)-wanted(b), live(a)-live(b))
+	return cmp.Or(c.wantedIn(a)-c.wantedIn(b), live(a)-live(b))
+}
+
+func (c *cluster) wantedIn(domain string) int {
+	return c.count(func(s *participant) bool { return s.wanted && s.FailureDomain == domain })
 }
 
 // awaitDomains is nil if a Machine can be placed now.

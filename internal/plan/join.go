@@ -12,7 +12,7 @@ import (
 func prepareHosts(c *cluster) []Step {
 	var names []string
 	for _, s := range c.participants {
-		if _, held := c.Backoffs[Attempt{Action: Prepare, Machine: s.Name}]; !held && s.wanted && s.newcomer() && s.Host.Stage == HostFresh {
+		if _, held := c.Backoffs[Attempt{Action: Prepare, Machine: s.Name}]; !held && (s.wanted || s.kept) && s.newcomer() && s.Host.Stage == HostFresh {
 			names = append(names, s.Name)
 		}
 	}
@@ -86,6 +86,9 @@ func recordMembers(c *cluster) []Step {
 	return steps
 }
 
+// quickToOpen is the largest database with which a restart takes less time than an idle learner's own wait.
+const quickToOpen = 512 << 20
+
 // advanceLearner starts our learner and promotes it once it has caught up.
 func advanceLearner(c *cluster) []Step {
 	s := c.first(func(s *participant) bool { return s.learner() && s.wanted && s.MemberID != 0 })
@@ -104,6 +107,8 @@ func advanceLearner(c *cluster) []Step {
 		}
 		step.Member, step.Peers = s.member.ID, c.membership.Members
 		return []Step{step}
+	case s.Host.Idle && s.probe.Answer < Answered && c.size() <= quickToOpen:
+		return []Step{on(s, RestartLearner, ReasonJoining, fmt.Sprintf("Restarting the learner %s, which has caught up and idles.", s.Name))}
 	}
 	return []Step{wait(ReasonWaitingForEtcd, fmt.Sprintf("Waiting for the learner %s to catch up. %s", s.Name, s.verdict.Message))}
 }
@@ -143,14 +148,19 @@ func (c *cluster) giveUpOn(s *participant) []Step {
 	if s.Suspended || c.first(c.givenUpAndToGo) != nil {
 		return nil
 	}
-	record, earlier := c.Record, c.failures()
-	record.Failure = Failure{Count: earlier.Count + 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s), Domains: map[string]int{}}
-	record.Failure.NeedsPerson = s.Host.Stage == HostInstallFailed
-	maps.Copy(record.Failure.Domains, c.domainFailures())
-	if s.FailureDomain != "" && s.Host.Stage == HostSilent && !s.learner() {
-		record.Failure.Domains[s.FailureDomain]++
-	}
+	record := c.Record
+	record.Failure = c.oneMoreFailure(c.failures(), s)
 	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}
+}
+
+func (c *cluster) oneMoreFailure(earlier Failure, s *participant) Failure {
+	f := Failure{Count: earlier.Count + 1, Revision: c.Spec.Revision, Machine: s.Name, At: c.Now, Cause: c.trouble(s), Domains: map[string]int{}}
+	f.NeedsPerson = s.Host.Stage == HostInstallFailed
+	maps.Copy(f.Domains, c.domainFailures(earlier))
+	if s.FailureDomain != "" && s.Host.Stage == HostSilent && !s.learner() {
+		f.Domains[s.FailureDomain]++
+	}
+	return f
 }
 
 // givenUpAndToGo is the host that was given up on, until it is deleted. A restore deletes only those that it tries itself.
@@ -158,16 +168,22 @@ func (c *cluster) givenUpAndToGo(s *participant) bool {
 	return c.givenUp(s) && s.live() && !s.voter() && !s.Suspended && (!c.restoring() || c.mayBecomeSeed(s))
 }
 
-// failures are the failed joins that count: those of another revision say nothing of this one.
-func (c *cluster) failures() Failure {
-	if c.Record.Failure.Revision != c.Spec.Revision {
+// failures are the failed joins that count.
+func (c *cluster) failures() Failure { return c.ofThisRevision(c.Record.Failure) }
+
+// ofThisRevision drops the failures of another revision, which say nothing of this one.
+func (c *cluster) ofThisRevision(f Failure) Failure {
+	if f.Revision != c.Spec.Revision {
 		return Failure{}
 	}
-	return c.Record.Failure
+	return f
 }
 
 func (c *cluster) failedToJoin(s *participant) bool {
-	timeout := c.Spec.JoinTimeout
+	timeout, began := c.Spec.JoinTimeout, s.Created
+	if s.TakenAt.After(began) {
+		began = s.TakenAt
+	}
 	overdue := func(since time.Time) bool { return timeout > 0 && c.Now.Sub(since) >= timeout }
 	switch {
 	case s.Host.Stage == HostLost, s.Host.Stage == HostInstallFailed && s.UpToDate && c.repairAtStake():
@@ -178,11 +194,11 @@ func (c *cluster) failedToJoin(s *participant) bool {
 		return true
 	case s.Host.Stage == HostFresh || s.Host.Stage == HostInstalled:
 		// It may only have waited for its turn, or for the manager.
-		return overdue(s.Created) && c.refusal(s) != ""
+		return overdue(began) && c.refusal(s) != ""
 	case s.Host.Stage == HostInstalling || s.Host.Stage == HostRunning:
-		return overdue(s.Created.Add(timeout))
+		return overdue(began.Add(timeout))
 	}
-	return overdue(s.Created)
+	return overdue(began)
 }
 
 // refusal is why the last attempt to bring this host in failed, if the host is to blame.

@@ -12,6 +12,14 @@ const (
 	maxBackoff   = 10 * time.Minute
 )
 
+func (f Failure) backoff() time.Duration { return min(firstBackoff<<min(f.Count-1, 10), maxBackoff) }
+
+func (c *cluster) backsOff(f Failure) bool { return f.Count > 0 && c.Now.Before(f.At.Add(f.backoff())) }
+
+func (f Failure) describeBackoff() string {
+	return fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", f.backoff(), f.Count, f.Machine, f.Cause)
+}
+
 // adoptMachines puts right what a restore of the management cluster, or a person, has changed.
 func adoptMachines(c *cluster) []Step {
 	var steps []Step
@@ -38,17 +46,15 @@ func createMachines(c *cluster) []Step {
 	if c.InfrastructurePending {
 		return []Step{wait(ReasonWaitingForInfrastructure, "Waiting for the Cluster's infrastructure to be provisioned.")}
 	}
-	if f := c.failures(); f.Count > 0 {
-		if delay := min(firstBackoff<<min(f.Count-1, 10), maxBackoff); c.Now.Before(f.At.Add(delay)) {
-			step := wait(ReasonBackingOff, fmt.Sprintf("Pausing for %s before the next Machine, after %d failed to join. The last was %s: %s", delay, f.Count, f.Machine, f.Cause))
-			if f.NeedsPerson {
-				step.Action = Blocked
-			}
-			return []Step{step}
+	if f := c.failures(); c.backsOff(f) {
+		step := wait(ReasonBackingOff, f.describeBackoff())
+		if f.NeedsPerson {
+			step.Action = Blocked
 		}
+		return []Step{step}
 	}
 
-	step := c.newMachine(fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
+	step := c.newMachine(c.failures(), fmt.Sprintf("Creating a Machine: there are %d of the %d that are wanted.", c.Spec.Replicas-c.shortfall(), c.Spec.Replicas))
 	if c.copying {
 		models := c.all(c.copyable)
 		slices.SortStableFunc(models, func(a, b *participant) int { return rank(a.live()) - rank(b.live()) })
@@ -101,6 +107,10 @@ func deleteUnneededMachines(c *cluster) []Step {
 			why = "its member has left etcd"
 		case s.Remediate:
 			why = "it has the remediate-machine annotation"
+		case s.kept:
+			continue
+		case s.spare():
+			why = "it is a spare that is out of date, has failed or is one too many"
 		case !s.wanted && (s.newcomer() || c.disposable()):
 			why = "it never joined and is no longer to join"
 		default:

@@ -58,6 +58,7 @@ var rules = []rule{
 	resetHosts,
 	advanceLearner,
 	evictLearner,
+	takeSpare,
 	removeDeadVoters,
 	addLearner,
 	prepareHosts,
@@ -77,12 +78,14 @@ var rules = []rule{
 	// Delete Machines and then make them, as that frees room under the cap. A leftover is reused before it is discarded.
 	unhookDepartedHosts,
 	giveUpOnHosts,
+	giveUpOnSpares,
 	deleteUnneededMachines,
 	createMachines,
 	discardLeftovers,
 
 	// Close the records of a cluster that is whole again.
 	forgetFailedJoins,
+	forgetFailedSpares,
 	finishRestore,
 
 	// Say what the cluster waits for. These never act, and explain more than the waits of the planned work below.
@@ -106,9 +109,11 @@ var rules = []rule{
 	forgetRemovals,
 
 	// Upkeep that nothing waits for.
+	createSpare,
 	updateAgents,
 	defragment,
 	compareNowAndThen,
+	awaitSpares,
 }
 
 // Next returns the first action that a rule wants. A rule that cannot act yields to the later ones;

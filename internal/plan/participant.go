@@ -22,6 +22,8 @@ type participant struct {
 	expired bool
 	// wanted Machines make up the replicas that the cluster converges on.
 	wanted bool
+	// kept spares make up Spec.Spares. No spare is wanted.
+	kept bool
 	// corrupt is true if a majority of those that have a say hold other data than this voter.
 	corrupt bool
 }
@@ -30,7 +32,7 @@ func (s *participant) voter() bool   { return s.member != nil && !s.member.Learn
 func (s *participant) learner() bool { return s.member != nil && s.member.Learner }
 func (s *participant) healthy() bool { return s.health == Healthy }
 func (s *participant) live() bool    { return !s.stray && !s.Deleting }
-func (s *participant) replica() bool { return s.live() && s.Ownership != Released }
+func (s *participant) replica() bool { return s.live() && s.Ownership != Released && !s.spare() }
 
 // letGo is a Machine whose host Cluster API may destroy.
 func (s *participant) letGo() bool { return s.Deleting && !s.Hooked }

@@ -7,6 +7,7 @@ type Reason string
 const (
 	ReasonAdopting             Reason = "Adopting"
 	ReasonCreatingMachine      Reason = "CreatingMachine"
+	ReasonTakingSpare          Reason = "TakingSpare"
 	ReasonPreparingHosts       Reason = "PreparingHosts"
 	ReasonInitializing         Reason = "Initializing"
 	ReasonJoining              Reason = "Joining"
@@ -44,6 +45,7 @@ const (
 	ReasonWaitingForInfrastructure Reason = "WaitingForInfrastructure"
 	ReasonWaitingForFailureDomains Reason = "WaitingForFailureDomains"
 	ReasonWaitingForHost           Reason = "WaitingForHost"
+	ReasonWaitingForSpare          Reason = "WaitingForSpare"
 	ReasonInstallFailed            Reason = "InstallFailed"
 	ReasonWaitingForEtcd           Reason = "WaitingForEtcd"
 	ReasonWaitingForControlPlane   Reason = "WaitingForControlPlane"
@@ -90,6 +92,7 @@ const (
 	ReasonAvailable      Reason = "Available"
 	ReasonNotInitialized Reason = "NotInitialized"
 	ReasonHealthy        Reason = "Healthy"
+	ReasonSpare          Reason = "Spare"
 	ReasonNotListening   Reason = "NotListening"
 	ReasonUnhealthy      Reason = "Unhealthy"
 	ReasonUnreachable    Reason = "Unreachable"

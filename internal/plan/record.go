@@ -21,8 +21,9 @@ type Record struct {
 	// Earlier are the lists published before it that a client may still have, oldest first.
 	// An empty one stands for those that were lost with an earlier record.
 	Earlier [][]string
-	Failure Failure
-	Offer   Offer
+	// SpareFailure is Failure for the spares, and counts until they are all ready.
+	Failure, SpareFailure Failure
+	Offer                 Offer
 	// Removals may also name members that have left.
 	Removals []Removal
 

@@ -29,6 +29,7 @@ type Report struct {
 	Certificates Notice
 
 	Replicas, ReadyReplicas, UpToDateReplicas int
+	Spares, ReadySpares                       int
 	// Tolerated is how many more voters may fail, if there is quorum.
 	Tolerated int
 
@@ -43,6 +44,7 @@ type MemberReport struct {
 	// Member is nil unless etcd lists it.
 	Member  *Member
 	Leader  bool
+	Spare   bool
 	Health  Health
 	Verdict Notice
 	Side    Side
@@ -82,7 +84,12 @@ func (p *Planner) Assess() Report {
 		if s.learner() || (s.newcomer() && (s.Host.Stage != HostInstalled || c.refusal(s) != "")) {
 			m.Trouble = c.trouble(s)
 		}
+		if m.Spare = s.spare(); m.Spare {
+			m.Health, m.Verdict = c.describeSpare(s)
+		}
 		r.Members = append(r.Members, m)
+		r.Spares += rank(s.spare())
+		r.ReadySpares += rank(s.readySpare())
 		r.Replicas += rank(s.replica())
 		r.ReadyReplicas += rank(s.serving() && s.healthy())
 		r.UpToDateReplicas += rank(s.replica() && s.UpToDate)

@@ -83,7 +83,7 @@ func (c *cluster) makeSeed() []Step {
 	if s := c.first(func(s *participant) bool { return s.Deleting && s.Hooked && c.poweredOff(s.Name) }); s != nil {
 		steps = append(steps, destroy(s, ReasonRestoring, "it is powered off")...)
 	}
-	step := c.newMachine("Creating a Machine to restore the snapshot on.")
+	step := c.newMachine(c.failures(), "Creating a Machine to restore the snapshot on.")
 	if i := slices.IndexFunc(c.Leftovers, c.unfinishedSeed); i >= 0 {
 		step.Machine = c.Leftovers[i].Name
 	}

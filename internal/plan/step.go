@@ -16,9 +16,11 @@ const (
 	// WriteRecord replaces the Record with Step.Record.
 	WriteRecord Action = "WriteRecord"
 	// CreateMachine makes a Machine in FailureDomain, from the spec or else as a copy of the Machine Like.
-	// If Machine is set, it finishes the Leftover of that name.
+	// If Machine is set, it finishes the Leftover of that name. With Spare, it makes a spare.
 	CreateMachine   Action = "CreateMachine"
 	DiscardLeftover Action = "DiscardLeftover"
+	// TakeSpare makes a replica of the Machine.
+	TakeSpare Action = "TakeSpare"
 	// Adopt makes the Machine owned, and hooks it unless it is being deleted.
 	Adopt Action = "Adopt"
 	// Hook puts the pre-terminate hook back on the Machine.
@@ -71,6 +73,8 @@ const (
 	StartSeed Action = "StartSeed"
 	// StartLearner starts the Machine's member, with Peers as the membership.
 	StartLearner Action = "StartLearner"
+	// RestartLearner restarts the Machine's member, unless its agent no longer finds it an idle learner.
+	RestartLearner Action = "RestartLearner"
 	// RenewCertificates gives the Machine's member and agent new keys and certificates.
 	RenewCertificates Action = "RenewCertificates"
 	UpdateAgent       Action = "UpdateAgent"
@@ -135,6 +139,7 @@ type Step struct {
 	Machines      []string
 	FailureDomain string
 	Like          string
+	Spare         bool
 	Record        Record
 	Settings      string
 	OldTrust      string

@@ -91,6 +91,7 @@ type Spec struct {
 	Cluster  string
 	Replicas int
 	MaxSurge int
+	Spares   int
 	Version  string
 	// Revision identifies what new Machines are made from.
 	Revision string

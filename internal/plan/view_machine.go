@@ -41,6 +41,9 @@ type Machine struct {
 	DeleteFirst bool
 	Remediate   bool
 	Suspended   bool
+	// Spare is the label of a spare. TakenAt is when one became a replica, from when its time to join runs.
+	Spare   bool
+	TakenAt time.Time
 	// Ready is the etcd-ready label.
 	Ready bool
 
@@ -75,12 +78,14 @@ type Host struct {
 
 	// Agent is true if the pinned agent answered. The fields from here on are its word.
 	Agent bool
-	// FailingSince is since when it has failed to install etcd, or to stage it. It may be forgotten.
+	// FailingSince is since when it has failed to install etcd, or to stage it. For a spare, silence counts too. It may be forgotten.
 	FailingSince time.Time
 	// DiskFree is the room for etcd's data, or zero if the agent does not tell.
 	DiskFree int64
 	// Outdated is true if the manager has another agent for it, which it has not rejected.
 	Outdated bool
+	// Idle is true for a learner that has caught up, but answers no client for up to 7 s unless it is restarted.
+	Idle bool
 
 	// Expiry, Issuer and Trust are those of a member's certificates, as in Credentials.
 	Expiry        time.Time

@@ -24,6 +24,9 @@ func probesFromStatus(o *inventory.Objects) view.Probes {
 	for i, m := range o.Machines {
 		v.Hosts = append(v.Hosts, view.Host{Host: o.SilentHost(m, reports)})
 		shown := o.Members[m.Name]
+		if shown != nil && shown.Status.Spare && conditions.IsTrue(shown, etcdv1.HealthyCondition) {
+			v.Hosts[i].Host = plan.Host{Stage: plan.HostInstalled, Agent: true}
+		}
 		if shown == nil || shown.Status.MemberID == "" {
 			continue
 		}

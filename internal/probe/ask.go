@@ -92,6 +92,9 @@ func (connection *AgentConnection) Ask(ctx context.Context) HostAnswer {
 	if err != nil {
 		return HostAnswer{Err: err}
 	}
+	if _, restarts := connection.Agent.(LearnerRestarter); !restarts {
+		status.Etcd.Idle = false
+	}
 	return HostAnswer{Status: &status}
 }
 

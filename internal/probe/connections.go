@@ -117,7 +117,7 @@ func retire(used *bool, closeConnection func()) bool {
 	return idle
 }
 
-// Close closes them all. It may be called on nil.
+// Close closes them all, until they are next used. It may be called on nil.
 func (c *Connections) Close() {
 	if c != nil {
 		c.prune()

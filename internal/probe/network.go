@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"io"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
@@ -34,6 +35,16 @@ type Member interface {
 	Compacted(ctx context.Context, latest int64) (int64, error)
 	Modified(ctx context.Context, key string) (int64, error)
 	Close()
+}
+
+// LearnerRestarter is an Agent that can restart a learner. Agent itself is published, and takes no new method.
+type LearnerRestarter interface {
+	RestartLearner(ctx context.Context, request agent.RestartLearnerRequest) error
+}
+
+// Watcher is an Agent that can be watched.
+type Watcher interface {
+	Watch(ctx context.Context, heartbeat time.Duration, report func(changes uint64)) error
 }
 
 // Agent is the agent on one host.

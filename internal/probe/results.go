@@ -131,7 +131,7 @@ func describeHost(answer HostAnswer) plan.Host {
 	h.Staged = plan.Job{For: settings.Staged, Done: settings.Staging.State == agent.InstallDone, Error: settings.Staging.Error}
 	h.Restored = plan.Job{For: restore.Token, Done: restore.State == agent.InstallDone, Error: restore.Error, Revision: restore.Revision, FirstRevision: restore.Start}
 	h.Fence, h.DiskFree = plan.Fence(status.Fence), status.DiskFree
-	h.Outdated = answer.outdated
+	h.Outdated, h.Idle = answer.outdated, status.Etcd.Idle
 	return h
 }
 

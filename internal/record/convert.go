@@ -14,7 +14,8 @@ func recordOf(r plan.Record) (record, error) {
 		Seed: r.Seed, Token: r.Token, ClusterID: r.ClusterID, FirstRevision: r.FirstRevision, Unauthenticated: r.Unauthenticated,
 		Endpoints: r.Endpoints, Earlier: r.Earlier,
 		Removals: convertEach(r.Removals, func(r plan.Removal) removal { return removal(r) }),
-		Failure:  failure(r.Failure), Offer: offer(r.Offer), Restart: restart(r.Restart), Rollback: rollback(r.Rollback),
+		Failure:  failure(r.Failure), SpareFailure: failure(r.SpareFailure),
+		Offer: offer(r.Offer), Restart: restart(r.Restart), Rollback: rollback(r.Rollback),
 		BegunInPlace: r.BegunInPlace, Defragmented: defragmentation(r.Defragmented), Compared: compared(r.Compared),
 		AgentUpdate: agentUpdate(r.AgentUpdate), Restore: restoreOf(r.Restore), Outcomes: convertEach(r.Outcomes, outcomeOf),
 	}, nil
@@ -25,7 +26,8 @@ func (r record) toPlan() plan.Record {
 		Seed: r.Seed, Token: r.Token, ClusterID: r.ClusterID, FirstRevision: r.FirstRevision, Unauthenticated: r.Unauthenticated,
 		Endpoints: r.Endpoints, Earlier: r.Earlier,
 		Removals: convertEach(r.Removals, func(r removal) plan.Removal { return plan.Removal(r) }),
-		Failure:  plan.Failure(r.Failure), Offer: plan.Offer(r.Offer), Restart: plan.Restart(r.Restart), Rollback: plan.Rollback(r.Rollback),
+		Failure:  plan.Failure(r.Failure), SpareFailure: plan.Failure(r.SpareFailure),
+		Offer: plan.Offer(r.Offer), Restart: plan.Restart(r.Restart), Rollback: plan.Rollback(r.Rollback),
 		BegunInPlace: r.BegunInPlace, Defragmented: plan.Defragmentation(r.Defragmented), Compared: plan.Compared(r.Compared),
 		AgentUpdate: plan.AgentUpdate(r.AgentUpdate), Restore: r.Restore.toPlan(), Outcomes: convertEach(r.Outcomes, outcome.toPlan),
 	}

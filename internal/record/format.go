@@ -21,6 +21,7 @@ type record struct {
 	Endpoints       []string        `json:"endpoints,omitempty"`
 	Earlier         [][]string      `json:"earlier,omitempty"`
 	Failure         failure         `json:"failure,omitzero"`
+	SpareFailure    failure         `json:"spareFailure,omitzero"`
 	Offer           offer           `json:"offer,omitzero"`
 	Removals        []removal       `json:"removals,omitempty"`
 	Restart         restart         `json:"restart,omitzero"`

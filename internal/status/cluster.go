@@ -28,6 +28,7 @@ func (in *Inputs) describeCluster(status *etcdv1.EtcdadmClusterStatus, report pl
 	status.CreationComplete = status.CreationComplete || (status.Endpoints != "" && in.View.ClientSecret)
 	status.Selector = labels.Set{clusterv1.ClusterNameLabel: o.ClusterName, etcdv1.EtcdClusterLabel: o.Etcd.Name}.String()
 	status.Replicas, status.ReadyReplicas, status.UpToDateReplicas = int32(report.Replicas), int32(report.ReadyReplicas), int32(report.UpToDateReplicas)
+	status.Spares, status.ReadySpares = int32(report.Spares), int32(report.ReadySpares)
 	status.Version = report.Version
 	status.CertificateExpiry = optionalTime(in.firstExpiry())
 	status.CAExpiry = cmp.Or(optionalTime(in.View.Credentials.CAExpiry), status.CAExpiry)
@@ -128,7 +129,7 @@ func (in *Inputs) describeChanges(next conditions.Setter, report plan.Report) {
 		if m.Ready && !m.Deleting && m.Ownership != plan.Released {
 			voters++
 		}
-		if !m.UpToDate && !m.Deleting {
+		if !m.UpToDate && !m.Deleting && !report.Members[i].Spare {
 			outdated = append(outdated, m.Name)
 		}
 		if member := report.Members[i]; member.Repairing || (m.Remediate && member.Member != nil) {

@@ -80,7 +80,7 @@ var sides = map[plan.Side]plan.Notice{
 
 func (in *Inputs) describeMember(status *etcdv1.EtcdMemberStatus, m *clusterv1.Machine, seen plan.Machine, state plan.MemberReport) {
 	status.ClientURL, status.PeerURL = seen.ClientURL, seen.PeerURL
-	status.Leader, status.Released = state.Leader, seen.Ownership == plan.Released
+	status.Leader, status.Spare, status.Released = state.Leader, state.Spare, seen.Ownership == plan.Released
 	status.UnhealthySince = optionalTime(state.UnhealthySince)
 	if probe := in.Probes.Members[seen.ClientURL]; probe.Answer >= plan.Answered && probe.MemberID == seen.MemberID {
 		status.Version, status.DatabaseSize = probe.Version, apiresource.NewQuantity(coarse(probe.Size), apiresource.BinarySI)
@@ -138,6 +138,8 @@ func describeMembership(member *etcdv1.EtcdMember, seen plan.Machine, state plan
 	switch {
 	case state.Member == nil && seen.MemberID != 0:
 		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, plan.NewNotice(plan.ReasonNotAMember, "etcd no longer lists it."))
+	case state.Spare:
+		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, plan.NewNotice(plan.ReasonSpare, state.Trouble))
 	case state.Member == nil:
 		setCondition(member, etcdv1.JoinedCondition, metav1.ConditionFalse, plan.NewNotice(plan.ReasonJoining, cmp.Or(state.Trouble, "It waits for its turn.")))
 	case state.Member.Learner:

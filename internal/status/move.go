@@ -42,8 +42,8 @@ func (w writer) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) err
 	for _, m := range o.Machines {
 		wanted := open && m.DeletionTimestamp.IsZero()
 		switch {
-		// Some providers delete the user data once there is a Node, so a host must have joined.
-		case wanted && inventory.IsReady(m) && !m.Status.NodeRef.IsDefined():
+		// Some providers delete the user data once there is a Node, so a host must have joined, or be a spare that is enrolled.
+		case wanted && (inventory.IsReady(m) || (inventory.IsSpare(m) && inventory.PinOf(m) != "")) && !m.Status.NodeRef.IsDefined():
 			errs = append(errs, w.editor.EditStatus(ctx, m, func() { m.Status.NodeRef.Name = placeholderNode(m) }))
 		case !wanted && m.Status.NodeRef.Name == placeholderNode(m):
 			errs = append(errs, w.editor.EditStatus(ctx, m, func() { m.Status.NodeRef.Name = "" }))
@@ -53,6 +53,11 @@ func (w writer) reportMove(ctx context.Context, next *etcdv1.EtcdadmCluster) err
 	if open && !o.Secrets.ClientTime(inventory.HeldAnnotation).IsZero() {
 		setCondition(next, etcdv1.ReadyToMoveCondition, metav1.ConditionFalse, plan.NewNotice(plan.ReasonWaitingForClients,
 			"The API servers have not all loaded their new certificate. Move once the condition CertificatesCurrent no longer says so."))
+		return err
+	}
+	if i := slices.IndexFunc(o.Machines, func(m *clusterv1.Machine) bool { return inventory.IsSpare(m) && inventory.PinOf(m) == "" }); open && i >= 0 {
+		setCondition(next, etcdv1.ReadyToMoveCondition, metav1.ConditionFalse, plan.NewNotice(plan.ReasonWaitingForSpare,
+			"The spare "+o.Machines[i].Name+" has no host that answers. Wait for it, or lower spec.remediation.spares."))
 		return err
 	}
 	movable := !slices.ContainsFunc(o.Machines, func(m *clusterv1.Machine) bool { return !m.Status.NodeRef.IsDefined() })

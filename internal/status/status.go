@@ -14,6 +14,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
@@ -81,6 +82,13 @@ func Write(ctx context.Context, e editor.Editor, events Events, in *Inputs) (pos
 		w.warn(ctx, before, in.Step)
 	}
 	return kerrors.NewAggregate(errs), nil
+}
+
+// WriteManager changes the claim on a cluster, provided that nobody has written the cluster since it was read.
+func WriteManager(ctx context.Context, c client.StatusClient, etcd *etcdv1.EtcdadmCluster, manager string) error {
+	dropUnusable(etcd)
+	etcd.Status.Manager = manager
+	return c.Status().Update(ctx, etcd)
 }
 
 // reportOnCluster gives the Cluster a condition that its availabilityGates can name.

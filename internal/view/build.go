@@ -58,7 +58,7 @@ func Rebuild(v *plan.View, in *Inputs) {
 		if drains(m) {
 			m.Leaving = drainStart(in, m)
 		}
-		if failsToInstall(&m.Host) {
+		if failsToInstall(&m.Host) || (m.Spare && m.Host.Stage == plan.HostSilent) {
 			m.Host.FailingSince = cmp.Or(memory.Timers.failingSince[m.Name], in.Now)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+
+	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
 
 // A Change tells whether an update matters.
@@ -34,6 +36,16 @@ func Intent(before, after client.Object) bool {
 		!maps.Equal(before.GetLabels(), after.GetLabels()) ||
 		!maps.Equal(before.GetAnnotations(), after.GetAnnotations()) ||
 		!equality.Semantic.DeepEqual(before.GetOwnerReferences(), after.GetOwnerReferences())
+}
+
+// IntentOrManager is for EtcdadmClusters.
+func IntentOrManager(before, after client.Object) bool {
+	return Intent(before, after) || Manager(before, after)
+}
+
+// Manager is a change of the claim on an EtcdadmCluster.
+func Manager(before, after client.Object) bool {
+	return before.(*etcdv1.EtcdadmCluster).Status.Manager != after.(*etcdv1.EtcdadmCluster).Status.Manager
 }
 
 // Pause is for Clusters.

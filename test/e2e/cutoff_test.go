@@ -19,6 +19,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/etcd"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/probe"
 )
 
 var errCutOff = errors.New("the manager has been cut off")
@@ -158,6 +159,10 @@ func (a mortalAgent) Install(ctx context.Context, request agent.InstallRequest) 
 
 func (a mortalAgent) Start(ctx context.Context, request agent.StartRequest) error {
 	return a.life.write("start etcd", func() error { return a.Agent.Start(ctx, request) })
+}
+
+func (a mortalAgent) RestartLearner(ctx context.Context, request agent.RestartLearnerRequest) error {
+	return a.life.write("restart the learner", func() error { return a.Agent.(probe.LearnerRestarter).RestartLearner(ctx, request) })
 }
 
 func (a mortalAgent) Update(ctx context.Context, binary agent.Binary) error {

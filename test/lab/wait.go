@@ -33,7 +33,7 @@ func (c *Cluster) Wait(ctx context.Context, check func(*etcdv1.EtcdadmCluster) e
 // WaitReady waits until status is ready at the current generation. Released members may still exist then.
 func (c *Cluster) WaitReady(ctx context.Context) error { return c.Wait(ctx, ready) }
 
-// WaitSettled waits until the cluster is ready and has exactly as many Machines as replicas.
+// WaitSettled waits until the cluster is ready and has exactly as many Machines as replicas and spares.
 func (c *Cluster) WaitSettled(ctx context.Context) error {
 	return c.Wait(ctx, func(etcd *etcdv1.EtcdadmCluster) error {
 		if err := ready(etcd); err != nil {
@@ -43,7 +43,7 @@ func (c *Cluster) WaitSettled(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if len(machines) != int(*etcd.Spec.Replicas) {
+		if spares := etcd.Spec.Remediation.Spares; etcd.Status.ReadySpares != spares || len(machines) != int(*etcd.Spec.Replicas+spares) {
 			return errors.Errorf("%d Machines for %d replicas; %s", len(machines), *etcd.Spec.Replicas, progress(etcd))
 		}
 		for _, machine := range machines {

@@ -56,7 +56,7 @@ func (m *manager) carryOut(known *objects, step plan.Step) error {
 		})
 	case plan.CreateMachine:
 		return m.create(known, step)
-	case plan.StartSeed, plan.StartLearner, plan.StartRestored, plan.StageSettings,
+	case plan.StartSeed, plan.StartLearner, plan.RestartLearner, plan.StartRestored, plan.StageSettings,
 		plan.RenewCertificates, plan.UpdateAgent, plan.RestoreOwnData, plan.ResetHost:
 		return m.command(known, step)
 	case plan.RevertSettings:

@@ -70,6 +70,8 @@ func (m *manager) obey(known *objects, h *host, step plan.Step) error {
 		return m.startRestored(known, h, step.Token)
 	case plan.ResetHost:
 		return m.resetHost(h, step.Token)
+	case plan.RestartLearner:
+		return m.restartLearner(h)
 	case plan.StartSeed, plan.StartLearner:
 		return m.startEtcd(h, step)
 	}
@@ -89,6 +91,13 @@ func (m *manager) startEtcd(h *host, step plan.Step) error {
 		m.start(h, step.Peers)
 	} else if h.agent == installed {
 		m.seed(h)
+	}
+	return nil
+}
+
+func (m *manager) restartLearner(h *host) error {
+	if m.idle(h) {
+		m.restart(h)
 	}
 	return nil
 }

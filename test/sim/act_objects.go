@@ -42,7 +42,7 @@ func (m *manager) store(known *objects, step plan.Step) error {
 			return m.delayDiscard(*known.config(step.Machine))
 		}
 		return m.discard(*known.config(step.Machine))
-	case plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady, plan.ForgetMember, plan.DeleteMachine:
+	case plan.TakeSpare, plan.Adopt, plan.Hook, plan.Unhook, plan.Release, plan.RecordMember, plan.LabelReady, plan.ForgetMember, plan.DeleteMachine:
 		if m.isLate(toAPI) {
 			return m.delayPatch(*known.machine(step.Machine), step)
 		}
@@ -102,7 +102,7 @@ func (m *manager) change(live *machine, step plan.Step) {
 	}
 	switch step.Action {
 	case plan.ForgetMember:
-		live.MemberID, live.AddedAt, live.Ready = 0, time.Time{}, false
+		live.MemberID, live.AddedAt, live.Ready, live.Spare = 0, time.Time{}, false, false
 		fallthrough
 	case plan.Adopt:
 		live.Ownership, live.Hooked = plan.Owned, live.Hooked || !live.Deleting
@@ -111,7 +111,9 @@ func (m *manager) change(live *machine, step plan.Step) {
 	case plan.RecordMember:
 		live.MemberID, live.AddedAt = step.Member, m.time()
 	case plan.LabelReady:
-		live.Ready = true
+		live.Ready, live.Spare = true, false
+	case plan.TakeSpare:
+		live.Spare, live.TakenAt = false, m.time()
 	case plan.Release:
 		live.Ownership = plan.Released
 	case plan.DeleteMachine:
@@ -142,26 +144,28 @@ func (m *manager) create(known *objects, step plan.Step) error {
 		func() error {
 			aliases := m.viewed.AliasesFor(stableEndpointsOf(c.template))
 			if m.isLate(toAPI) {
-				return m.delayCreation(c, step.FailureDomain, aliases)
+				return m.delayCreation(c, step, aliases)
 			}
-			return m.makeMachine(c, step.FailureDomain, aliases)
+			return m.makeMachine(c, step, aliases)
 		})
 }
 
 // makeMachine gets no host for a Machine whose pieces have gone meanwhile. One that was made and forced away
 // meanwhile has its host still, and a seal that the ledger has passed if that host was enrolled.
-func (m *manager) makeMachine(c *config, domain string, aliases []string) error {
+func (m *manager) makeMachine(c *config, step plan.Step, aliases []string) error {
 	if m.api.machine(c.name) != nil {
 		return errConflict
 	}
 	if h := c.host; h != nil && m.api.config(c.name) != nil {
-		if again := m.addMachineOnItsHost(c, domain, aliases); h.agent >= installing {
+		again := m.addMachineOnItsHost(c, step.FailureDomain, aliases)
+		if again.Spare = step.Spare; h.agent >= installing {
 			again.forged = &forgery{}
 		}
 		return nil
 	}
-	h := m.addMachine(c, domain, aliases).config.host
-	if m.api.config(c.name) == nil {
+	made := m.addMachine(c, step.FailureDomain, aliases)
+	h := made.config.host
+	if made.Spare = step.Spare; m.api.config(c.name) == nil {
 		h.flaw = neverBoots
 	}
 	m.say("made", c.name, "at", h.address.client)

@@ -61,6 +61,8 @@ var faults = []fault{
 
 	{name: "replicas change", weight: 5, strike: (*world).scale},
 	{name: "maxSurge changes", weight: 2, strike: (*world).resurge},
+	{name: "spares change", weight: 2, strike: (*world).changeSpares, sequels: changesOfMembership},
+	{name: "a member is labelled as a spare", weight: 1, strike: (*world).markMemberAsSpare, sequels: changesOfMembership},
 	{name: "the template changes", weight: 6, strike: func(w *world) string {
 		template := w.api.cluster.template
 		w.revise(template/stableStep*stableStep+(template%stableStep+1+w.dice.below(2))%3, w.api.cluster.spec.Version)

@@ -43,6 +43,7 @@ func draw(seed uint64) history {
 	h.setup.initial = h.setup.fresh && d.oneIn(3)
 	h.setup.stable, h.setup.takenOver = d.oneIn(6), !h.setup.fresh && d.oneIn(10)
 	h.setup.maxSurge = drawSurge(&d, h.setup.replicas)
+	h.setup.idleJoins, h.setup.spares = d.oneIn(2), oneOf(&d, 0, 0, 0, 0, 1, 2)
 
 	// A history favours a few kinds of fault, so that rare ones also come in pairs and threes.
 	favoured := []*fault{oneOf(&d, lots...), oneOf(&d, lots...), oneOf(&d, lots...)}
@@ -140,6 +141,8 @@ func (h history) simpler() []history {
 	offer(func(s *history) { s.setup.fresh = false })
 	offer(func(s *history) { s.setup.smallPool = false })
 	offer(func(s *history) { s.setup.repairOff = false })
+	offer(func(s *history) { s.setup.idleJoins = false })
+	offer(func(s *history) { s.setup.spares /= 2 })
 	offer(func(s *history) { s.setup.inPlace = false })
 	offer(func(s *history) { s.setup.backup = false })
 	offer(func(s *history) { s.setup.stable = false })

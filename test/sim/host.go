@@ -106,6 +106,8 @@ type host struct {
 	declaredOff bool
 	// surrendered hosts were let go by a restore.
 	surrendered bool
+	// idlesUntil is when a joiner whose own request came in a snapshot opens its client port.
+	idlesUntil time.Duration
 	// joinedIn is the pass in which a person started its member.
 	joinedIn int
 	// linkedAt is when its peer connections were made; missedAt is when its peers notice that it is silent.
@@ -142,6 +144,8 @@ type fleet struct {
 	lateRequests
 	// uncommittedIn counts down to the manager's change of membership that is left uncommitted.
 	uncommittedIn int
+	// idleJoins is true if the log is compacted, so that a learner of 3.6 or later idles.
+	idleJoins bool
 	// fall is what then becomes of the leader and its entry.
 	fall func(*etcd)
 }
@@ -181,7 +185,7 @@ func (h *host) installs() bool { return h.flaw != cannotInstall && h.args != mis
 func (h *host) starts() bool { return h.flaw != cannotStart && !faulty(h.args) }
 
 func (f *fleet) restart(h *host) {
-	h.process, h.defragmenting = stopped, false
+	h.process, h.defragmenting, h.idlesUntil = stopped, false, 0
 	switch {
 	case h.agent != told || h.lost || h.fenced():
 	case h.member != nil && (h.args == fatalArgs || minorOf(h.version) < h.member.cluster.minor):
@@ -245,9 +249,16 @@ func (f *fleet) join(h *host) {
 		h.process = calling
 	default:
 		h.member, m.host, m.minor = m, h, minorOf(h.version)
-		f.restart(h)
+		if f.restart(h); f.idleJoins && m.Learner && m.minor > 5 {
+			h.idlesUntil = f.now + 7*time.Second
+		}
 		e.step()
 	}
+}
+
+// idle is a learner that has caught up, and answers no client.
+func (f *fleet) idle(h *host) bool {
+	return f.now < h.idlesUntil && h.process == serving && h.member.Learner
 }
 
 // silence comes before anything that stops a host's packets without closing its connections.
@@ -299,7 +310,7 @@ var storageVersions = [...]string{5: "3.5.0", 6: "3.6.0", 7: "3.7.0", 8: "3.8.0"
 func (f *fleet) probe(url string) plan.Probe {
 	h := f.at(url)
 	switch {
-	case !h.reachableOn(clientPort) || h.expired || h.defragmenting || h.process == calling || h.process == deaf || h.process == leaderless:
+	case !h.reachableOn(clientPort) || h.expired || h.defragmenting || h.process == calling || h.process == deaf || h.process == leaderless || f.idle(h):
 		return plan.Probe{}
 	case h.process != serving:
 		return plan.Probe{Answer: plan.Refused, Detail: "connection refused"}
@@ -337,6 +348,7 @@ func (m *manager) askAgent(h *host, pin plan.ID) plan.Host {
 	}
 	a := h.stage()
 	a.Agent, a.Outdated = true, h.program != m.release && h.rejected != m.release
+	a.Idle = m.idle(h)
 	if a.DiskFree = 8 * quota; h.diskFull {
 		a.DiskFree = 1
 	}

@@ -200,10 +200,10 @@ func (m *manager) delayPatch(seen machine, step plan.Step) error {
 }
 
 // delayCreation keeps the seal that the Machine was sent with.
-func (m *manager) delayCreation(c *config, domain string, aliases []string) error {
+func (m *manager) delayCreation(c *config, step plan.Step, aliases []string) error {
 	sealedBy := m.api.ca.agents.current
 	return m.delayWrite("creation of "+c.name, func() error {
-		err := m.makeMachine(c, domain, aliases)
+		err := m.makeMachine(c, step, aliases)
 		if err == nil {
 			m.api.machine(c.name).sealedBy = sealedBy
 		}

@@ -185,3 +185,19 @@ func TestTheClusterIsDeletedInMidRollout(t *testing.T) {
 		t.Errorf("%d hosts are left", len(s.hosts))
 	}
 }
+
+func TestAnIdleLearnerIsRestartedUnlessItsDatabaseIsLarge(t *testing.T) {
+	for size, want := range map[int64]string{
+		usualSize: "create, create, add m2, restart m2, promote m2, add m3, restart m3, promote m3, publish",
+		1 << 30:   "create, create, add m2, promote m2, add m3, promote m3, publish",
+	} {
+		start := replicas(1)
+		start.idleJoins = true
+		s := stage(t, start)
+		sole := s.host("m1").member
+		sole.cluster.live, sole.size, sole.inUse = size, size, size
+		s.api.cluster.edit().spec.Replicas = 3
+		s.finish()
+		s.expect(want)
+	}
+}

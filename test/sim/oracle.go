@@ -189,6 +189,7 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 	case cluster.teardown == plan.Orphan && step.Action != plan.Finalize:
 		o.fail(outBeforeGone, string(step.Action)+" is tried on a cluster that is to be left running")
 	}
+	o.usingSpare(known, step)
 	subject := known.machine(step.Machine)
 	switch step.Action {
 	case plan.StartSeed:
@@ -196,7 +197,11 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 			o.fail(initialiseOnce, subject.Name+" starts an empty cluster in place of the initial snapshot")
 		}
 	case plan.CreateMachine:
-		o.creating(known, step)
+		if step.Spare {
+			o.creatingSpare(known, step)
+		} else {
+			o.creating(known, step)
+		}
 	case plan.Release, plan.DeleteMachine:
 		switch {
 		case cluster.teardown != plan.NoTeardown:
@@ -204,6 +209,10 @@ func (o *oracle) attempting(known *objects, step plan.Step) {
 			o.retiringInARestore(known, subject)
 		default:
 			o.retiring(known, subject)
+		}
+	case plan.RestartLearner:
+		if seen := o.w.manager.agents[subject.Name]; !seen.Idle || subject.Ready {
+			o.fail(keepQuorum, subject.Name+" is restarted, but is no learner that idles")
 		}
 	case plan.Unhook:
 		subject.config.host.surrendered = subject.config.host.surrendered || underRestore(known)
@@ -243,7 +252,7 @@ func (o *oracle) fits(known *objects, m *machine) bool {
 func (o *oracle) creating(known *objects, step plan.Step) {
 	spec, failure := &known.cluster.spec, &known.record.Failure
 	switch {
-	case count(known.machines, func(m *machine) bool { return !m.Deleting }) >= spec.Replicas+spec.MaxSurge:
+	case count(known.machines, (*machine).countsAgainstCap) >= spec.Replicas+spec.MaxSurge:
 		o.fail(machineCap, "a Machine is made at the cap")
 	case !known.cluster.domains.allow(step.FailureDomain):
 		o.fail(converge, "a Machine is made outside the failure domains")

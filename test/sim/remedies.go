@@ -105,6 +105,8 @@ func (w *world) endWait(step plan.Step) remedy {
 	switch step.Reason {
 	case plan.ReasonRotatingAgentCA:
 		return w.freeOldAgentCA()
+	case plan.ReasonWaitingForSpare:
+		return w.remedyFor(plan.ReasonFailureDomainMissing)
 	case plan.ReasonRotatingCA:
 		return w.removeStray(func(*member) bool { return true })
 	case plan.ReasonProtectingQuorum, plan.ReasonWaitingForHandover:
@@ -285,7 +287,7 @@ func (w *world) helpRestore(step plan.Step) remedy {
 				w.deleteMachine(r.Seed)
 			})
 		}
-		return when(step.Action == plan.Blocked && count(w.api.machines, func(m *machine) bool { return !m.Deleting }) >= cluster.spec.Replicas+cluster.spec.MaxSurge,
+		return when(step.Action == plan.Blocked && count(w.api.machines, (*machine).countsAgainstCap) >= cluster.spec.Replicas+cluster.spec.MaxSurge,
 			func() { cluster.edit().spec.MaxSurge += len(w.api.machines) })
 	}
 	return nil

@@ -93,8 +93,8 @@ func (s *scene) expect(want string) {
 }
 
 var verbs = map[plan.Action]string{
-	plan.CreateMachine: "create", plan.StartSeed: "seed", plan.AddLearner: "add", plan.Promote: "promote", plan.Release: "release",
-	plan.Adopt: "adopt", plan.MoveLeader: "lead", plan.RemoveMember: "remove", plan.DeleteMachine: "delete", plan.DiscardLeftover: "discard",
+	plan.CreateMachine: "create", plan.StartSeed: "seed", plan.AddLearner: "add", plan.RestartLearner: "restart", plan.Promote: "promote", plan.Release: "release",
+	plan.TakeSpare: "take", plan.Adopt: "adopt", plan.MoveLeader: "lead", plan.RemoveMember: "remove", plan.DeleteMachine: "delete", plan.DiscardLeftover: "discard",
 	plan.StageSettings: "stage", plan.SwitchSettings: "switch", plan.RevertSettings: "revert", plan.TakeSnapshot: "snapshot", plan.UpdateAgent: "update",
 	plan.SendSnapshot: "send", plan.FenceHosts: "fence", plan.RestoreOwnData: "reuse", plan.StartRestored: "start", plan.ResetHost: "reset",
 	plan.Defragment: "defragment", plan.Disarm: "disarm",

@@ -170,6 +170,7 @@ func (w *world) gap() string {
 	for _, m := range api.machines {
 		h := m.config.host
 		switch {
+		case m.standsBy():
 		case m.Deleting && !m.Hooked:
 			if h.up() && h.member.cluster.superseded && m.pin != 0 {
 				return m.Name + " still runs a member of the cluster from before a restore"
@@ -218,5 +219,5 @@ func (w *world) gap() string {
 	case api.cluster.ack.Set || len(api.record.Earlier) > 0 || api.record.Failure.Count > 0:
 		return "an acknowledgement, an earlier list or a back-off is left"
 	}
-	return ""
+	return w.spareGap()
 }

@@ -26,15 +26,17 @@ const (
 
 // setup is how a history starts.
 type setup struct {
-	replicas, maxSurge int
-	version            string
-	handover           plan.Handover
-	domains            []string
+	replicas, maxSurge, spares int
+	version                    string
+	handover                   plan.Handover
+	domains                    []string
 	// fresh starts without any Machine, and not with a cluster at rest.
 	fresh bool
 	// smallPool gives a new host the lowest free address, so those of destroyed hosts come back at once.
 	smallPool bool
 	repairOff bool
+	// idleJoins is the fleet's.
+	idleJoins bool
 	// stable starts with stable endpoints, and takenOver with a cluster that etcdadm-controller made.
 	stable, takenOver bool
 	// inPlace, backup and initial are as in the clusterObject.
@@ -89,9 +91,10 @@ type coverage map[string]int
 func newWorld(s setup, seen coverage) *world {
 	w := &world{api: &objects{}, clients: clientsFor(s.handover), smallPool: s.smallPool, selfHosted: s.selfHosted, seen: seen}
 	w.api.clock, w.api.ca.missing, w.api.ca.agents.missing = &w.clock, s.fresh, s.fresh
+	w.idleJoins = s.idleJoins
 	w.manager, w.oracle = newManager(w), newOracle(w)
 	w.api.cluster.spec = plan.Spec{
-		Cluster: "prod", Replicas: s.replicas, MaxSurge: s.maxSurge, Handover: s.handover,
+		Cluster: "prod", Replicas: s.replicas, MaxSurge: s.maxSurge, Spares: s.spares, Handover: s.handover,
 		UnhealthyTimeout: unhealthyTimeout, JoinTimeout: joinTimeout, Drain: drain, Defragment: !s.neverDefragment,
 	}
 	w.api.cluster.domains.reported = s.domains
@@ -110,6 +113,9 @@ func newWorld(s setup, seen coverage) *world {
 	}
 	if !s.fresh && s.takenOver {
 		w.leaveToTakeOver()
+	}
+	if !s.fresh && !s.takenOver {
+		w.establishSpares()
 	}
 	return w
 }

@@ -1093,6 +1093,14 @@ spec:
                     maximum: 2147483647
                     minimum: 0
                     type: integer
+                  spares:
+                    description: |-
+                      spares is how many hosts, from 0 to 2, stand by with etcd installed. A repair or a scale-up takes one in place of
+                      a new Machine. A spare is no member, holds no data, and does not count against rollout.maxSurge. It defaults to 0.
+                    format: int32
+                    maximum: 2
+                    minimum: 0
+                    type: integer
                   unhealthyTimeoutSeconds:
                     description: |-
                       unhealthyTimeoutSeconds is how long a member must be confirmed unhealthy before it is replaced.
@@ -1265,6 +1273,11 @@ spec:
                   maxLength: 0
                 pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
+              manager:
+                description: manager is the Lease, as namespace/name, of the one manager
+                  that looks after the cluster.
+                maxLength: 317
+                type: string
               moveWindowEnd:
                 description: moveWindowEnd is when the Machines stop being acceptable
                   to clusterctl move.
@@ -1290,9 +1303,15 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              readySpares:
+                description: readySpares counts those that could join at once.
+                format: int32
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
               replicas:
-                description: replicas counts the owned Machines that are not being
-                  deleted.
+                description: replicas counts the owned Machines that are no spares,
+                  and are not being deleted.
                 format: int32
                 maximum: 2147483647
                 minimum: -2147483648
@@ -1300,6 +1319,12 @@ spec:
               selector:
                 description: selector is the label selector of the Machines.
                 type: string
+              spares:
+                description: spares counts the Machines that stand by.
+                format: int32
+                maximum: 2147483647
+                minimum: -2147483648
+                type: integer
               strayMembers:
                 description: strayMembers are the members that etcd lists but that
                   have no Machine.

@@ -212,6 +212,10 @@ spec:
                 - Learner
                 - Voter
                 type: string
+              spare:
+                description: spare is true while the Machine stands by, and has no
+                  member.
+                type: boolean
               unhealthySince:
                 description: |-
                   unhealthySince is when the member was first confirmed unhealthy, in a cluster with quorum.

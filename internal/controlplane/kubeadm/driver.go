@@ -55,6 +55,14 @@ func (Driver) AddToScheme(scheme *runtime.Scheme) error {
 // NewObject returns an empty KubeadmControlPlane.
 func (Driver) NewObject() client.Object { return &controlplanev1.KubeadmControlPlane{} }
 
+// Shrink keeps only the etcd section of kubeadm's configuration, whose files and commands can be large.
+func (Driver) Shrink(object client.Object) {
+	controlPlane := object.(*controlplanev1.KubeadmControlPlane)
+	config := &controlPlane.Spec.KubeadmConfigSpec
+	*config = kubeadmv1.KubeadmConfigSpec{ClusterConfiguration: kubeadmv1.ClusterConfiguration{Etcd: config.ClusterConfiguration.Etcd}}
+	controlPlane.Status.Deprecated = nil
+}
+
 // Changed passes over the messages of conditions, which change all through a rollout. The rest of status
 // is the only news of the control plane's Machines.
 func (Driver) Changed(before, after client.Object) bool {
