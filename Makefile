@@ -73,12 +73,14 @@ soak-crashes: build $(LAB_TOOLS)
 soak-faults: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 	go run ./test/soak $(ARGS)
 
-bench: build $(LAB_TOOLS) ## Time create, scale, roll and repair against their floors, and measure fleets
-	go run ./test/bench $(ARGS)
-	$(if $(ARGS),,go run ./test/fleet)
+BENCH_NEEDS = build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) $(if $(HAS_RELEASED),$(RELEASED_MANAGER) $(RELEASED_AGENT))
+BESIDE_RELEASE = $(if $(HAS_RELEASED),-release $(RELEASED))
+bench: $(BENCH_NEEDS) ## Time create, scale, roll and repair against their floors and the last release, and measure fleets
+	go run ./test/bench $(BESIDE_RELEASE) $(ARGS)
+	$(if $(ARGS),,go run ./test/fleet $(BESIDE_RELEASE))
 
-fleet: build $(LAB_TOOLS) ## Measure only the fleets, of 20, 100 and 1,000 clusters
-	go run ./test/fleet $(ARGS)
+fleet: $(BENCH_NEEDS) ## Measure only the fleets
+	go run ./test/fleet $(BESIDE_RELEASE) $(ARGS)
 
 demo: manager agent-$(HOST_ARCH) $(DEMO_TOOLS) ## Create three members and roll them under a write load
 	@hack/progress.sh "Building the demo" go build -o bin/demo ./test/cmd/demo

@@ -43,7 +43,7 @@ func (t *trial) planned(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		t.results.add(t.kind, figure{name: o.name + ": longest time between any two commits", unit: seconds, limit: new(0.5)}, gaps.any.Seconds())
+		t.results.add(t.kind, figure{name: o.name + ": longest time between any two commits", unit: seconds, limit: new(gapLimit)}, gaps.any.Seconds())
 		t.results.add(t.kind, figure{name: o.name + ": longest stall of one writer", unit: seconds}, gaps.single.Seconds())
 	}
 	return nil

@@ -30,6 +30,8 @@ type options struct {
 	// size is that of the database in the sized scenarios, in bytes.
 	size  int64
 	trace bool
+	// release is a checkout of the last release, with its programs built, or empty.
+	release string
 }
 
 func main() {
@@ -43,10 +45,11 @@ func main() {
 }
 
 func parseFlags() (o options, err error) {
-	flag.IntVar(&o.runs, "runs", 3, "How often each figure is measured.")
+	flag.IntVar(&o.runs, "runs", 5, "How often each figure is measured.")
 	flag.BoolVar(&o.trace, "trace", false, "Print a timeline of each operation, with the manager's log.")
+	flag.StringVar(&o.release, "release", "", "A checkout of the last release, built, whose manager takes turns with today's.")
 	hosts := flag.String("hosts", "", "Any of process and container, with commas. The default is all that can run here.")
-	only := flag.String("only", "create,scale,roll,repair,rest,planned,snapshot,restore", "What to measure, with commas. There are also large and compare, which by default run once, on process hosts.")
+	only := flag.String("only", "create,scale,roll,repair,dead,spare,rest,planned,snapshot,restore", "What to measure, with commas. There are also large and compare, which by default run once, on process hosts.")
 	sizes := flag.String("sizes", "100,1000", "The databases that snapshots are taken of, in MB, with commas.")
 	size := flag.String("size", "1GB", "The database of large and compare, from 10MB to 8GB. large needs 5.5 times as much disk, and 3 GB.")
 	flag.Parse()
@@ -118,12 +121,14 @@ func parseHosts(list string) ([]labv1.HostKind, error) {
 	return kinds, nil
 }
 
-// bench has one manager for all trials, and one cluster at a time.
+// bench runs one manager, and one cluster at a time.
 type bench struct {
 	options
 	lab     *lab.Lab
 	manager *lab.Manager
-	results results
+	// released is true for the last release's manager.
+	released bool
+	results  results
 }
 
 func run(ctx context.Context, o options) (err error) {
@@ -143,18 +148,35 @@ func run(ctx context.Context, o options) (err error) {
 		}
 		err = kerrors.NewAggregate([]error{err, b.lab.Close()})
 	}()
-	if b.manager, err = b.lab.StartManager(ctx); err != nil {
-		return err
-	}
-	defer b.results.print(os.Stdout)
+	released := &bench{options: o, lab: b.lab, released: true}
+	defer b.results.print(os.Stdout, &released.results)
 	for _, kind := range o.kinds {
 		for n := range o.runs {
 			fmt.Printf("%s hosts, run %d of %d\n", kind, n+1, o.runs)
-			for _, s := range o.scenarios {
-				if err := b.try(ctx, s, kind); err != nil {
-					return errors.WithMessagef(err, "%s on %s hosts", s.name, kind)
-				}
+			if err := b.tryAll(ctx, b.lab.Checkout, kind); err != nil {
+				return err
 			}
+			if o.release == "" {
+				continue
+			}
+			fmt.Println("The same with the last release")
+			if err := released.tryAll(ctx, o.release, kind); err != nil {
+				return errors.WithMessage(err, "the last release")
+			}
+		}
+	}
+	return nil
+}
+
+// tryAll runs each scenario once, with the manager of a checkout.
+func (b *bench) tryAll(ctx context.Context, checkout string, kind labv1.HostKind) (err error) {
+	if b.manager, err = b.lab.StartManagerOf(ctx, checkout); err != nil {
+		return err
+	}
+	defer b.manager.Kill()
+	for _, s := range b.scenarios {
+		if err := b.try(ctx, s, kind); err != nil {
+			return errors.WithMessagef(err, "%s on %s hosts", s.name, kind)
 		}
 	}
 	return nil

@@ -19,7 +19,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
 )
 
-const restoreRatioLimit = 1.5
+const restoreRatioLimit = 1.3
 
 // restore grows one member's database through the sizes, and times a restore from S3 at each.
 func (t *trial) restore(ctx context.Context) error {

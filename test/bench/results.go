@@ -15,6 +15,8 @@ const (
 	// etcdWait is the least time in which etcd lets three new members join.
 	etcdWait   = 5200 * time.Millisecond
 	ratioLimit = 1.3
+	// gapLimit is the target for the time between two commits, in seconds.
+	gapLimit = 0.25
 )
 
 type unit struct {
@@ -60,8 +62,8 @@ func (s sample) verdict(limit float64, u unit) string {
 // operation is something that is timed against a floor.
 type operation struct {
 	name, note string
-	// containerLimit is a target on container hosts beside the ratio, or zero.
-	containerLimit time.Duration
+	// containerRatio, unless zero, is a target for the median on container hosts, beside ratioLimit.
+	containerRatio float64
 }
 
 type operationRow struct {
@@ -112,30 +114,46 @@ func (r *results) add(kind labv1.HostKind, f figure, value float64) {
 	fmt.Printf("  %s: %s\n", f.name, sample{value}.show(f.unit))
 }
 
-func (r *results) print(out io.Writer) {
+// besideOperation returns what the same row of other results shows, if they have it.
+func (r *results) besideOperation(row operationRow) string {
+	if i := slices.IndexFunc(r.operations, func(o operationRow) bool { return o.kind == row.kind && o.name == row.name }); i >= 0 {
+		return r.operations[i].ratio.show(times)
+	}
+	return ""
+}
+
+func (r *results) besideFigure(row figureRow) string {
+	if i := slices.IndexFunc(r.figures, func(f figureRow) bool { return f.kind == row.kind && f.name == row.name }); i >= 0 {
+		return r.figures[i].values.show(row.unit)
+	}
+	return ""
+}
+
+func (r *results) print(out io.Writer, released *results) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(cells ...string) { fmt.Fprintln(table, strings.Join(cells, "\t")) }
 	line("\nEach figure is the median of its runs, with their range.")
 	if len(r.operations) > 0 {
 		line(fmt.Sprintf("The floor is the time until the last new host was up, plus %g s for etcd.\n", etcdWait.Seconds()))
-		line("HOSTS", "OPERATION", "TIME", "HOSTS UP", "FLOOR", "RATIO", "TARGET", "NOTE")
+		line("HOSTS", "OPERATION", "TIME", "HOSTS UP", "FLOOR", "RATIO", "LAST RELEASE", "TARGET", "NOTE")
 	}
 	for _, row := range r.operations {
 		verdict := row.ratio.verdict(ratioLimit, times)
-		if row.kind == labv1.Container && row.containerLimit > 0 {
-			verdict += "; " + row.took.verdict(row.containerLimit.Seconds(), seconds)
+		if row.kind == labv1.Container && row.containerRatio > 0 {
+			verdict += "; " + row.ratio.verdict(row.containerRatio, times)
 		}
-		line(string(row.kind), row.name, row.took.show(seconds), row.hostsUp.show(seconds), row.floor.show(seconds), row.ratio.show(times), verdict, row.note)
+		line(string(row.kind), row.name, row.took.show(seconds), row.hostsUp.show(seconds), row.floor.show(seconds), row.ratio.show(times),
+			released.besideOperation(row), verdict, row.note)
 	}
 	if len(r.figures) > 0 {
-		line("\nHOSTS", "FIGURE", "VALUE", "TARGET", "NOTE")
+		line("\nHOSTS", "FIGURE", "VALUE", "LAST RELEASE", "TARGET", "NOTE")
 	}
 	for _, row := range r.figures {
 		verdict := ""
 		if row.limit != nil {
 			verdict = row.values.verdict(*row.limit, row.unit)
 		}
-		line(string(row.kind), row.name, row.values.show(row.unit), verdict, row.note)
+		line(string(row.kind), row.name, row.values.show(row.unit), released.besideFigure(row), verdict, row.note)
 	}
 	_ = table.Flush() // There is nowhere else to say that the output is broken.
 }

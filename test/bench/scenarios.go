@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"slices"
 	"strings"
@@ -26,6 +25,8 @@ var scenarios = []scenario{
 	{"scale", 1, (*trial).scale},
 	{"roll", 3, (*trial).roll},
 	{"repair", 3, (*trial).repair},
+	{"dead", 3, (*trial).removeDead},
+	{"spare", 3, (*trial).spare},
 	{"rest", 3, (*trial).rest},
 	{"planned", 3, (*trial).planned},
 	{"snapshot", 1, (*trial).snapshot},
@@ -37,19 +38,14 @@ var scenarios = []scenario{
 // sized is true of the scenarios that take -size. They are long, and run only when named.
 func (s scenario) sized() bool { return s.name == "large" || s.name == "compare" }
 
-const (
-	unhealthyTimeout = 10 * time.Second
-	// restingPoll is how often the manager probes a cluster at rest.
-	restingPoll = 10 * time.Second
-	restWindow  = 25 * time.Second
-)
+const restWindow = 25 * time.Second
 
 func (t *trial) create(ctx context.Context) error {
 	s, err := t.time(ctx, func() error { return t.lab.Create(ctx, t.wanted) }, t.ready)
 	if err != nil {
 		return err
 	}
-	t.results.addSpan(t.kind, operation{name: "create 3", containerLimit: 15 * time.Second}, s)
+	t.results.addSpan(t.kind, operation{name: "create 3", containerRatio: 1.15}, s)
 	return nil
 }
 
@@ -86,7 +82,7 @@ func (t *trial) roll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.results.addSpan(t.kind, operation{name: "roll 3, empty", containerLimit: 20 * time.Second}, s)
+	t.results.addSpan(t.kind, operation{name: "roll 3, empty"}, s)
 
 	writer, err := t.cluster.StartLoad(ctx)
 	if err != nil {
@@ -106,52 +102,9 @@ func (t *trial) roll(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.results.addSpan(t.kind, operation{name: "roll 3, in use", containerLimit: 20 * time.Second, note: "a learner that is sent a snapshot often idles 7 s in etcd"}, s)
+	t.results.addSpan(t.kind, operation{name: "roll 3, in use", containerRatio: 1.15}, s)
 	t.results.add(t.kind, figure{name: "roll: longest gap between writes", unit: seconds}, report.LongestGap.Seconds())
 	t.results.add(t.kind, figure{name: "roll: writes that failed or timed out", unit: count}, float64(report.Failed))
-	return nil
-}
-
-func (t *trial) repair(ctx context.Context) error {
-	t.wanted.Spec.Remediation.UnhealthyTimeoutSeconds = new(int32(unhealthyTimeout.Seconds()))
-	if err := t.establish(ctx); err != nil {
-		return err
-	}
-	hosts, err := t.cluster.Hosts(ctx)
-	if err != nil {
-		return err
-	}
-	if err := sleep(ctx, rand.N(restingPoll)); err != nil {
-		return err
-	}
-	victim := hosts[rand.N(len(hosts))]
-	var shown, expired time.Time
-	s, err := t.time(ctx, victim.PowerOff, func(ctx context.Context) (_ time.Time, err error) {
-		if shown, err = t.watcher.until(ctx, "status to show the loss", func(s *state) bool { return !s.etcd.Status.Ready }); err != nil {
-			return time.Time{}, err
-		}
-		if _, err = t.watcher.until(ctx, "unhealthySince", func(s *state) bool {
-			since, found := s.unhealthySince[victim.Name()]
-			expired = since.Add(unhealthyTimeout)
-			return found
-		}); err != nil {
-			return time.Time{}, err
-		}
-		return t.whole(ctx)
-	})
-	if err != nil {
-		return err
-	}
-	if len(s.newHosts) != 1 {
-		return errors.Errorf("the cluster is whole with %d new hosts, after it lost one", len(s.newHosts))
-	}
-	boot := s.newHosts[0].UpAt().Sub(s.newHosts[0].CreatedAt())
-	t.results.add(t.kind, figure{name: "repair: power-off until status is not ready", unit: seconds, limit: new(15.0)}, shown.Sub(s.start).Seconds())
-	t.results.add(t.kind, figure{name: "repair: the new host's boot", unit: seconds}, boot.Seconds())
-	t.results.add(t.kind, figure{name: "repair: timeout until whole, less that boot", unit: seconds, limit: new(8.0), note: "etcd imposes no wait here"},
-		(s.end.Sub(expired) - boot).Seconds())
-	t.results.add(t.kind, figure{name: "repair: power-off until whole", unit: seconds, note: fmt.Sprint("with a timeout of ", unhealthyTimeout)},
-		s.end.Sub(s.start).Seconds())
 	return nil
 }
 

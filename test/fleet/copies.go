@@ -16,8 +16,8 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/loopback"
 )
 
-// runStandIns starts a manager on a fleet that is already there, as after an upgrade of the provider.
-func (b *bench) runStandIns(ctx context.Context, original *model, size int) error {
+// runStandIns starts a manager on a fleet that is already there.
+func (b *bench) runStandIns(ctx context.Context, original *model, size int, checkout string) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	block, err := loopback.Claim()
@@ -33,6 +33,9 @@ func (b *bench) runStandIns(ctx context.Context, original *model, size int) erro
 
 	b.say("Making %d copies, with stand-ins for hosts.", size)
 	f := fleet{kind: "stand-in"}
+	if checkout == b.release {
+		f.kind = "stand-in, last release"
+	}
 	if f.namespace, err = b.lab.CreateNamespace(ctx, "copies"); err != nil {
 		return err
 	}
@@ -49,20 +52,71 @@ func (b *bench) runStandIns(ctx context.Context, original *model, size int) erro
 		return err
 	}
 
-	b.say("Starting the manager.")
-	started := time.Now()
-	if f.manager, err = startManager(ctx, b.lab, f.namespace); err != nil {
+	return b.measureCopies(ctx, f, hosts, checkout)
+}
+
+// measureCopies lets a first manager claim and seal the copies. The one that is measured finds them as after any restart.
+func (b *bench) measureCopies(ctx context.Context, f fleet, hosts *standIns, checkout string) (err error) {
+	var running []manager
+	defer func() {
+		for _, m := range running {
+			m.Kill()
+		}
+	}()
+	start := func() (m manager, err error) {
+		if m, err = startManager(ctx, b.lab, checkout, f.namespace); err == nil {
+			running = append(running, m)
+		}
+		return m, err
+	}
+	untilProbed := func(m manager, since time.Time) (time.Duration, error) {
+		err := m.Await(ctx, func() error { return hosts.probed(since) })
+		return time.Since(since), err
+	}
+
+	b.say("Starting a first manager.")
+	began := time.Now()
+	first, err := start()
+	if err == nil {
+		f.firstStart, err = untilProbed(first, began)
+	}
+	if err == nil {
+		err = b.awaitQuiet(ctx, f.namespace)
+	}
+	if err != nil {
 		return err
 	}
-	defer f.manager.Kill()
-	if err := f.manager.Await(ctx, func() error { return hosts.probed(1) }); err != nil {
+	first.Stop(ctx)
+
+	b.say("Starting the manager again.")
+	began = time.Now()
+	if f.manager, err = start(); err != nil {
 		return err
 	}
-	f.startUp = time.Since(started)
-	if err := f.manager.Await(ctx, func() error { return hosts.probed(3) }); err != nil {
+	if f.startUp, err = untilProbed(f.manager, began); err != nil {
 		return err
 	}
-	return b.measure(ctx, f)
+	return b.measure(ctx, f, func() (manager, time.Duration, error) {
+		standby, err := start()
+		if err == nil {
+			err = standby.awaitIdle(ctx)
+		}
+		if err != nil {
+			return standby, 0, err
+		}
+		b.say("Killing the manager, beside one that stands by.")
+		f.manager.Kill()
+		took, err := untilProbed(standby, time.Now())
+		return standby, took, err
+	})
+}
+
+// awaitQuiet waits until a whole poll has passed without a write.
+func (b *bench) awaitQuiet(ctx context.Context, namespace string) error {
+	return wait.PollUntilContextCancel(ctx, restingPoll, false, func(context.Context) (bool, error) {
+		writes, err := b.lab.Writes(namespace)
+		return len(writes) == 0 || time.Since(writes[len(writes)-1].Time) > restingPoll, err
+	})
 }
 
 // store writes the copies straight into the API server's etcd. Through the API, with a second write for each status,

@@ -22,11 +22,11 @@ import (
 
 const (
 	replicas = 3
-	// A stand-in cluster takes twelve file descriptors, and a real one six processes.
+	// A stand-in cluster takes nine file descriptors at rest, and a real one six processes.
 	maxStandIns = 5000
 	maxReal     = 100
 	// patience bounds each fleet's run.
-	patience = 20 * time.Minute
+	patience = 40 * time.Minute
 )
 
 type options struct {
@@ -34,6 +34,8 @@ type options struct {
 	standIns []int
 	rest     time.Duration
 	profiles string
+	// release is a checkout of the last release, with its programs built, or empty.
+	release string
 }
 
 func main() {
@@ -48,15 +50,16 @@ func main() {
 
 func parseFlags() (o options, err error) {
 	flag.IntVar(&o.real, "real", 20, "How many real clusters are measured. With 0, one is still made for the stand-ins to copy.")
-	sizes := flag.String("stand-ins", "100,1000", "The sizes of the fleets of stand-ins, with commas.")
-	flag.DurationVar(&o.rest, "rest", 30*time.Second, "How long a fleet is measured at rest.")
+	sizes := flag.String("stand-ins", "100,1000,1800", "The sizes of the fleets of stand-ins, with commas.")
+	flag.DurationVar(&o.rest, "rest", 2*time.Minute, "How long a fleet is measured at rest.")
 	flag.StringVar(&o.profiles, "profiles", "", "A folder for the manager's CPU and heap profiles at rest.")
+	flag.StringVar(&o.release, "release", "", "A checkout of the last release, built, whose manager is measured too, at up to 1,000 clusters.")
 	flag.Parse()
 	if o.real < 0 || o.real > maxReal {
 		return o, errors.Errorf("-real must be from 0 to %d", maxReal)
 	}
 	if o.rest < restingPoll {
-		return o, errors.Errorf("-rest must be at least %s, in which each cluster is probed once", restingPoll)
+		return o, errors.Errorf("-rest must be at least %s", restingPoll)
 	}
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
@@ -67,7 +70,7 @@ func parseFlags() (o options, err error) {
 		if err != nil || size < 1 || size > maxStandIns {
 			return o, errors.Errorf("-stand-ins: %q is not a number from 1 to %d", text, maxStandIns)
 		}
-		if needed := uint64(15*size + 500); files.Cur < needed {
+		if needed := uint64(9*size + 3500); files.Cur < needed {
 			return o, errors.Errorf("-stand-ins: %d clusters need %d open files, and %d are allowed; raise ulimit -Hn", size, needed, files.Cur)
 		}
 		o.standIns = append(o.standIns, size)
@@ -107,6 +110,9 @@ func run(ctx context.Context, o options) (err error) {
 	if err := allowDiagnostics(ctx, b.lab); err != nil {
 		return err
 	}
+	if _, err := b.lab.StartControlPlanes(ctx); err != nil {
+		return err
+	}
 	original, err := b.runReal(ctx)
 	if err != nil {
 		return errors.WithMessage(err, "real clusters")
@@ -115,8 +121,17 @@ func run(ctx context.Context, o options) (err error) {
 		return err
 	}
 	for _, size := range o.standIns {
-		if err := b.runStandIns(ctx, original, size); err != nil {
+		if err := b.runStandIns(ctx, original, size, b.lab.Checkout); err != nil {
 			return errors.WithMessagef(err, "%d clusters of stand-ins", size)
+		}
+	}
+	// The release keeps two connections to each host, for which a larger fleet lacks the file descriptors.
+	for _, size := range o.standIns {
+		if o.release == "" || size > 1000 {
+			continue
+		}
+		if err := b.runStandIns(ctx, original, size, o.release); err != nil {
+			return errors.WithMessagef(err, "%d clusters of stand-ins, with the last release", size)
 		}
 	}
 	return nil

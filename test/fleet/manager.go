@@ -35,8 +35,8 @@ func allowDiagnostics(ctx context.Context, l *lab.Lab) error {
 	})
 }
 
-func startManager(ctx context.Context, l *lab.Lab, namespace string) (manager, error) {
-	m, err := l.StartManager(ctx, "--namespace="+namespace, "--insecure-diagnostics=false", "-v=0")
+func startManager(ctx context.Context, l *lab.Lab, checkout, namespace string) (manager, error) {
+	m, err := l.StartManagerOf(ctx, checkout, "--leader-elect", "--namespace="+namespace, "--insecure-diagnostics=false", "-v=0")
 	return manager{Manager: m, token: l.Admin.Config.BearerToken}, err
 }
 
@@ -86,6 +86,17 @@ func (m manager) awaitPasses(ctx context.Context, more int) error {
 	return wait.PollUntilContextCancel(ctx, time.Second, false, func(ctx context.Context) (bool, error) {
 		now, err := m.passes(ctx)
 		return now >= first+float64(more), err
+	})
+}
+
+// awaitIdle waits until the manager uses next to no CPU for a second, as it does once its cache is filled.
+func (m manager) awaitIdle(ctx context.Context) error {
+	last := -time.Second
+	return wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) {
+		usage, err := m.Usage()
+		used := usage.CPU - last
+		last = usage.CPU
+		return used < 20*time.Millisecond, err
 	})
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
 )
 
-// restingPoll is how often the manager looks at a cluster that has nothing to do.
+// restingPoll is how often the manager of a small fleet looks at a cluster that has nothing to do.
 const restingPoll = 10 * time.Second
 
 // fleet is the clusters of one namespace, all settled, and their manager.
@@ -22,8 +22,8 @@ type fleet struct {
 	kind, namespace string
 	manager         manager
 	clusters        [][]target
-	// startUp is zero if the manager was there before the clusters.
-	startUp time.Duration
+	// firstStart and startUp are zero if the manager was there before the clusters.
+	firstStart, startUp time.Duration
 }
 
 // target is a host, real or not.
@@ -32,8 +32,11 @@ type target interface {
 	Freeze() error
 }
 
-func (b *bench) measure(ctx context.Context, f fleet) (err error) {
-	r := result{kind: f.kind, clusters: len(f.clusters), startUp: f.startUp}
+// failover kills the manager, and returns its successor and the time until that had probed every member.
+type failover func() (manager, time.Duration, error)
+
+func (b *bench) measure(ctx context.Context, f fleet, kill failover) (err error) {
+	r := result{kind: f.kind, clusters: len(f.clusters), firstStart: f.firstStart, startUp: f.startUp}
 	b.say("Measuring %s at rest.", b.rest)
 	if r.atRest, err = b.measureRest(ctx, f); err != nil {
 		return err
@@ -44,15 +47,22 @@ func (b *bench) measure(ctx context.Context, f fleet) (err error) {
 			return err
 		}
 	}
+	if r.peakBytes, err = f.manager.peakBytes(); err != nil {
+		return err
+	}
+	if kill != nil {
+		if f.manager, r.failover, err = kill(); err != nil {
+			return err
+		}
+	}
 	b.say("Freezing hosts.")
 	if r.inTrouble, err = b.measureTrouble(ctx, f); err != nil {
 		return err
 	}
-	if r.peakBytes, err = f.manager.peakBytes(); err != nil {
-		return err
-	}
+	peak, err := f.manager.peakBytes()
+	r.peakBytes = max(r.peakBytes, peak)
 	b.results = append(b.results, r)
-	return nil
+	return err
 }
 
 type atRest struct {

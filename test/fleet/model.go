@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	controlplanev1 "sigs.k8s.io/cluster-api/api/controlplane/kubeadm/v1beta2"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,14 +54,16 @@ type modelHost struct {
 
 // storagePrefixes are where the API server keeps the kinds that the manager reads.
 var storagePrefixes = map[schema.GroupVersionKind]string{
-	corev1.SchemeGroupVersion.WithKind("Secret"):       "secrets",
-	corev1.SchemeGroupVersion.WithKind("ConfigMap"):    "configmaps",
-	corev1.SchemeGroupVersion.WithKind("Service"):      "services/specs",
-	clusterv1.GroupVersion.WithKind("Cluster"):         clusterv1.GroupVersion.Group + "/clusters",
-	clusterv1.GroupVersion.WithKind("Machine"):         clusterv1.GroupVersion.Group + "/machines",
-	bootstrapv1.GroupVersion.WithKind("EtcdadmConfig"): bootstrapv1.GroupVersion.Group + "/etcdadmconfigs",
-	etcdv1.GroupVersion.WithKind("EtcdadmCluster"):     etcdv1.GroupVersion.Group + "/etcdadmclusters",
-	etcdv1.GroupVersion.WithKind("EtcdMember"):         etcdv1.GroupVersion.Group + "/etcdmembers",
+	corev1.SchemeGroupVersion.WithKind("Secret"):                "secrets",
+	corev1.SchemeGroupVersion.WithKind("ConfigMap"):             "configmaps",
+	corev1.SchemeGroupVersion.WithKind("Service"):               "services/specs",
+	clusterv1.GroupVersion.WithKind("Cluster"):                  clusterv1.GroupVersion.Group + "/clusters",
+	clusterv1.GroupVersion.WithKind("Machine"):                  clusterv1.GroupVersion.Group + "/machines",
+	controlplanev1.GroupVersion.WithKind("KubeadmControlPlane"): controlplanev1.GroupVersion.Group + "/kubeadmcontrolplanes",
+	etcdv1.GroupVersion.WithKind("EtcdSnapshot"):                etcdv1.GroupVersion.Group + "/etcdsnapshots",
+	bootstrapv1.GroupVersion.WithKind("EtcdadmConfig"):          bootstrapv1.GroupVersion.Group + "/etcdadmconfigs",
+	etcdv1.GroupVersion.WithKind("EtcdadmCluster"):              etcdv1.GroupVersion.Group + "/etcdadmclusters",
+	etcdv1.GroupVersion.WithKind("EtcdMember"):                  etcdv1.GroupVersion.Group + "/etcdmembers",
 }
 
 func takeModel(ctx context.Context, c *lab.Cluster) (_ *model, err error) {
@@ -98,12 +101,14 @@ func (m *model) readObjects(ctx context.Context, c *lab.Cluster) error {
 			return errors.WithStack(err)
 		}
 		for _, object := range list.Items {
-			if !strings.HasPrefix(object.GetName(), m.name) {
+			// Secrets without our label are not cached, and would only fill this machine.
+			if !strings.HasPrefix(object.GetName(), m.name) || (kind.Kind == "Secret" && object.GetLabels()[etcdv1.EtcdClusterLabel] == "") {
 				continue
 			}
 			object.SetResourceVersion("")
 			// The seals do not fit a copy, so the manager makes its own, as after an upgrade.
 			unstructured.RemoveNestedField(object.Object, "metadata", "annotations", etcdv1.LedgerAnnotation)
+			unstructured.RemoveNestedField(object.Object, "status", "manager")
 			text, err := json.Marshal(object.Object)
 			if err != nil {
 				return errors.WithStack(err)

@@ -11,10 +11,10 @@ import (
 const megabyte = 1_000_000
 
 type result struct {
-	kind      string
-	clusters  int
-	startUp   time.Duration
-	peakBytes int64
+	kind                          string
+	clusters                      int
+	firstStart, startUp, failover time.Duration
+	peakBytes                     int64
 	atRest
 	inTrouble
 }
@@ -26,14 +26,16 @@ var rows = []struct {
 	cell          func(result) string
 }{
 	{"Clusters of three", "Target at 1000", func(r result) string { return fmt.Sprint(r.clusters, " ", r.kind) }},
-	{"Resident at rest", "500 MB", func(r result) string { return fmt.Sprint(r.residentBytes/megabyte, " MB") }},
+	{"Resident at rest", "300 MB", func(r result) string { return fmt.Sprint(r.residentBytes/megabyte, " MB") }},
 	{"Resident at the peak", "", func(r result) string { return fmt.Sprint(r.peakBytes/megabyte, " MB") }},
-	{"Cores at rest", "0.5", func(r result) string { return fmt.Sprintf("%.3f", r.cores) }},
+	{"Cores at rest", "0.2", func(r result) string { return fmt.Sprintf("%.3f", r.cores) }},
 	{"API writes at rest", "0", func(r result) string { return fmt.Sprint(r.writes) }},
 	{"Time between probes", "", func(r result) string { return seconds(r.pollPeriod) }},
-	{"From start until all are probed", "", func(r result) string { return seconds(r.startUp) }},
+	{"From a first start until all are probed", "", func(r result) string { return seconds(r.firstStart) }},
+	{"From a kill until the other has probed all", "30 s", func(r result) string { return seconds(r.failover) }},
+	{"From a start until all are probed", "30 s", func(r result) string { return seconds(r.startUp) }},
 	{"Unreachable clusters", "100", func(r result) string { return fmt.Sprint(r.unreachable) }},
-	{"Dead member shown, median and worst", "15 s", func(r result) string { return spread(r.shown) }},
+	{"Dead member shown, median and worst", "10 s", func(r result) string { return spread(r.shown) }},
 	{"Confirmed unhealthy, median and worst", "", func(r result) string { return spread(r.confirmed) }},
 }
 

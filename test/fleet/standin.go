@@ -57,8 +57,12 @@ func newStandIns(m *model) (*standIns, error) {
 	members.Handle("/", rpcs)
 	members.HandleFunc("GET /metrics", serveTraffic)
 	agents.HandleFunc("GET "+agent.StatusPath, func(w http.ResponseWriter, r *http.Request) {
-		_ = json.NewEncoder(w).Encode(hostOf(r.Context()).agent)
+		h := hostOf(r.Context())
+		status := h.agent
+		status.Changes = h.changes()
+		_ = json.NewEncoder(w).Encode(status)
 	})
+	agents.HandleFunc("GET "+agent.WatchPath, serveWatch)
 	return &standIns{
 		model: m, key: key, pin: agent.Pin(identity.Leaf.RawSubjectPublicKeyInfo), members: newServer(members), agents: newServer(agents),
 		agentTLS: &tls.Config{
@@ -94,7 +98,7 @@ func (s *standIns) add(rename func(string) string) ([]target, error) {
 	var addresses []string
 	for _, h := range s.model.hosts {
 		h.name, h.address, h.agent.Pin = rename(h.name), rename(h.address), s.pin
-		cluster, addresses = append(cluster, &standIn{modelHost: h, listing: listing}), append(addresses, h.address)
+		cluster, addresses = append(cluster, &standIn{modelHost: h, listing: listing, changed: make(chan struct{}, 1)}), append(addresses, h.address)
 	}
 	memberTLS, err := s.memberTLS(addresses)
 	if err != nil {
@@ -131,11 +135,11 @@ func (s *standIns) memberTLS(addresses []string) (*tls.Config, error) {
 	}, nil
 }
 
-// probed returns nil once every member has served that many linearizable reads.
-func (s *standIns) probed(times int64) error {
+// probed returns nil once every member has served a linearizable read since then.
+func (s *standIns) probed(since time.Time) error {
 	for _, h := range s.hosts {
-		if reads := h.reads.Load(); reads < times {
-			return errors.Errorf("%s has been probed %d times", h.name, reads)
+		if h.readAt.Load() < since.UnixNano() {
+			return errors.Errorf("%s has not been probed", h.name)
 		}
 	}
 	return nil
@@ -147,9 +151,13 @@ type standIn struct {
 	listing *pb.MemberListResponse
 	cluster []*standIn
 
-	reads      atomic.Int64
+	// readAt is in Unix nanoseconds.
+	readAt     atomic.Int64
 	heartbeats atomic.Int64
 	frozen     atomic.Bool
+	// missed counts the peers that it has noticed to be frozen, and changed tells its watch of each.
+	missed  atomic.Uint64
+	changed chan struct{}
 }
 
 func (h *standIn) Name() string { return h.name }
@@ -157,7 +165,38 @@ func (h *standIn) Name() string { return h.name }
 // Freeze has connections to the host accepted, and never answered.
 func (h *standIn) Freeze() error {
 	h.frozen.Store(true)
+	time.AfterFunc(noticeTime, func() {
+		for _, peer := range h.cluster {
+			peer.missed.Add(1)
+			select {
+			case peer.changed <- struct{}{}:
+			default:
+			}
+		}
+	})
 	return nil
+}
+
+// noticeTime is the longest that a real agent takes to miss a peer.
+const noticeTime = 700 * time.Millisecond
+
+func (h *standIn) changes() uint64 { return 1 + h.missed.Load() }
+
+func serveWatch(w http.ResponseWriter, r *http.Request) {
+	h := hostOf(r.Context())
+	seconds, _ := strconv.Atoi(r.URL.Query().Get(agent.HeartbeatParameter))
+	for {
+		if !h.frozen.Load() {
+			fmt.Fprintln(w, h.changes())
+			_ = http.NewResponseController(w).Flush()
+		}
+		select {
+		case <-r.Context().Done():
+			return
+		case <-h.changed:
+		case <-time.After(time.Duration(seconds) * time.Second):
+		}
+	}
 }
 
 func (h *standIn) serve(server *http.Server, port int, config *tls.Config) error {
@@ -210,7 +249,7 @@ func (*member) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusRespo
 
 func (*member) MemberList(ctx context.Context, _ *pb.MemberListRequest) (*pb.MemberListResponse, error) {
 	h := hostOf(ctx)
-	h.reads.Add(1)
+	h.readAt.Store(time.Now().UnixNano())
 	return h.listing, nil
 }
 
