@@ -7,7 +7,6 @@ import (
 
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/cluster-api/util/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -59,7 +58,7 @@ func (r *Reconciler) settleClaim(ctx context.Context, key client.ObjectKey) (our
 		}
 		return err == nil, 0, err
 	}
-	matches, claimed := r.WatchFilterValue == "" || labels.HasWatchLabel(etcd, r.WatchFilterValue), etcd.Status.Manager == r.ManagerName
+	matches, claimed := inventory.Manages(etcd, r.WatchFilterValue, ""), etcd.Status.Manager == r.ManagerName
 	if matches && claimed {
 		ours, err = r.confirmClaim(ctx, etcd)
 		return ours, claimPoll, err

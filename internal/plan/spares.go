@@ -11,6 +11,11 @@ func (s *participant) spare() bool { return s.Spare && s.live() && s.newcomer() 
 
 func (s *participant) readySpare() bool { return s.kept && s.Host.Stage == HostInstalled }
 
+// fellSilent is a silent host that is not merely booting: it has been enrolled, or its seal is broken.
+func (s *participant) fellSilent() bool {
+	return s.Host.Stage == HostSilent && (s.PeerURL != "" || s.unsealed())
+}
+
 // fitToStandBy is a spare that could join as it is, and whose host holds nothing.
 func (c *cluster) fitToStandBy(s *participant) bool {
 	blank := !s.Host.started() && s.Host.Restored.For == "" && s.Host.Fence.Token == "" && s.Name != c.Record.Seed
@@ -37,7 +42,7 @@ func (c *cluster) chooseSpares() {
 func takeSpare(c *cluster) []Step {
 	// One that is still booting is ahead of a new Machine. One that has answered and no longer does is not.
 	usable := c.all(func(s *participant) bool {
-		underWay := s.Host.Stage == HostFresh || s.Host.Stage == HostInstalling || (s.Host.Stage == HostSilent && s.PeerURL == "" && !s.unsealed())
+		underWay := s.Host.Stage == HostFresh || s.Host.Stage == HostInstalling || (s.Host.Stage == HostSilent && !s.fellSilent())
 		return s.kept && !s.Suspended && (s.readySpare() || (underWay && c.lacksMachine()))
 	})
 	if len(usable) == 0 {
@@ -74,7 +79,7 @@ func (c *cluster) spareToGo(s *participant) bool {
 
 // failedToStandBy counts the time of a spare that has been enrolled from when it fell silent, since it may be months old.
 func (c *cluster) failedToStandBy(s *participant) bool {
-	if s.Host.Stage != HostSilent || (s.PeerURL == "" && !s.unsealed()) {
+	if !s.fellSilent() {
 		return c.failedToJoin(s)
 	}
 	return c.Spec.JoinTimeout > 0 && !s.Host.FailingSince.IsZero() && c.Now.Sub(s.Host.FailingSince) >= c.Spec.JoinTimeout

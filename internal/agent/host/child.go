@@ -193,10 +193,8 @@ func (c *child) begin(current *process, err error) {
 			if ending.final() {
 				return
 			}
-			select {
-			case <-ctx.Done():
+			if !sleep(ctx, restartDelay) {
 				return
-			case <-time.After(restartDelay):
 			}
 		}
 	}()

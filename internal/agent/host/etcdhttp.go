@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 
 	"github.com/pkg/errors"
@@ -96,4 +97,11 @@ func listMembers(ctx context.Context, peers *http.Transport, self *acceptance) (
 		return nil
 	}
 	return members
+}
+
+// listsMember asks the host's own member, on a connection of its own.
+func listsMember(ctx context.Context, options Options, self *acceptance, is func(listedMember) bool) bool {
+	peers := peerPort.transport(options, localAddress(options))
+	defer peers.CloseIdleConnections()
+	return slices.ContainsFunc(listMembers(ctx, peers, self), is)
 }

@@ -65,10 +65,8 @@ func (m *member) restartLearner(ctx context.Context, _ agent.RestartLearnerReque
 	if err := m.checkRestartable(); err != nil || !m.idle.Load() {
 		return err
 	}
-	peers := peerPort.transport(m.options, localAddress(m.options))
-	defer peers.CloseIdleConnections()
 	self := m.accepted.Load()
-	if !slices.ContainsFunc(listMembers(ctx, peers, self), func(e listedMember) bool { return e.Name == self.Name && e.IsLearner }) {
+	if !listsMember(ctx, m.options, self, func(e listedMember) bool { return e.Name == self.Name && e.IsLearner }) {
 		return nil
 	}
 	log.Print("Restarting etcd, which idles as a learner")

@@ -22,9 +22,7 @@ func servesAsVoter(ctx context.Context, options Options, self *acceptance) bool 
 	if _, err := localGet(ctx, options, clientPort, self.ClientURL+"/health"); err != nil {
 		return false
 	}
-	peers := peerPort.transport(options, localAddress(options))
-	defer peers.CloseIdleConnections()
-	return slices.ContainsFunc(listMembers(ctx, peers, self), func(e listedMember) bool { return !e.IsLearner && slices.Contains(e.PeerURLs, self.PeerURL) })
+	return listsMember(ctx, options, self, func(e listedMember) bool { return !e.IsLearner && slices.Contains(e.PeerURLs, self.PeerURL) })
 }
 
 // hasQuorum has the member make a linearizable read. An alarm does not mean that the quorum is lost.
