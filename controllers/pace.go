@@ -15,6 +15,9 @@ const (
 	restingPoll  = 10 * time.Second
 )
 
+// longestSilence is how long status may lag behind a run of steps.
+const longestSilence = 3 * time.Second
+
 // shortWaits are the reasons for waiting that may end at any moment, with no event to tell.
 var shortWaits = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForSpare, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
 
@@ -55,7 +58,12 @@ func slowestPoll(step plan.Step, report plan.Report) time.Duration {
 	return restingPoll
 }
 
-// reportCanWait lets a quick run of steps share one report.
+// reportCanWait lets a quick run of steps share one report, which writes to every member and costs several steps' time.
 func (s *clusterState) reportCanWait(outcome *status.Inputs) bool {
-	return time.Since(s.reported) < time.Second && !outcome.HasNews()
+	return time.Since(s.reported) < longestSilence && !outcome.HasNews()
+}
+
+// withinRun is true for a wait on the work that a step has just given a host. The next step is about to follow.
+func (s *clusterState) withinRun(step plan.Step) bool {
+	return time.Since(s.launched) < time.Second && (step.Reason == plan.ReasonWaitingForEtcd || step.Reason == plan.ReasonWaitingForHost)
 }

@@ -77,9 +77,14 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	outcome := seen.outcome(step, state)
 	if step.Acts() {
 		worked := r.executor(seen, state).Run(ctx, step)
+		if worked && (step.Action == plan.Prepare || step.Action.Traits().StartsProcess) {
+			state.launched = time.Now()
+		}
 		if !worked || step.Action == plan.Finalize || state.reportCanWait(outcome) {
 			return ctrl.Result{RequeueAfter: immediately}, nil
 		}
+	} else if state.withinRun(step) && state.reportCanWait(outcome) {
+		return ctrl.Result{RequeueAfter: state.pace(step, outcome.Report, fastestPoll)}, nil
 	}
 
 	writing, cancel := context.WithTimeout(ctx, stageTimeout)

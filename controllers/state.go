@@ -47,6 +47,8 @@ type objectState struct {
 	backoffs   action.Backoffs
 	lastReason plan.Reason
 	reported   time.Time
+	// launched is when a step last set a host to work.
+	launched time.Time
 	// rested is set once the cluster has had its place in a long round.
 	rested bool
 }

@@ -1,7 +1,6 @@
 package inventory
 
 import (
-	"context"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -10,7 +9,6 @@ import (
 	"github.com/pkg/errors"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -26,7 +24,8 @@ const listLife = 2 * time.Second
 //
 // It makes a quick run of steps cheap. A consistent list waits up to 100 ms for the API server's own cache
 // to prove that it is current. So for listLife after one, a list need only be as new as that one and as our own
-// writes since. A write whose resourceVersion we do not learn must call ForgetLists.
+// writes since, and it may come from the cache if that is. A write
+// whose resourceVersion we do not learn must call ForgetLists.
 type Freshness struct {
 	// cacheBehind is set after a write, which a cache cannot have seen yet.
 	cacheBehind atomic.Bool
@@ -42,6 +41,9 @@ type Freshness struct {
 type mark struct {
 	version      string
 	consistentAt time.Time
+	// listed is the version of the API server's last list. known has the newest that was seen of each object since.
+	listed string
+	known  map[string]string
 }
 
 // trusts is true if cached objects are not known to be behind. A manager that has just started has a new cache,
@@ -91,47 +93,31 @@ func (f *Freshness) Wrote(object client.Object, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	kind := reflect.TypeOf(object).Elem().Name() + "List"
-	m := f.marks[kind]
-	switch order, invalid := resourceversion.CompareResourceVersion(object.GetResourceVersion(), m.version); {
-	case err != nil || invalid != nil:
-		delete(f.marks, kind)
-	case order > 0:
-		f.marks[kind] = mark{version: object.GetResourceVersion(), consistentAt: m.consistentAt}
-	}
-}
-
-// freshReader reads from the API server.
-type freshReader struct {
-	client.Reader
-	*Freshness
-}
-
-func (r freshReader) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
-	return getWhole(ctx, r.Reader, key, object, options...)
-}
-
-func (r freshReader) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	kind, now := reflect.TypeOf(list).Elem().Name(), time.Now()
-	r.mu.Lock()
-	m := r.marks[kind]
-	r.mu.Unlock()
-
-	if now.Sub(m.consistentAt) < listLife {
-		options = append(options, &client.ListOptions{Raw: &metav1.ListOptions{
-			ResourceVersion: m.version, ResourceVersionMatch: metav1.ResourceVersionMatchNotOlderThan,
-		}})
+	if m, listed := f.marks[kind]; listed && err == nil && validVersion(object.GetResourceVersion()) && validVersion(m.version) {
+		f.marks[kind] = m.with(map[string]string{object.GetName(): object.GetResourceVersion()})
 	} else {
-		m.consistentAt = now
+		delete(f.marks, kind)
 	}
-	if err := r.Reader.List(ctx, list, options...); err != nil {
-		r.ForgetLists()
-		return err
+}
+
+// with returns the mark after these versions of objects, by name, have been seen.
+func (m mark) with(versions map[string]string) mark {
+	m.known = Merged(m.known, versions)
+	for _, version := range versions {
+		if newer(version, m.version) {
+			m.version = version
+		}
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.marks == nil {
-		r.marks = map[string]mark{}
-	}
-	r.marks[kind] = mark{version: list.GetResourceVersion(), consistentAt: m.consistentAt}
-	return nil
+	return m
+}
+
+// newer is false if either version is invalid.
+func newer(a, b string) bool {
+	order, invalid := resourceversion.CompareResourceVersion(a, b)
+	return invalid == nil && order > 0
+}
+
+func validVersion(version string) bool {
+	_, invalid := resourceversion.CompareResourceVersion(version, version)
+	return invalid == nil
 }

@@ -43,9 +43,9 @@ func (r Reader) Read(ctx context.Context, key client.ObjectKey, f *Freshness) (*
 	return r.ReadLive(ctx, key, f)
 }
 
-// ReadLive reads all but the EtcdSnapshots from the API server.
+// ReadLive reads all but the EtcdSnapshots from the API server, or proves by it that the cache is as new.
 func (r Reader) ReadLive(ctx context.Context, key client.ObjectKey, f *Freshness) (*Objects, error) {
-	o, err := r.read(ctx, freshReader{r.Live, f}, key, &Objects{ReadAt: time.Now()})
+	o, err := r.read(ctx, freshReader{r.Live, f, r.cacheFor(key.Name)}, key, &Objects{ReadAt: time.Now()})
 	if o != nil {
 		f.cacheBehind.Store(false)
 		f.uid, f.recordVersion = o.Etcd.UID, o.Record.Version()

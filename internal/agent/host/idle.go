@@ -15,7 +15,7 @@ import (
 // A restart has it ask at once.
 
 // idleAfter is how long a member whose URL is published may take to open its client port.
-const idleAfter = 200 * time.Millisecond
+const idleAfter = 100 * time.Millisecond
 
 type joinStage int
 
@@ -34,7 +34,7 @@ func (m *member) followJoin(self acceptance) {
 		defer m.idle.Store(false)
 		peers := peerPort.transport(m.options, localAddress(m.options))
 		defer peers.CloseIdleConnections()
-		for delay := 15 * time.Millisecond; sleep(ctx, delay); delay = min(delay*9/8, time.Second) {
+		for delay := 15 * time.Millisecond; sleep(ctx, delay); delay = min(delay*17/16, time.Second) {
 			stage := m.joinStage(ctx, peers, &self)
 			if m.idle.Store(stage == idling); stage == joined {
 				return
