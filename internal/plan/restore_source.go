@@ -42,6 +42,11 @@ func verifySource(c *cluster) []Step {
 		})}
 	case !seed.Host.Agent && !transfer.Running && c.first(c.canSeed) != nil:
 		return c.chooseSeed()
+	case seed.Host.Restored.For == r.Token:
+		// The source has arrived whole. Saving takes about as long as the seed still needs, so the copy is no older for it.
+		if first := c.beginFencing(func(Record) Step { return Step{} }); first.Action == SaveOldData {
+			return []Step{first}
+		}
 	}
 	return []Step{c.sendSnapshot(seed, r.Token)}
 }

@@ -67,6 +67,12 @@ func TestARestoreSavesTheDataThatItReplaces(t *testing.T) {
 	}
 	decide(t, ready, []decision{
 		{"once its source is ready", func(*fixture) {}, "SaveOldData TakingSnapshot"},
+		{"or has arrived whole", func(f *fixture) { f.machine("a").Host.Restored.Done = false }, "SaveOldData TakingSnapshot"},
+		{"but not before", func(f *fixture) { f.machine("a").Host.Restored, f.Recovery.Transfer.Running = Job{}, true }, "Wait Restoring"},
+		{"which stops nothing yet", func(f *fixture) {
+			begun(f).Recovery.OldData.Done = true
+			f.machine("a").Host.Restored.Done = false
+		}, "Wait Restoring"},
 		{"and waits for that", func(f *fixture) { begun(f) }, "Wait TakingSnapshot"},
 		{"until it is done", func(f *fixture) { begun(f).Recovery.OldData.Done = true }, "WriteRecord Fencing"},
 		{"or has failed", func(f *fixture) { begun(f).Recovery.OldData.Failure = "refused" }, "WriteRecord Fencing"},

@@ -19,7 +19,7 @@ const (
 	// Asked to stop, etcd finishes its requests at once, but waits 7 s for watches, which never finish. What it has
 	// acknowledged is in its log, so the kill that follows a grace loses nothing.
 	restartGrace = 2 * time.Second
-	fenceGrace   = 500 * time.Millisecond
+	fenceGrace   = 100 * time.Millisecond
 )
 
 // supervisor keeps the launcher running: it starts it again after a failure, and not after a clean exit.
