@@ -105,7 +105,8 @@ func isHostOf(o *inventory.Objects, infra, m metav1.Object) bool {
 // It tells of a failure once, though it is tried again every second.
 func ownTemplate(ctx context.Context, e editor.Editor, events status.Events, o *inventory.Objects, last inventory.TemplateCheck) inventory.TemplateCheck {
 	check, template := e.Reader.CheckTemplate(ctx, o, last)
-	if template == nil {
+	// A template that a fleet shares has a thousand owners, which an edit would copy and compare.
+	if template == nil || inventory.OwnedBy(template, o.Cluster) {
 		return check
 	}
 	err := e.Edit(ctx, template, func() {

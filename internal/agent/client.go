@@ -204,6 +204,10 @@ func (c *Client) exchange(request *http.Request) ([]byte, error) {
 }
 
 func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return c.dialWith(ctx, c.tls)
+}
+
+func (c *Client) dialWith(ctx context.Context, config *tls.Config) (net.Conn, error) {
 	// net/http lets a dial outlive the call that started it, so it needs a deadline of its own.
 	ctx, cancel := context.WithTimeout(ctx, 2*dialTimeout)
 	defer cancel()
@@ -212,7 +216,7 @@ func (c *Client) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := tls.Client(raw, c.tls)
+	conn := tls.Client(raw, config)
 	if err := conn.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
 		return nil, judgeHandshake(err)

@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net/http"
@@ -27,7 +28,10 @@ const (
 //
 // A manager keeps tens of thousands of these, so it does without a transport, whose goroutines would triple their size.
 func (c *Client) Watch(ctx context.Context, heartbeat time.Duration, report func(changes uint64)) error {
-	conn, err := c.dial(ctx, "", "")
+	// A watch carries no secret, so it does without the post-quantum exchange, which costs time and a larger buffer.
+	config := c.tls.Clone()
+	config.CurvePreferences = []tls.CurveID{tls.X25519, tls.CurveP256}
+	conn, err := c.dialWith(ctx, config)
 	if err != nil {
 		return c.describe(err)
 	}

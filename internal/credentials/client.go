@@ -21,13 +21,32 @@ import (
 // secretSpread is how long Cluster API's caches are given to see a new Secret, before Machines are made from it.
 const secretSpread = 2 * time.Second
 
+// clientCertificate is what was read from the API servers' certificate. It has no expiry if none can be read.
+type clientCertificate struct {
+	source string
+	expiry time.Time
+	// foreign is true if none of the CAs has signed it.
+	foreign bool
+}
+
+// clientCertificate needs the CAs. It parses and verifies the certificate once for as long as both stay the same.
+func (k *Keyring) clientCertificate() clientCertificate {
+	s, known := k.objects.Secrets, &k.cas.client
+	if source := s.ClientHash(); source != known.source {
+		*known = clientCertificate{source: source}
+		if certificate := s.ClientCertificate(); certificate != nil {
+			known.expiry = certificate.NotAfter
+			known.foreign = !slices.ContainsFunc(k.cas.etcd.trusted(), func(ca *pki.CA) bool { return ca.Signed(certificate) })
+		}
+	}
+	return *known
+}
+
 // missingIssuer stops everything if the CA of the API servers' certificate is taken away in mid-rotation, or comes back
 // with another subject. Members that were restarted without it would refuse them.
 func (k *Keyring) missingIssuer() plan.Notice {
 	s := k.objects.Secrets
-	certificate := s.ClientCertificate()
-	if certificate == nil || !inventory.Annotated(s.Client, inventory.TrustAnnotation) ||
-		slices.ContainsFunc(k.cas.etcd.trusted(), func(ca *pki.CA) bool { return ca.Signed(certificate) }) {
+	if !k.clientCertificate().foreign || !inventory.Annotated(s.Client, inventory.TrustAnnotation) {
 		return plan.Notice{}
 	}
 	return plan.NewNotice(inventory.ReasonInvalidCA, fmt.Sprintf("The Secret %s no longer holds the CA that signed %s. Put that back, in a rotation as %s and %s. "+

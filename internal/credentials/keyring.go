@@ -101,7 +101,7 @@ func (k *Keyring) viewClient() view.ClientCertificate {
 		return view.ClientCertificate{}
 	}
 	v := view.ClientCertificate{
-		Exists: true, Expiry: s.ClientExpiry(), HeldExpiry: s.ClientTime(inventory.HeldAnnotation), Renewed: s.ClientTime(inventory.RenewedAnnotation),
+		Exists: true, Expiry: k.clientCertificate().expiry, HeldExpiry: s.ClientTime(inventory.HeldAnnotation), Renewed: s.ClientTime(inventory.RenewedAnnotation),
 	}
 	v.Trust, v.Ours = s.Client.Annotations[inventory.TrustAnnotation]
 	if o.ControlPlane != nil && o.ControlPlaneErr == nil {

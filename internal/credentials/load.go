@@ -35,6 +35,7 @@ type CAs struct {
 	etcd    caSet
 	agent   agentCASet
 	sealing sealing
+	client  clientCertificate
 }
 
 // EtcdTLS is what it takes to call the members.

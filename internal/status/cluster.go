@@ -49,7 +49,10 @@ func (in *Inputs) describeCluster(status *etcdv1.EtcdadmClusterStatus, report pl
 }
 
 func (in *Inputs) firstExpiry() time.Time {
-	first := cmp.Or(in.View.Credentials.HeldExpiry, in.Objects.Secrets.ClientExpiry())
+	first := cmp.Or(in.View.Credentials.HeldExpiry, in.View.Credentials.ClientExpiry)
+	if first.IsZero() {
+		first = in.Objects.Secrets.ClientExpiry() // the View has none while the CAs cannot be loaded
+	}
 	for _, member := range in.Objects.Members {
 		if end := inventory.TimeOf(member.Status.CertificateExpiry); member.Status.MemberID != "" && !end.IsZero() && (first.IsZero() || end.Before(first)) {
 			first = end
