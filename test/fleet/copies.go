@@ -55,7 +55,7 @@ func (b *bench) runStandIns(ctx context.Context, original *model, size int, chec
 	return b.measureCopies(ctx, f, hosts, checkout)
 }
 
-// measureCopies lets a first manager claim and seal the copies. The one that is measured finds them as after any restart.
+// measureCopies lets a first manager claim and seal the copies. Those that are measured find them as after any restart.
 func (b *bench) measureCopies(ctx context.Context, f fleet, hosts *standIns, checkout string) (err error) {
 	var running []manager
 	defer func() {
@@ -76,27 +76,26 @@ func (b *bench) measureCopies(ctx context.Context, f fleet, hosts *standIns, che
 
 	b.say("Starting a first manager.")
 	began := time.Now()
-	first, err := start()
-	if err == nil {
-		f.firstStart, err = untilProbed(first, began)
-	}
-	if err == nil {
-		err = b.awaitQuiet(ctx, f.namespace)
-	}
-	if err != nil {
-		return err
-	}
-	first.Stop(ctx)
-
-	b.say("Starting the manager again.")
-	began = time.Now()
 	if f.manager, err = start(); err != nil {
 		return err
 	}
-	if f.startUp, err = untilProbed(f.manager, began); err != nil {
+	if f.firstStart, err = untilProbed(f.manager, began); err != nil {
 		return err
 	}
-	return b.measure(ctx, f, func() (manager, time.Duration, error) {
+	if err := b.awaitQuiet(ctx, f.namespace); err != nil {
+		return err
+	}
+	f.restart = func(old manager) (manager, time.Duration, error) {
+		old.Stop(ctx)
+		began := time.Now()
+		next, err := start()
+		if err != nil {
+			return next, 0, err
+		}
+		took, err := untilProbed(next, began)
+		return next, took, err
+	}
+	f.kill = func(old manager) (manager, time.Duration, error) {
 		standby, err := start()
 		if err == nil {
 			err = standby.awaitIdle(ctx)
@@ -104,11 +103,11 @@ func (b *bench) measureCopies(ctx context.Context, f fleet, hosts *standIns, che
 		if err != nil {
 			return standby, 0, err
 		}
-		b.say("Killing the manager, beside one that stands by.")
-		f.manager.Kill()
+		old.Kill()
 		took, err := untilProbed(standby, time.Now())
 		return standby, took, err
-	})
+	}
+	return b.measure(ctx, f)
 }
 
 // awaitQuiet waits until a whole poll has passed without a write.

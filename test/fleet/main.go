@@ -25,13 +25,15 @@ const (
 	// A stand-in cluster takes nine file descriptors at rest, and a real one six processes.
 	maxStandIns = 5000
 	maxReal     = 100
-	// patience bounds each fleet's run.
-	patience = 40 * time.Minute
+	maxRuns     = 10
+	// patience bounds all runs of one fleet.
+	patience = 90 * time.Minute
 )
 
 type options struct {
 	real     int
 	standIns []int
+	runs     int
 	rest     time.Duration
 	profiles string
 	// release is a checkout of the last release, with its programs built, or empty.
@@ -51,12 +53,16 @@ func main() {
 func parseFlags() (o options, err error) {
 	flag.IntVar(&o.real, "real", 20, "How many real clusters are measured. With 0, one is still made for the stand-ins to copy.")
 	sizes := flag.String("stand-ins", "100,1000,1800", "The sizes of the fleets of stand-ins, with commas.")
-	flag.DurationVar(&o.rest, "rest", 2*time.Minute, "How long a fleet is measured at rest.")
+	flag.IntVar(&o.runs, "runs", 5, "How often each fleet's start, rest and loss of a manager are measured.")
+	flag.DurationVar(&o.rest, "rest", time.Minute, "How long a fleet is measured at rest, in each run.")
 	flag.StringVar(&o.profiles, "profiles", "", "A folder for the manager's CPU and heap profiles at rest.")
 	flag.StringVar(&o.release, "release", "", "A checkout of the last release, built, whose manager is measured too, at up to 1,000 clusters.")
 	flag.Parse()
 	if o.real < 0 || o.real > maxReal {
 		return o, errors.Errorf("-real must be from 0 to %d", maxReal)
+	}
+	if o.runs < 1 || o.runs > maxRuns {
+		return o, errors.Errorf("-runs must be from 1 to %d", maxRuns)
 	}
 	if o.rest < restingPoll {
 		return o, errors.Errorf("-rest must be at least %s", restingPoll)

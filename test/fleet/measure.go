@@ -22,8 +22,9 @@ type fleet struct {
 	kind, namespace string
 	manager         manager
 	clusters        [][]target
-	// firstStart and startUp are zero if the manager was there before the clusters.
-	firstStart, startUp time.Duration
+	// firstStart is zero, and restart and kill are nil, if the manager was there before the clusters.
+	firstStart    time.Duration
+	restart, kill succession
 }
 
 // target is a host, real or not.
@@ -32,26 +33,13 @@ type target interface {
 	Freeze() error
 }
 
-// failover kills the manager, and returns its successor and the time until that had probed every member.
-type failover func() (manager, time.Duration, error)
+// succession ends a manager, and returns its successor and the time until that had probed every member.
+type succession func(manager) (manager, time.Duration, error)
 
-func (b *bench) measure(ctx context.Context, f fleet, kill failover) (err error) {
-	r := result{kind: f.kind, clusters: len(f.clusters), firstStart: f.firstStart, startUp: f.startUp}
-	b.say("Measuring %s at rest.", b.rest)
-	if r.atRest, err = b.measureRest(ctx, f); err != nil {
-		return err
-	}
-	b.say("%d MB resident, %.3f cores, %d writes.", r.residentBytes/megabyte, r.cores, r.writes)
-	if b.profiles != "" {
-		if err := f.manager.saveProfiles(ctx, b.profiles, fmt.Sprint(f.kind, "-", r.clusters)); err != nil {
-			return err
-		}
-	}
-	if r.peakBytes, err = f.manager.peakBytes(); err != nil {
-		return err
-	}
-	if kill != nil {
-		if f.manager, r.failover, err = kill(); err != nil {
+func (b *bench) measure(ctx context.Context, f fleet) (err error) {
+	r := result{kind: f.kind, clusters: len(f.clusters), firstStart: f.firstStart, runs: make([]oneRun, b.runs)}
+	for i := range r.runs {
+		if r.runs[i], err = b.measureOnce(ctx, &f); err != nil {
 			return err
 		}
 	}
@@ -59,10 +47,40 @@ func (b *bench) measure(ctx context.Context, f fleet, kill failover) (err error)
 	if r.inTrouble, err = b.measureTrouble(ctx, f); err != nil {
 		return err
 	}
-	peak, err := f.manager.peakBytes()
-	r.peakBytes = max(r.peakBytes, peak)
+	r.peakBytes, err = f.manager.peakBytes()
+	for _, run := range r.runs {
+		r.peakBytes = max(r.peakBytes, run.peakBytes)
+	}
 	b.results = append(b.results, r)
 	return err
+}
+
+// measureOnce leaves the fleet with the last manager that it has started.
+func (b *bench) measureOnce(ctx context.Context, f *fleet) (r oneRun, err error) {
+	if f.restart != nil {
+		if f.manager, r.startUp, err = f.restart(f.manager); err != nil {
+			return r, err
+		}
+	}
+	// The last first passes are still under way when their probes have arrived.
+	select {
+	case <-ctx.Done():
+		return r, errors.WithStack(ctx.Err())
+	case <-time.After(restingPoll):
+	}
+	if r.atRest, err = b.measureRest(ctx, *f); err != nil {
+		return r, err
+	}
+	if b.profiles != "" {
+		if err := f.manager.saveProfiles(ctx, b.profiles, fmt.Sprint(f.kind, "-", len(f.clusters))); err != nil {
+			return r, err
+		}
+	}
+	if r.peakBytes, err = f.manager.peakBytes(); err == nil && f.kill != nil {
+		f.manager, r.failover, err = f.kill(f.manager)
+	}
+	b.say("Start: %s. At rest: %d MB, %.3f cores, %d writes. Failover: %s.", seconds(r.startUp), r.residentBytes/megabyte, r.cores, r.writes, seconds(r.failover))
+	return r, err
 }
 
 type atRest struct {

@@ -68,7 +68,7 @@ func (b *bench) runReal(ctx context.Context) (*model, error) {
 			}
 			f.clusters = append(f.clusters, members)
 		}
-		if err := b.measure(ctx, f, nil); err != nil {
+		if err := b.measure(ctx, f); err != nil {
 			return nil, err
 		}
 	}

@@ -11,12 +11,44 @@ import (
 const megabyte = 1_000_000
 
 type result struct {
-	kind                          string
-	clusters                      int
-	firstStart, startUp, failover time.Duration
-	peakBytes                     int64
-	atRest
+	kind       string
+	clusters   int
+	firstStart time.Duration
+	peakBytes  int64
+	runs       []oneRun
 	inTrouble
+}
+
+type oneRun struct {
+	startUp, failover time.Duration
+	peakBytes         int64
+	atRest
+}
+
+// A figure is read from each run.
+type figure func(oneRun) float64
+
+func resident(r oneRun) float64 { return float64(r.residentBytes) / megabyte }
+func cores(r oneRun) float64    { return r.cores }
+
+// over returns the median of a figure, and its range.
+func (r result) over(f figure) (median, least, most float64) {
+	values := make([]float64, len(r.runs))
+	for i, run := range r.runs {
+		values[i] = f(run)
+	}
+	slices.Sort(values)
+	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, values[0], values[len(values)-1]
+}
+
+func medianOf(f figure, decimals int, unit string) func(result) string {
+	return func(r result) string {
+		median, least, most := r.over(f)
+		if most == 0 && unit == " s" {
+			return "-"
+		}
+		return fmt.Sprintf("%.*f%s (%.*f-%.*f)", decimals, median, unit, decimals, least, decimals, most)
+	}
 }
 
 type results []result
@@ -26,14 +58,14 @@ var rows = []struct {
 	cell          func(result) string
 }{
 	{"Clusters of three", "Target at 1000", func(r result) string { return fmt.Sprint(r.clusters, " ", r.kind) }},
-	{"Resident at rest", "300 MB", func(r result) string { return fmt.Sprint(r.residentBytes/megabyte, " MB") }},
+	{"Resident at rest", "300 MB", medianOf(resident, 0, " MB")},
 	{"Resident at the peak", "", func(r result) string { return fmt.Sprint(r.peakBytes/megabyte, " MB") }},
-	{"Cores at rest", "0.2", func(r result) string { return fmt.Sprintf("%.3f", r.cores) }},
-	{"API writes at rest", "0", func(r result) string { return fmt.Sprint(r.writes) }},
-	{"Time between probes", "", func(r result) string { return seconds(r.pollPeriod) }},
+	{"Cores at rest", "0.2", medianOf(cores, 3, "")},
+	{"API writes at rest", "0", medianOf(func(r oneRun) float64 { return float64(r.writes) }, 0, "")},
+	{"Time between probes", "", medianOf(func(r oneRun) float64 { return r.pollPeriod.Seconds() }, 0, " s")},
 	{"From a first start until all are probed", "", func(r result) string { return seconds(r.firstStart) }},
-	{"From a kill until the other has probed all", "30 s", func(r result) string { return seconds(r.failover) }},
-	{"From a start until all are probed", "30 s", func(r result) string { return seconds(r.startUp) }},
+	{"From a kill until the other has probed all", "30 s", medianOf(func(r oneRun) float64 { return r.failover.Seconds() }, 1, " s")},
+	{"From a start until all are probed", "30 s", medianOf(func(r oneRun) float64 { return r.startUp.Seconds() }, 1, " s")},
 	{"Unreachable clusters", "100", func(r result) string { return fmt.Sprint(r.unreachable) }},
 	{"Dead member shown, median and worst", "10 s", func(r result) string { return spread(r.shown) }},
 	{"Confirmed unhealthy, median and worst", "", func(r result) string { return spread(r.confirmed) }},
@@ -56,9 +88,15 @@ func (all *results) print(to io.Writer) {
 	for i, r := range (*all)[1:] {
 		if last := (*all)[i]; last.kind == r.kind {
 			fmt.Fprintf(to, "\nFrom %d to %d clusters, memory grows %.1f times and CPU %.1f times.\n",
-				last.clusters, r.clusters, float64(r.residentBytes)/float64(last.residentBytes), r.cores/last.cores)
+				last.clusters, r.clusters, r.growthFrom(last, resident), r.growthFrom(last, cores))
 		}
 	}
+}
+
+func (r result) growthFrom(smaller result, f figure) float64 {
+	after, _, _ := r.over(f)
+	before, _, _ := smaller.over(f)
+	return after / before
 }
 
 func seconds(d time.Duration) string {
