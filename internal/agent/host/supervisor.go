@@ -19,7 +19,9 @@ const (
 	// Asked to stop, etcd finishes its requests at once, but waits 7 s for watches, which never finish. What it has
 	// acknowledged is in its log, so the kill that follows a grace loses nothing.
 	restartGrace = 2 * time.Second
-	fenceGrace   = 100 * time.Millisecond
+	// fenceGrace spans several of etcd's 100 ms batches. Until one is written, nothing on disk may say that the last
+	// entry was committed, and a restore from this data would leave it out.
+	fenceGrace = 500 * time.Millisecond
 )
 
 // supervisor keeps the launcher running: it starts it again after a failure, and not after a clean exit.
