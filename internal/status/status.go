@@ -39,11 +39,27 @@ type Inputs struct {
 	SealingFault plan.Notice
 }
 
-// HasNews is true if status lacks something that others act on.
+// HasNews is true if status lacks something that others act on, or that a later pass reads from it.
 func (in *Inputs) HasNews() bool {
 	etcd := in.Objects.Etcd
 	return etcd.Status.ObservedGeneration != etcd.Generation || etcd.Status.Ready != in.Report.Ready ||
-		!slices.Equal(in.View.Announced, in.Report.Endpoints)
+		!slices.Equal(in.View.Announced, in.Report.Endpoints) || in.timersChanged()
+}
+
+// timersChanged is true if a repair timer has started or stopped, or a stray member has come or gone.
+func (in *Inputs) timersChanged() bool {
+	if !in.Report.Quorum {
+		return false
+	}
+	for i, member := range in.Report.Members {
+		if member.Member != nil && !member.Member.Learner && member.UnhealthySince.IsZero() != in.View.Machines[i].UnhealthySince.IsZero() {
+			return true
+		}
+	}
+	return len(in.Report.Strays) != len(in.View.StraysUnhealthySince) || slices.ContainsFunc(in.Report.Strays, func(stray plan.MemberReport) bool {
+		since, known := in.View.StraysUnhealthySince[stray.Member.ID]
+		return !known || since.IsZero() != stray.UnhealthySince.IsZero()
+	})
 }
 
 // writer writes what its Inputs describe.
