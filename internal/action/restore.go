@@ -25,7 +25,11 @@ func (e *Executor) takePreUpgradeSnapshot(ctx context.Context, _ plan.Step) erro
 }
 
 func (e *Executor) saveOldData(ctx context.Context, _ plan.Step) error {
-	return e.takeSnapshot(ctx, e.Objects.OldDataName(), etcdv1.PreRestorePurpose)
+	name := e.Objects.OldDataName()
+	if e.Objects.Snapshot(name) != nil {
+		name = e.Objects.OldDataAgainName()
+	}
+	return e.takeSnapshot(ctx, name, etcdv1.PreRestorePurpose)
 }
 
 func (e *Executor) takeSnapshot(ctx context.Context, name, purpose string) error {

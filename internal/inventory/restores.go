@@ -78,7 +78,8 @@ func (r Reader) standingHosts(ctx context.Context, o *Objects) map[string][]stri
 
 func (o *Objects) viewRecovery() plan.Recovery {
 	recovery := plan.Recovery{
-		Requests: o.Requests(), Initial: o.Etcd.Spec.InitialSnapshot != nil, OldData: o.viewSnapshot(o.OldDataName()),
+		Requests: o.Requests(), Initial: o.Etcd.Spec.InitialSnapshot != nil,
+		OldData: o.viewSnapshot(o.OldDataName()), OldDataAgain: o.viewSnapshot(o.OldDataAgainName()),
 		Standing: slices.Sorted(maps.Keys(o.Standing)),
 	}
 	for _, l := range o.leftovers {

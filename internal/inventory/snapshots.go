@@ -39,6 +39,14 @@ func (o *Objects) OldDataName() string {
 	return fmt.Sprintf("%s%.8s", OldDataPrefix(o.Etcd), strings.ToLower(o.Record.Restore.Token))
 }
 
+// OldDataAgainName is that of a restore's second saving, if it needs one.
+func (o *Objects) OldDataAgainName() string {
+	if o.Record.Restore.Name == "" {
+		return ""
+	}
+	return o.OldDataName() + "-2"
+}
+
 // OldDataPrefix begins the name of every EtcdSnapshot that a restore makes.
 func OldDataPrefix(etcd *etcdv1.EtcdadmCluster) string { return etcd.Name + "-before-restore-" }
 
@@ -61,6 +69,8 @@ func (o *Objects) viewSnapshot(name string) plan.RequiredSnapshot {
 	g := plan.RequiredSnapshot{Name: name, Exists: true, Done: object.Status.Phase == etcdv1.CompletedPhase, Created: object.CreationTimestamp.Time}
 	if complete := conditions.Get(object, etcdv1.CompleteCondition); complete != nil && object.Status.Phase == etcdv1.FailedPhase {
 		g.Failure = complete.Message
+	} else if complete != nil && g.Done {
+		g.Ended = complete.LastTransitionTime.Time
 	}
 	if object.Status.Gone() {
 		g.Done, g.Failure = false, "its data is gone from the storage"

@@ -8,12 +8,22 @@ import (
 // savePatience is how long the snapshot of a small database may hold up a restore.
 const savePatience = 2 * time.Minute
 
+// saveLife is how long before the fence the first saving of the old data may have ended. Later writes would be in no snapshot.
+const saveLife = 5 * time.Second
+
 // saveOldData returns what must come before etcd is stopped, or else a sentence on what became of the data.
 // A snapshot that cannot be had does not stop the restore: that would leave a disaster without a cure.
 func (c *cluster) saveOldData() (steps []Step, result string) {
 	r, g := c.Record.Restore, c.Recovery.OldData
+	var earlier string
+	if again := c.Recovery.OldDataAgain; again.Exists || (g.Done && c.Now.Sub(g.Ended) > saveLife) {
+		if g.Done {
+			earlier = fmt.Sprintf(" An earlier state of it is in the snapshot %s.", g.Name)
+		}
+		g = again
+	}
 	failed := func(why string) ([]Step, string) {
-		return nil, "Warning: The data that it replaced could not be saved first: " + sentence(why)
+		return nil, "Warning: The data that it replaced could not be saved first: " + sentence(why) + earlier
 	}
 	backoff := c.Backoffs[Attempt{Action: SaveOldData}]
 	refused := backoff.Detail != "" && !backoff.Routine

@@ -13,7 +13,8 @@ type RequiredSnapshot struct {
 	// Name is empty if there is no storage.
 	Name         string
 	Exists, Done bool
-	Created      time.Time
+	// Ended is set once it is Done.
+	Created, Ended time.Time
 	// Failure says why the snapshot failed.
 	Failure string
 }

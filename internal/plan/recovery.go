@@ -11,6 +11,8 @@ type Recovery struct {
 	Transfer Transfer
 	// OldData saves what the restore is about to replace.
 	OldData RequiredSnapshot
+	// OldDataAgain takes its place if that has ended too long before etcd can be stopped.
+	OldDataAgain RequiredSnapshot
 	// Heard has the silent old hosts that every answering agent has just tried to connect to. The value names
 	// one that found etcd there, and is empty if none did.
 	Heard map[string]string

@@ -42,8 +42,8 @@ func verifySource(c *cluster) []Step {
 		})}
 	case !seed.Host.Agent && !transfer.Running && c.first(c.canSeed) != nil:
 		return c.chooseSeed()
-	case seed.Host.Restored.For == r.Token:
-		// The source has arrived whole. Saving takes about as long as the seed still needs, so the copy is no older for it.
+	case seed.Host.Restored.For == r.Token && !c.Recovery.OldData.Exists:
+		// The source has arrived whole, and saving takes about as long as the seed still needs.
 		if first := c.beginFencing(func(Record) Step { return Step{} }); first.Action == SaveOldData {
 			return []Step{first}
 		}

@@ -65,16 +65,33 @@ func TestARestoreSavesTheDataThatItReplaces(t *testing.T) {
 		f.Recovery.OldData.Exists, f.Recovery.OldData.Created = true, f.Now
 		return f
 	}
+	saved := func(f *fixture) *fixture {
+		f.Recovery.OldData.Done, f.Recovery.OldData.Ended, f.Recovery.OldDataAgain.Name = true, f.Now, "again"
+		return begun(f)
+	}
+	stale := func(f *fixture) *fixture { return saved(f).after(saveLife + time.Second) }
+	again := func(f *fixture) *RequiredSnapshot {
+		g := &stale(f).Recovery.OldDataAgain
+		g.Exists, g.Created = true, f.Now
+		return g
+	}
 	decide(t, ready, []decision{
+		{"once more if the seed took longer", func(f *fixture) { stale(f) }, "SaveOldData TakingSnapshot"},
+		{"but only when that is ready", func(f *fixture) { stale(f).machine("a").Host.Restored.Done = false }, "Wait Restoring"},
+		{"and waits for that too", func(f *fixture) { again(f) }, "Wait TakingSnapshot"},
+		{"and never a third time", func(f *fixture) {
+			g := again(f)
+			g.Done, g.Ended = true, f.Now
+			f.after(time.Minute)
+		}, "WriteRecord Fencing"},
 		{"once its source is ready", func(*fixture) {}, "SaveOldData TakingSnapshot"},
 		{"or has arrived whole", func(f *fixture) { f.machine("a").Host.Restored.Done = false }, "SaveOldData TakingSnapshot"},
 		{"but not before", func(f *fixture) { f.machine("a").Host.Restored, f.Recovery.Transfer.Running = Job{}, true }, "Wait Restoring"},
 		{"which stops nothing yet", func(f *fixture) {
-			begun(f).Recovery.OldData.Done = true
-			f.machine("a").Host.Restored.Done = false
+			saved(f).machine("a").Host.Restored.Done = false
 		}, "Wait Restoring"},
 		{"and waits for that", func(f *fixture) { begun(f) }, "Wait TakingSnapshot"},
-		{"until it is done", func(f *fixture) { begun(f).Recovery.OldData.Done = true }, "WriteRecord Fencing"},
+		{"until it is done", func(f *fixture) { saved(f) }, "WriteRecord Fencing"},
 		{"or has failed", func(f *fixture) { begun(f).Recovery.OldData.Failure = "refused" }, "WriteRecord Fencing"},
 		{"or is late", func(f *fixture) { begun(f).after(savePatience) }, "WriteRecord Fencing"},
 		{"which a large one is not", func(f *fixture) { begun(f).after(savePatience).sized(8<<30, 8<<30) }, "Wait TakingSnapshot"},

@@ -44,7 +44,7 @@ const (
 	RecordUpdate Action = "RecordUpdate"
 	// TakeSnapshot makes the EtcdSnapshot of View.PreUpgradeSnapshot, in place of a failed one.
 	TakeSnapshot Action = "TakeSnapshot"
-	// SaveOldData makes the EtcdSnapshot of Recovery.OldData.
+	// SaveOldData makes the EtcdSnapshot of Recovery.OldData, or of OldDataAgain if that exists already.
 	SaveOldData Action = "SaveOldData"
 	// RenewClientSecret gives the API servers' Secrets a new certificate from Signer, and the CAs to trust.
 	RenewClientSecret Action = "RenewClientSecret"

@@ -115,7 +115,7 @@ func CheckPreRestore(ctx context.Context, live client.Reader, etcd *etcdv1.Etcda
 	if err != nil {
 		return err
 	}
-	if o := (inventory.Objects{Etcd: etcd, Record: record}); record.Restore.Phase != plan.Verifying || o.OldDataName() != name {
+	if o := (inventory.Objects{Etcd: etcd, Record: record}); record.Restore.Phase != plan.Verifying || (o.OldDataName() != name && o.OldDataAgainName() != name) {
 		return snapshot.Unusable("its restore no longer waits for it, so the members may not hold the data that it was to save")
 	}
 	return nil

@@ -95,12 +95,15 @@ func TestAPreRestoreSnapshotIsTakenOnlyWhileItsRestoreWaits(t *testing.T) {
 	f.Expect(f.Keyring.WriteRecord(f.ctx, plan.Record{Restore: waiting})).To(Succeed())
 	name := f.Objects.OldDataName()
 	f.Expect(CheckPreRestore(f.ctx, f.api, f.Objects.Etcd, name)).To(Succeed())
+	again := f.Objects.OldDataAgainName()
+	f.Expect(CheckPreRestore(f.ctx, f.api, f.Objects.Etcd, again)).To(Succeed())
 	for _, later := range []plan.Restore{
 		{Name: "undo", Token: waiting.Token, Phase: plan.Fencing}, {Name: "undo", Token: waiting.Token, Phase: plan.Growing}, {},
 		{Name: "again", Token: "Second-Token", Phase: plan.Verifying},
 	} {
 		f.Expect(f.Keyring.WriteRecord(f.ctx, plan.Record{Restore: later})).To(Succeed())
 		f.Expect(CheckPreRestore(f.ctx, f.api, f.Objects.Etcd, name)).To(MatchError(snapshot.ErrUnusable), "%+v", later)
+		f.Expect(CheckPreRestore(f.ctx, f.api, f.Objects.Etcd, again)).To(MatchError(snapshot.ErrUnusable), "%+v", later)
 		f.Expect(CheckPreRestore(f.ctx, f.api, f.Objects.Etcd, "by-hand")).To(Succeed())
 	}
 }

@@ -17,8 +17,8 @@ type objects struct {
 	ca      caSet
 	client  clientSecrets
 	// requests are replaced and never changed.
-	requests                    []plan.Request
-	preUpgradeSnapshot, oldData plan.RequiredSnapshot
+	requests                                  []plan.Request
+	preUpgradeSnapshot, oldData, oldDataAgain plan.RequiredSnapshot
 	// snapshots counts those that are being taken.
 	snapshots int
 	// controlPlane is used by the Automatic hand-over alone.

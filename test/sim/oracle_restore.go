@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
@@ -71,6 +72,8 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 		o.fail(verifyFirst, "etcd is stopped before the snapshot is ready on "+r.Seed)
 	case len(known.record.Restore.Old) == 0 && known.cluster.backup && !known.viewOldData().Exists && o.couldSave(known):
 		o.fail(verifyFirst, "etcd is stopped without a try at saving its data")
+	case len(known.record.Restore.Old) == 0 && known.savedLongBefore(r.Since) && !known.viewOldDataAgain().Exists && o.couldSave(known):
+		o.fail(verifyFirst, "etcd is stopped with only an old copy of its data")
 	case w.selfHosted && sawQuorum:
 		o.fail(verifyFirst, "the etcd of the manager's own API server is stopped")
 	}
@@ -81,6 +84,11 @@ func (o *oracle) decidingToStop(known *objects, r plan.Restore) {
 			w.kill(h)
 		}
 	}
+}
+
+func (o *objects) savedLongBefore(fence time.Time) bool {
+	saved := o.viewOldData()
+	return saved.Done && fence.Sub(saved.Ended) > 10*time.Second
 }
 
 // forgetRestore puts the ordinary rules back in force after a restore that was abandoned. What it has let go stays so.

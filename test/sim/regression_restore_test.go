@@ -109,9 +109,16 @@ func restoringWithBackups(t *testing.T) *scene {
 	return s
 }
 
+// finishSeed lets the snapshot arrive and be restored, with no pass in between. Only then does saving hold anything up.
+func (s *scene) finishSeed() {
+	s.manager.transfer.Transfer = s.manager.transfer.deliver()
+	s.advance(time.Minute)
+}
+
 func (s *scene) saveDespiteALostRequestADayLater() {
 	s.t.Helper()
 	s.advance(day)
+	s.finishSeed()
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runThrough(plan.SaveOldData)
 }
@@ -121,8 +128,22 @@ func TestSavingTheOldDataIsTriedAgainHoweverLongTheManagerWasOff(t *testing.T) {
 	s.saveDespiteALostRequestADayLater()
 }
 
+func TestTheOldDataIsSavedAgainIfEtcdWasNotStoppedSoonAfter(t *testing.T) {
+	s := restoringWithBackups(t)
+	s.runThrough(plan.SaveOldData)
+	s.advance(time.Hour)
+	s.advance(time.Minute)
+	s.runThrough(plan.SaveOldData)
+	s.advance(time.Hour)
+	s.runThrough(plan.FenceHosts)
+	if saved := s.api.record.Restore.Saved; !strings.Contains(saved, "is in the snapshot again-") {
+		t.Errorf("the restore says: %s", saved)
+	}
+}
+
 func TestARestoreThatStartsOverTriesAnewToSaveTheOldData(t *testing.T) {
 	s := restoringWithBackups(t)
+	s.finishSeed()
 	s.manager.mishap, s.manager.mishapIn = errDropped, 1
 	s.runUntil("a recorded failure", func() bool { return s.api.record.Restore.Saved != "" })
 	s.deleteMachine(s.api.record.Restore.Seed)

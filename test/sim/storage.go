@@ -157,7 +157,7 @@ func (m *manager) readTransfer(known *objects) plan.Transfer {
 }
 
 func (m *manager) readRecovery(known *objects) plan.Recovery {
-	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, OldData: known.viewOldData()}
+	r := plan.Recovery{Requests: known.requests, Initial: known.cluster.initial, OldData: known.viewOldData(), OldDataAgain: known.viewOldDataAgain()}
 	for _, old := range known.record.Restore.Old {
 		if known.record.Restore.Phase == plan.Fencing && !old.Fenced && known.machine(old.Name) == nil && m.api.config(old.Name) != nil {
 			r.Standing = append(r.Standing, old.Name)
@@ -216,24 +216,36 @@ func (m *manager) takePreUpgradeSnapshot(known *objects) {
 }
 
 func (o *objects) viewOldData() plan.RequiredSnapshot {
-	name := "before-restore-" + o.record.Restore.Token
+	return o.viewSaving("before-restore-", o.oldData)
+}
+
+func (o *objects) viewOldDataAgain() plan.RequiredSnapshot {
+	return o.viewSaving("again-before-restore-", o.oldDataAgain)
+}
+
+func (o *objects) viewSaving(prefix string, last plan.RequiredSnapshot) plan.RequiredSnapshot {
+	name := prefix + o.record.Restore.Token
 	switch {
 	case !o.cluster.backup || o.record.Restore.Name == "":
 		return plan.RequiredSnapshot{}
-	case name != o.oldData.Name:
+	case name != last.Name:
 		return plan.RequiredSnapshot{Name: name}
 	}
-	return o.oldData
+	return last
 }
 
 // saveOldData stores nothing that a later restore could take for the latest.
 func (m *manager) saveOldData(known *objects) {
 	g, name := &m.api.oldData, known.viewOldData().Name
+	if known.viewOldData().Exists {
+		g, name = &m.api.oldDataAgain, known.viewOldDataAgain().Name
+	}
 	*g = plan.RequiredSnapshot{Name: name, Exists: true, Created: m.time()}
 	m.mendAfter(m.dice.upTo(oneOf(&m.dice, 5*time.Second, 5*time.Second, 5*time.Minute)), "the snapshot "+name, func() {
 		if g.Name != name {
 			return
 		}
+		g.Ended = m.time()
 		if g.Done = !m.storage.down && slices.ContainsFunc(m.hosts, func(h *host) bool { return h.reachable() && h.up() }); !g.Done {
 			g.Failure = "it could not be taken"
 		}
