@@ -3,6 +3,7 @@ package lab
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -57,11 +58,23 @@ func (l *Lab) StartManagerOf(ctx context.Context, checkout string, flags ...stri
 	if err != nil {
 		return nil, err
 	}
-	if err := plane.AwaitReady(ctx, process, health); err != nil {
+	// The two ports open in either order.
+	if err = plane.AwaitReady(ctx, process, health); err == nil {
+		err = process.Await(ctx, func() error { return listens(diagnostics) })
+	}
+	if err != nil {
 		process.Kill()
 		return nil, err
 	}
 	return &Manager{Process: process, MetricsURL: "http://" + diagnostics + "/metrics"}, nil
+}
+
+func listens(address string) error {
+	conn, err := net.DialTimeout("tcp", address, time.Second)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
 }
 
 // ManagerConfig signs in as the manager, for a test that runs the reconcilers itself. Writes lists what it writes.
