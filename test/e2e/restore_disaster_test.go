@@ -3,6 +3,7 @@ package e2e
 import (
 	"regexp"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -11,6 +12,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/release"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/prerequisite"
 )
 
 func TestOneEtcdRestoreEndsADisaster(t *testing.T) {
@@ -34,11 +36,7 @@ func TestOneEtcdRestoreEndsADisaster(t *testing.T) {
 		c.awaitWhole()
 		c.Expect(c.status().Version).To(Equal(c.release(release.V36).Version))
 		c.Expect(c.marks()).To(ConsistOf("before"))
-
-		message := conditions.GetMessage(done, etcdv1.CompleteCondition)
-		told := regexp.MustCompile(`replaced is in the snapshot (\S+)\.`).FindStringSubmatch(message)
-		c.Expect(told).To(HaveLen(2), message)
-		saved = told[1]
+		saved = c.savedBy(done)
 	})
 	c.step("with the hosts, the Machines and the record gone, the data that it replaced comes back", func(c cluster) {
 		c.must(c.SetVersion(c.ctx, release.V37))
@@ -56,4 +54,47 @@ func TestOneEtcdRestoreEndsADisaster(t *testing.T) {
 		c.awaitReplaced(lost...)
 		c.Expect(c.marks()).To(ConsistOf("before", "upgraded"))
 	})
+}
+
+// savedBy returns the snapshot that a restore names for undoing it.
+func (c cluster) savedBy(done *etcdv1.EtcdRestore) string {
+	c.t.Helper()
+	message := conditions.GetMessage(done, etcdv1.CompleteCondition)
+	told := regexp.MustCompile(`replaced is in the snapshot (\S+)\.`).FindStringSubmatch(message)
+	c.Expect(told).To(HaveLen(2), message)
+	return told[1]
+}
+
+// holdEtcdutl has every restore on the host wait until /run/go exists.
+const holdEtcdutl = `cd /opt/bin && mv etcdutl etcdutl.real && cat >etcdutl <<'END' && chmod +x etcdutl
+#!/bin/sh
+case "$*" in *--data-dir*) until [ -e /run/go ]; do sleep 0.1; done ;; esac
+exec /opt/bin/etcdutl.real "$@"
+END`
+
+func TestAWriteDuringASlowRestoreCanBeBroughtBack(t *testing.T) {
+	t.Parallel()
+	prerequisite.Require(t, lab.ContainersAvailable())
+	c := draft(t, sharedManager, lab.ClusterOptions{Replicas: 1, Host: containerHosts})
+	c.manifest.Etcd.Spec.Backup = &etcdv1.Backup{Storage: c.newBucket()}
+	c.create(c.manifest.Objects()...)
+	seed := c.host(c.awaitWhole()[0])
+	c.mark("before")
+	c.takeSnapshot("first")
+	c.runOn(seed, "sh", "-ec", holdEtcdutl)
+
+	request := c.askForRestore(fromSnapshot("first"))
+	savings := func() []string {
+		return c.names(&etcdv1.EtcdSnapshotList{}, client.MatchingLabels{etcdv1.SnapshotPurposeLabel: etcdv1.PreRestorePurpose})
+	}
+	c.Eventually(savings).Should(HaveLen(1))
+	c.awaitSnapshot(savings()[0])
+	c.mark("meanwhile")
+	c.Consistently(savings).WithTimeout(6 * time.Second).Should(HaveLen(1))
+	c.runOn(seed, "touch", "/run/go")
+	saved := c.savedBy(c.awaitRestore(request.Name))
+	c.Expect(c.marks()).To(ConsistOf("before"))
+
+	c.awaitRestore(c.askForRestore(fromSnapshot(saved)).Name)
+	c.Expect(c.marks()).To(ConsistOf("before", "meanwhile"))
 }
