@@ -43,7 +43,9 @@ func takeSpare(c *cluster) []Step {
 	// One that is still booting is ahead of a new Machine. One that has answered and no longer does is not.
 	usable := c.all(func(s *participant) bool {
 		underWay := s.Host.Stage == HostFresh || s.Host.Stage == HostInstalling || (s.Host.Stage == HostSilent && !s.fellSilent())
-		return s.kept && !s.Suspended && (s.readySpare() || (underWay && c.lacksMachine()))
+		// A restore that it was to seed has fenced it. It is unfit to stand by, but can be reset like any old host.
+		fenced := s.spare() && c.rejoining(s) && s.Host.Fence.holds() && !s.Remediate
+		return !s.Suspended && (fenced || (s.kept && (s.readySpare() || (underWay && c.lacksMachine()))))
 	})
 	if len(usable) == 0 {
 		return nil

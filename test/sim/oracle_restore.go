@@ -190,6 +190,9 @@ func (o *oracle) retiringInARestore(known *objects, m *machine) {
 
 // couldRejoin is a fenced host that nothing speaks against, other than that it may be out of date.
 func (o *oracle) couldRejoin(known *objects, m *machine) bool {
+	if m.standsBy() && count(known.machines, (*machine).countsAgainstCap) >= known.cluster.spec.Replicas {
+		return false // it was never a member, and no replica is lacking
+	}
 	h := m.config.host
 	return known.record.Restore.Phase == plan.Growing && h.fenced() && m.MemberID == 0 && !m.Remediate && known.record.Failure.Machine != m.Name &&
 		minorOf(h.version) == o.kept.minor && slices.ContainsFunc(known.record.Restore.Old, func(old plan.OldHost) bool { return old.Name == m.Name })

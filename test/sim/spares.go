@@ -57,7 +57,9 @@ func (o *oracle) usingSpare(known *objects, step plan.Step) {
 	case plan.AddLearner, plan.StartSeed, plan.StartLearner, plan.RenewCertificates, plan.Release:
 		o.fail(spareIsNoMember, string(step.Action)+" is tried on the spare "+subject.Name)
 	case plan.TakeSpare:
-		if o.sound(known) >= spec.Replicas || !o.hadQuorum || subject.Suspended {
+		// Need is judged by today's hosts. A deposed manager's write to a spare that its successor has taken is refused.
+		stored := o.w.api.machine(subject.Name)
+		if needless := stored != nil && stored.Spare && o.sound(known) >= spec.Replicas; needless || !o.hadQuorum || subject.Suspended {
 			o.fail(spareIsNoMember, subject.Name+" is taken without need, without quorum or against a person's word")
 		}
 	case plan.DeleteMachine:

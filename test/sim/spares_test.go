@@ -145,3 +145,34 @@ func TestASpareWithoutAHostHoldsUpNoNewCAForTheAgents(t *testing.T) {
 	}
 	s.finish()
 }
+
+// abandonRestoreOnTheSpare leaves the spare m4 fenced, and asks for another restore once the old hosts answer again.
+func abandonRestoreOnTheSpare(t *testing.T) *scene {
+	t.Helper()
+	s := stage(t, withSpares(1))
+	hide := func(hidden bool) {
+		for _, name := range []string{"m1", "m2", "m3"} {
+			s.host(name).hidden = hidden
+		}
+	}
+	hide(true)
+	first := s.ask(plan.Source{}, fenceTimeout)
+	s.runThrough(plan.FenceHosts)
+	s.dropRequest(first)
+	hide(false)
+	s.ask(plan.Source{}, fenceTimeout)
+	return s
+}
+
+func TestASpareThatARestoreHasFencedTakesALostHostsPlace(t *testing.T) {
+	s := abandonRestoreOnTheSpare(t)
+	s.kill(s.host("m1"))
+	s.finish()
+	s.expectMachines("m2 m3 m4 m5")
+}
+
+func TestASpareThatARestoreHasFencedIsReplacedIfNoHostIsLost(t *testing.T) {
+	s := abandonRestoreOnTheSpare(t)
+	s.finish()
+	s.expectMachines("m1 m2 m3 m5")
+}
