@@ -24,8 +24,8 @@ const listLife = 2 * time.Second
 //
 // It makes a quick run of steps cheap. A consistent list waits up to 100 ms for the API server's own cache
 // to prove that it is current. So for listLife after one, a list need only be as new as that one and as our own
-// writes since, and it may come from the cache if that is. A write
-// whose resourceVersion we do not learn must call ForgetLists.
+// writes since, and it may come from the cache if that is. A write whose resourceVersion we do not learn must call
+// ForgetLists.
 type Freshness struct {
 	// cacheBehind is set after a write, which a cache cannot have seen yet.
 	cacheBehind atomic.Bool

@@ -31,8 +31,8 @@ func (r freshReader) List(ctx context.Context, list client.ObjectList, options .
 	r.mu.Unlock()
 
 	if now.Sub(m.consistentAt) < listLife {
-		if r.listCached(ctx, m, list, options) {
-			r.setMark(kind, m.with(versionsIn(list)))
+		if versions, asNew := r.listCached(ctx, m, list, options); asNew {
+			r.setMark(kind, m.with(versions))
 			return nil
 		}
 		options = append(options, &client.ListOptions{Raw: &metav1.ListOptions{
@@ -59,16 +59,18 @@ func (r freshReader) setMark(kind string, m mark) {
 	r.marks[kind] = m
 }
 
-// listCached leaves the list empty unless it returns true.
-func (r freshReader) listCached(ctx context.Context, m mark, list client.ObjectList, options []client.ListOption) bool {
+// listCached leaves the list empty unless the cache is as new as the mark.
+func (r freshReader) listCached(ctx context.Context, m mark, list client.ObjectList, options []client.ListOption) (versions map[string]string, asNew bool) {
 	if _, wholeNamespace := list.(*etcdv1.EtcdRestoreList); wholeNamespace {
-		return false
+		return nil, false
 	}
-	if r.cache.List(ctx, list, options...) == nil && m.reachedBy(versionsIn(list)) {
-		return true
+	if r.cache.List(ctx, list, options...) == nil {
+		if versions = versionsIn(list); m.reachedBy(versions) {
+			return versions, true
+		}
 	}
 	reflect.ValueOf(list).Elem().SetZero()
-	return false
+	return nil, false
 }
 
 // reachedBy is true if a cache has every known object, none in an older version, and none that had gone by the last list.
