@@ -159,7 +159,9 @@ var refusals = []struct {
 	{"unhealthy cluster", errUnhealthy}, {"not enough started", errNotEnoughStarted}, {"already exist", errExists},
 	{"too many learner", errTooManyLearners}, {"member not found", errNotFound}, {"in sync with leader", errNotInSync},
 	{"can only promote a learner", errNotLearner}, {"not leader", errNotLeader}, {"bad leader transferee", errBadTransferee},
-	{"space exceeded", errAlarm}, {"not supported for learner", errLearner}, {"DeadlineExceeded", errTimeout},
+	{"space exceeded", errAlarm}, {"not supported for learner", errLearner},
+	// The client and the server share the deadline, and either may be the first to tell.
+	{"DeadlineExceeded", errTimeout}, {"request timed out", errTimeout}, {"context deadline exceeded", errTimeout},
 }
 
 func ask[Request, Reply fmt.Stringer](r *realEtcd, method func(context.Context, Request, ...grpc.CallOption) (Reply, error), request Request) (Reply, error) {
