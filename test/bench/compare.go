@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/pkg/errors"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 // comparisonLife is how long the manager believes a comparison. Those of the scale-up must not stand in for the next.
@@ -23,7 +25,7 @@ func (t *trial) compare(ctx context.Context) error {
 		return err
 	}
 	writers := startWriters(ctx, t.cluster)
-	err := sleep(ctx, comparisonLife)
+	err := measure.Sleep(ctx, comparisonLife)
 	start := time.Now()
 	if err == nil {
 		err = t.stage("replacement under writes", func() error { return t.replaceFollower(ctx) })

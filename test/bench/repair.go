@@ -13,13 +13,10 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
-const (
-	unhealthyTimeout = 10 * time.Second
-	// restingPoll is how often the manager probes a small fleet at rest.
-	restingPoll = 10 * time.Second
-)
+const unhealthyTimeout = 10 * time.Second
 
 // loss is the course of one repair.
 type loss struct {
@@ -31,7 +28,7 @@ type loss struct {
 
 // follower returns a host whose member does not lead, at a random moment of the manager's round.
 func (t *trial) follower(ctx context.Context) (*host.Host, error) {
-	if err := sleep(ctx, rand.N(restingPoll)); err != nil {
+	if err := measure.Sleep(ctx, rand.N(measure.RestingPoll)); err != nil {
 		return nil, err
 	}
 	members, err := t.cluster.EtcdMembers(ctx)
@@ -53,7 +50,7 @@ func (t *trial) loseFollower(ctx context.Context, hasten func(victim string) err
 		return l, err
 	}
 	writers := startWriters(ctx, t.cluster)
-	if err = sleep(ctx, time.Second); err == nil {
+	if err = measure.Sleep(ctx, time.Second); err == nil {
 		l.span, err = t.time(ctx, victim.PowerOff, func(ctx context.Context) (_ time.Time, err error) {
 			if l.shown, err = t.watcher.until(ctx, "status to show the loss", func(s *state) bool { return !s.etcd.Status.Ready }); err != nil {
 				return time.Time{}, err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const (
@@ -19,44 +20,23 @@ const (
 	gapLimit = 0.25
 )
 
-type unit struct {
-	decimals int
-	suffix   string
-}
-
 var (
-	seconds   = unit{2, " s"}
-	times     = unit{2, " x"}
-	megabytes = unit{1, " MB"}
-	count     = unit{0, ""}
+	seconds   = measure.Unit{Decimals: 2, Suffix: " s"}
+	times     = measure.Unit{Decimals: 2, Suffix: " x"}
+	megabytes = measure.Unit{Decimals: 1, Suffix: " MB"}
+	count     = measure.Unit{}
 )
 
-// sample holds one value for each run.
-type sample []float64
-
-func (s sample) median() float64 {
-	sorted := slices.Sorted(slices.Values(s))
-	return (sorted[(len(s)-1)/2] + sorted[len(s)/2]) / 2
-}
-
-func (s sample) show(u unit) string {
-	text := fmt.Sprintf("%.*f%s", u.decimals, s.median(), u.suffix)
-	if len(s) > 1 {
-		text += fmt.Sprintf(" (%.*f-%.*f)", u.decimals, slices.Min(s), u.decimals, slices.Max(s))
-	}
-	return text
-}
-
-// verdict judges the median, and does not let it hide a run that missed.
-func (s sample) verdict(limit float64, u unit) string {
+// judge goes by the median, and does not let it hide a run that missed.
+func judge(s measure.Sample, limit float64, u measure.Unit) string {
 	over := len(slices.DeleteFunc(slices.Clone(s), func(value float64) bool { return value <= limit }))
 	switch {
-	case s.median() > limit:
-		return fmt.Sprintf("%g%s: MISSED", limit, u.suffix)
+	case s.Median() > limit:
+		return fmt.Sprintf("%g%s: MISSED", limit, u.Suffix)
 	case over > 0:
-		return fmt.Sprintf("%g%s: met, but MISSED in %d of %d runs", limit, u.suffix, over, len(s))
+		return fmt.Sprintf("%g%s: met, but MISSED in %d of %d runs", limit, u.Suffix, over, len(s))
 	}
-	return fmt.Sprintf("%g%s: met", limit, u.suffix)
+	return fmt.Sprintf("%g%s: met", limit, u.Suffix)
 }
 
 // operation is something that is timed against a floor.
@@ -69,20 +49,20 @@ type operation struct {
 type operationRow struct {
 	operation
 	kind                        labv1.HostKind
-	took, hostsUp, floor, ratio sample
+	took, hostsUp, floor, ratio measure.Sample
 }
 
 // figure is something that is measured without a floor.
 type figure struct {
 	name, note string
-	unit       unit
+	unit       measure.Unit
 	limit      *float64
 }
 
 type figureRow struct {
 	figure
 	kind   labv1.HostKind
-	values sample
+	values measure.Sample
 }
 
 // results keeps its rows in the order in which they were first measured.
@@ -111,20 +91,20 @@ func (r *results) add(kind labv1.HostKind, f figure, value float64) {
 		i, r.figures = len(r.figures), append(r.figures, figureRow{figure: f, kind: kind})
 	}
 	r.figures[i].values = append(r.figures[i].values, value)
-	fmt.Printf("  %s: %s\n", f.name, sample{value}.show(f.unit))
+	fmt.Printf("  %s: %s\n", f.name, measure.Sample{value}.Show(f.unit))
 }
 
 // besideOperation returns what the same row of other results shows, if they have it.
 func (r *results) besideOperation(row operationRow) string {
 	if i := slices.IndexFunc(r.operations, func(o operationRow) bool { return o.kind == row.kind && o.name == row.name }); i >= 0 {
-		return r.operations[i].ratio.show(times)
+		return r.operations[i].ratio.Show(times)
 	}
 	return ""
 }
 
 func (r *results) besideFigure(row figureRow) string {
 	if i := slices.IndexFunc(r.figures, func(f figureRow) bool { return f.kind == row.kind && f.name == row.name }); i >= 0 {
-		return r.figures[i].values.show(row.unit)
+		return r.figures[i].values.Show(row.unit)
 	}
 	return ""
 }
@@ -138,11 +118,11 @@ func (r *results) print(out io.Writer, released *results) {
 		line("HOSTS", "OPERATION", "TIME", "HOSTS UP", "FLOOR", "RATIO", "LAST RELEASE", "TARGET", "NOTE")
 	}
 	for _, row := range r.operations {
-		verdict := row.ratio.verdict(ratioLimit, times)
+		verdict := judge(row.ratio, ratioLimit, times)
 		if row.kind == labv1.Container && row.containerRatio > 0 {
-			verdict += "; " + row.ratio.verdict(row.containerRatio, times)
+			verdict += "; " + judge(row.ratio, row.containerRatio, times)
 		}
-		line(string(row.kind), row.name, row.took.show(seconds), row.hostsUp.show(seconds), row.floor.show(seconds), row.ratio.show(times),
+		line(string(row.kind), row.name, row.took.Show(seconds), row.hostsUp.Show(seconds), row.floor.Show(seconds), row.ratio.Show(times),
 			released.besideOperation(row), verdict, row.note)
 	}
 	if len(r.figures) > 0 {
@@ -151,9 +131,9 @@ func (r *results) print(out io.Writer, released *results) {
 	for _, row := range r.figures {
 		verdict := ""
 		if row.limit != nil {
-			verdict = row.values.verdict(*row.limit, row.unit)
+			verdict = judge(row.values, *row.limit, row.unit)
 		}
-		line(string(row.kind), row.name, row.values.show(row.unit), released.besideFigure(row), verdict, row.note)
+		line(string(row.kind), row.name, row.values.Show(row.unit), released.besideFigure(row), verdict, row.note)
 	}
 	_ = table.Flush() // There is nowhere else to say that the output is broken.
 }

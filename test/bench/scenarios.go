@@ -12,6 +12,7 @@ import (
 
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 type scenario struct {
@@ -113,7 +114,7 @@ func (t *trial) rest(ctx context.Context) error {
 		return err
 	}
 	start := time.Now()
-	if err := sleep(ctx, restWindow); err != nil {
+	if err := measure.Sleep(ctx, restWindow); err != nil {
 		return err
 	}
 	writes, err := t.lab.Writes(t.cluster.Namespace)

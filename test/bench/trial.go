@@ -17,6 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const (
@@ -105,16 +106,7 @@ func (t *trial) age(ctx context.Context) error {
 	if err := t.cluster.WaitSettled(ctx); err != nil {
 		return err
 	}
-	return sleep(ctx, age)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return errors.WithStack(ctx.Err())
-	}
+	return measure.Sleep(ctx, age)
 }
 
 // span is the course of one operation.

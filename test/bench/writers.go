@@ -13,6 +13,7 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const (
@@ -64,7 +65,7 @@ func (w *writers) write(ctx context.Context, url string) {
 		if err == nil {
 			w.writeUntilFailure(ctx, url, config, &last)
 		}
-		_ = sleep(ctx, 5*writePause)
+		_ = measure.Sleep(ctx, 5*writePause)
 	}
 }
 
@@ -81,7 +82,7 @@ func (w *writers) writeUntilFailure(ctx context.Context, url string, config *tls
 			return
 		}
 		w.acknowledged(last)
-		_ = sleep(ctx, writePause)
+		_ = measure.Sleep(ctx, writePause)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/loopback"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 // runStandIns starts a manager on a fleet that is already there.
@@ -112,9 +113,9 @@ func (b *bench) measureCopies(ctx context.Context, f fleet, hosts *standIns, che
 
 // awaitQuiet waits until a whole poll has passed without a write.
 func (b *bench) awaitQuiet(ctx context.Context, namespace string) error {
-	return wait.PollUntilContextCancel(ctx, restingPoll, false, func(context.Context) (bool, error) {
+	return wait.PollUntilContextCancel(ctx, measure.RestingPoll, false, func(context.Context) (bool, error) {
 		writes, err := b.lab.Writes(namespace)
-		return len(writes) == 0 || time.Since(writes[len(writes)-1].Time) > restingPoll, err
+		return len(writes) == 0 || time.Since(writes[len(writes)-1].Time) > measure.RestingPoll, err
 	})
 }
 

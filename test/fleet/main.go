@@ -18,6 +18,7 @@ import (
 	kerrors "k8s.io/apimachinery/pkg/util/errors"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const (
@@ -64,8 +65,8 @@ func parseFlags() (o options, err error) {
 	if o.runs < 1 || o.runs > maxRuns {
 		return o, errors.Errorf("-runs must be from 1 to %d", maxRuns)
 	}
-	if o.rest < restingPoll {
-		return o, errors.Errorf("-rest must be at least %s", restingPoll)
+	if o.rest < measure.RestingPoll {
+		return o, errors.Errorf("-rest must be at least %s", measure.RestingPoll)
 	}
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 // manager serves its diagnostics as it does when installed: with TLS, to a token, and with profiles.
@@ -102,7 +103,7 @@ func (m manager) awaitIdle(ctx context.Context) error {
 
 // saveProfiles takes as long as one poll.
 func (m manager) saveProfiles(ctx context.Context, dir, name string) error {
-	for kind, path := range map[string]string{"cpu": fmt.Sprint("profile?seconds=", restingPoll.Seconds()), "heap": "heap", "goroutine": "goroutine"} {
+	for kind, path := range map[string]string{"cpu": fmt.Sprint("profile?seconds=", measure.RestingPoll.Seconds()), "heap": "heap", "goroutine": "goroutine"} {
 		profile, err := m.get(ctx, "/debug/pprof/"+path)
 		if err != nil {
 			return err

@@ -12,10 +12,8 @@ import (
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/plane"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
-
-// restingPoll is how often the manager of a small fleet looks at a cluster that has nothing to do.
-const restingPoll = 10 * time.Second
 
 // fleet is the clusters of one namespace, all settled, and their manager.
 type fleet struct {
@@ -63,10 +61,8 @@ func (b *bench) measureOnce(ctx context.Context, f *fleet) (r oneRun, err error)
 		}
 	}
 	// The last first passes are still under way when their probes have arrived.
-	select {
-	case <-ctx.Done():
-		return r, errors.WithStack(ctx.Err())
-	case <-time.After(restingPoll):
+	if err := measure.Sleep(ctx, measure.RestingPoll); err != nil {
+		return r, err
 	}
 	if r.atRest, err = b.measureRest(ctx, *f); err != nil {
 		return r, err
@@ -104,10 +100,8 @@ func (b *bench) measureRest(ctx context.Context, f fleet) (r atRest, err error) 
 		return r, err
 	}
 	for time.Since(start) < b.rest {
-		select {
-		case <-ctx.Done():
-			return r, ctx.Err()
-		case <-time.After(time.Second):
+		if err := measure.Sleep(ctx, time.Second); err != nil {
+			return r, err
 		}
 		usage, err := f.manager.Usage()
 		if err != nil {

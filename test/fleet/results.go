@@ -6,6 +6,8 @@ import (
 	"slices"
 	"text/tabwriter"
 	"time"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const megabyte = 1_000_000
@@ -31,23 +33,20 @@ type figure func(oneRun) float64
 func resident(r oneRun) float64 { return float64(r.residentBytes) / megabyte }
 func cores(r oneRun) float64    { return r.cores }
 
-// over returns the median of a figure, and its range.
-func (r result) over(f figure) (median, least, most float64) {
-	values := make([]float64, len(r.runs))
-	for i, run := range r.runs {
-		values[i] = f(run)
+func (r result) sample(f figure) (s measure.Sample) {
+	for _, run := range r.runs {
+		s = append(s, f(run))
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, values[0], values[len(values)-1]
+	return s
 }
 
 func medianOf(f figure, decimals int, unit string) func(result) string {
 	return func(r result) string {
-		median, least, most := r.over(f)
-		if most == 0 && unit == " s" {
+		s := r.sample(f)
+		if slices.Max(s) == 0 && unit == " s" {
 			return "-"
 		}
-		return fmt.Sprintf("%.*f%s (%.*f-%.*f)", decimals, median, unit, decimals, least, decimals, most)
+		return s.Show(measure.Unit{Decimals: decimals, Suffix: unit})
 	}
 }
 
@@ -94,9 +93,7 @@ func (all *results) print(to io.Writer) {
 }
 
 func (r result) growthFrom(smaller result, f figure) float64 {
-	after, _, _ := r.over(f)
-	before, _, _ := smaller.over(f)
-	return after / before
+	return r.sample(f).Median() / smaller.sample(f).Median()
 }
 
 func seconds(d time.Duration) string {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
 const maxVictims = 20
@@ -44,7 +45,7 @@ func (b *bench) measureTrouble(ctx context.Context, f fleet) (r inTrouble, err e
 		unreported[h.Name()] = true
 	}
 	victims := followers(f.clusters[r.unreachable:], list.Items)
-	next := time.NewTicker(restingPoll / time.Duration(len(victims)))
+	next := time.NewTicker(measure.RestingPoll / time.Duration(len(victims)))
 	defer next.Stop()
 
 	for unconfirmed := map[string]time.Time{}; len(victims)+len(unconfirmed)+len(unreported) > 0; {
