@@ -38,9 +38,8 @@ func (c *cluster) mayRunMember(s *participant) bool {
 	return hasJoined(s) || s.member != nil || seed || takenOver
 }
 
-// beginFencing hands step the Record that lists every host which may run a member. The seed is among them whatever it
-// runs, so that a later restore fences what this one starts. A member without a Machine cannot be fenced.
-func (c *cluster) beginFencing(step func(Record) Step) Step {
+// blockedByStray refuses to go on while a member that has no Machine, and so cannot be fenced, may run.
+func (c *cluster) blockedByStray() []Step {
 	strays := slices.Collect(maps.Keys(c.StraysUnhealthySince))
 	if c.quorum {
 		strays = nil
@@ -51,11 +50,19 @@ func (c *cluster) beginFencing(step func(Record) Step) Step {
 	slices.Sort(strays)
 	for _, id := range strays {
 		if !c.poweredOff(id.String()) {
-			return blocked(ReasonStrayMember, fmt.Sprintf("Member %s has no Machine, so the restore cannot fence it. "+
-				"Stop it for good, and add %s to the EtcdRestore's spec.fencing.poweredOff.", id, id))
+			return []Step{blocked(ReasonStrayMember, fmt.Sprintf("Member %s has no Machine, so the restore cannot fence it. "+
+				"Stop it for good, and add %s to the EtcdRestore's spec.fencing.poweredOff.", id, id))}
 		}
 	}
+	return nil
+}
 
+// beginFencing hands step the Record that lists every host which may run a member. The seed is among them whatever it
+// runs, so that a later restore fences what this one starts.
+func (c *cluster) beginFencing(step func(Record) Step) Step {
+	if refusal := c.blockedByStray(); refusal != nil {
+		return refusal[0]
+	}
 	first, saved := c.saveOldData()
 	if len(first) > 0 {
 		return first[0]

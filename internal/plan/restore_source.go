@@ -42,10 +42,10 @@ func verifySource(c *cluster) []Step {
 		})}
 	case !seed.Host.Agent && !transfer.Running && c.first(c.canSeed) != nil:
 		return c.chooseSeed()
-	case seed.Host.Restored.For == r.Token && !c.Recovery.OldData.Exists:
+	case seed.Host.Restored.For == r.Token && !c.Recovery.OldData.Exists && c.blockedByStray() == nil:
 		// The source has arrived whole, and saving takes about as long as the seed still needs.
-		if first := c.beginFencing(func(Record) Step { return Step{} }); first.Action == SaveOldData {
-			return []Step{first}
+		if steps, _ := c.saveOldData(); len(steps) > 0 && steps[0].Action == SaveOldData {
+			return steps[:1]
 		}
 	}
 	return []Step{c.sendSnapshot(seed, r.Token)}
