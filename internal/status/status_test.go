@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"testing"
+	"time"
 
 	. "github.com/onsi/gomega"
 	"github.com/pkg/errors"
@@ -41,6 +42,13 @@ func healthy() *Inputs {
 			Members: []plan.MemberReport{{Name: "a", Member: member, Health: plan.Healthy, Verdict: well}},
 		},
 	}
+}
+
+// prepareMoveWithSpare opens the window, and makes a spare of the Machine.
+func prepareMoveWithSpare(in *Inputs, pin string) {
+	etcd, machine := in.Objects.Etcd, in.Objects.Machines[0]
+	etcd.Annotations, etcd.Status.MoveWindowEnd = map[string]string{BlockMoveAnnotation: ""}, optionalTime(time.Now().Add(moveWindow))
+	machine.Labels, machine.Annotations = map[string]string{etcdv1.SpareLabel: "true"}, map[string]string{etcdv1.AgentPinAnnotation: pin}
 }
 
 // write returns how many requests a report of the inputs takes, and then a second one.
@@ -85,7 +93,9 @@ func TestWhatTheConditionsSay(t *testing.T) {
 		"an obstacle": {func(in *Inputs) {
 			in.View.Obstacle, in.Step, in.Report.Ready = noCA, plan.Step{Action: plan.Blocked, Notice: noCA}, false
 		}, map[string]string{"Blocked": "True InvalidCA", "Available": "Unknown InvalidCA", "SpecValid": "False InvalidCA", "Ready": "False NotReady"}},
-		"a teardown": {func(in *Inputs) { in.View.Teardown = plan.Destroy }, map[string]string{"Deleting": "True Deleting", "Available": "Unknown Deleting"}},
+		"a move with a spare that has no host": {func(in *Inputs) { prepareMoveWithSpare(in, "") }, map[string]string{"ReadyToMove": "False WaitingForSpare"}},
+		"a move with one that has":             {func(in *Inputs) { prepareMoveWithSpare(in, "pin") }, map[string]string{"ReadyToMove": "True ReadyToMove"}},
+		"a teardown":                           {func(in *Inputs) { in.View.Teardown = plan.Destroy }, map[string]string{"Deleting": "True Deleting", "Available": "Unknown Deleting"}},
 		"a rollout": {func(in *Inputs) { in.View.Machines[0].UpToDate = false }, map[string]string{
 			"RollingOut": "True RollingOut", "MachinesUpToDate": "False NotUpToDate", "ScalingUp": "False NotScalingUp",
 		}},
