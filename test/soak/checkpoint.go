@@ -66,8 +66,12 @@ func inspect(ctx context.Context, cluster *lab.Cluster) (digests, error) {
 		return digests{}, err
 	}
 	deleting := func(m clusterv1.Machine) bool { return !m.DeletionTimestamp.IsZero() }
-	if len(machines) != int(*etcd.Spec.Replicas) || slices.ContainsFunc(machines, deleting) {
-		return digests{}, errors.Errorf("of %d Machines for %d replicas, some have yet to go", len(machines), *etcd.Spec.Replicas)
+	replicas, spares := *etcd.Spec.Replicas, etcd.Spec.Remediation.Spares
+	if etcd.Status.ReadySpares != spares {
+		return digests{}, errors.Errorf("%d of %d spares are ready", etcd.Status.ReadySpares, spares)
+	}
+	if len(machines) != int(replicas+spares) || slices.ContainsFunc(machines, deleting) {
+		return digests{}, errors.Errorf("of %d Machines for %d replicas and %d spares, some have yet to go", len(machines), replicas, spares)
 	}
 	if err := checkObjects(ctx, cluster, etcd, machines); err != nil {
 		return digests{}, err
@@ -78,6 +82,9 @@ func inspect(ctx context.Context, cluster *lab.Cluster) (digests, error) {
 	}
 	if err := checkMembers(ctx, cluster, machines, endpoints); err != nil {
 		return digests{}, err
+	}
+	if len(endpoints) != int(replicas) {
+		return digests{}, errors.Errorf("there are %d members for %d replicas", len(endpoints), replicas)
 	}
 	return hashAll(ctx, cluster, endpoints)
 }
@@ -133,7 +140,9 @@ func checkMembers(ctx context.Context, cluster *lab.Cluster, machines []clusterv
 		urls.Insert(member.ClientURLs...)
 	}
 	for _, m := range machines {
-		wanted.Insert(fmt.Sprintf("%s (%s)", m.Name, m.Annotations[etcdv1.MemberIDAnnotation]))
+		if m.Labels[etcdv1.SpareLabel] != "true" {
+			wanted.Insert(fmt.Sprintf("%s (%s)", m.Name, m.Annotations[etcdv1.MemberIDAnnotation]))
+		}
 	}
 	if err := same("etcd's members", listed, wanted); err != nil {
 		return err

@@ -240,7 +240,7 @@ func (in *injector) survey(ctx context.Context) (s scene, err error) {
 	}
 	s.tolerance = len(s.voters) - quorumOf(voters)
 	replicas := *etcd.Spec.Replicas
-	s.changing = len(members) != int(replicas) || voters != int(replicas) || etcd.Status.UpToDateReplicas != replicas
+	s.changing = len(members) != int(replicas+etcd.Status.Spares) || voters != int(replicas) || etcd.Status.UpToDateReplicas != replicas
 	return s, nil
 }
 

@@ -98,6 +98,7 @@ func run(ctx context.Context, seed uint64, duration time.Duration) (err error) {
 		Edit: func(etcd *etcdv1.EtcdadmCluster) {
 			etcd.Spec.Remediation.UnhealthyTimeoutSeconds = new(int32(unhealthyTimeout.Seconds()))
 			etcd.Spec.Remediation.JoinTimeoutSeconds = new(int32(joinTimeout.Seconds()))
+			etcd.Spec.Remediation.Spares = 1
 			etcd.Spec.Rollout.Strategy = etcdv1.InPlaceStrategy
 			etcd.Spec.EtcdadmConfigSpec.ExtraArgs = map[string]string{quotaFlag: strconv.FormatInt(quotaFor(duration), 10)}
 		},
@@ -143,6 +144,10 @@ func runStages(ctx context.Context, in *injector, duration time.Duration) error 
 		}
 		if err := checkpoint(ctx, in.cluster); err != nil {
 			return errors.WithMessagef(err, "checkpoint %d", stage+1)
+		}
+		// Stages take turns, so that repairs are made with a spare and without.
+		if err := in.cluster.Update(ctx, func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.Remediation.Spares = int32(stage % 2) }); err != nil {
+			return err
 		}
 	}
 	// Rollouts may have overtaken every change in place so far.

@@ -115,6 +115,7 @@ func checkUpkeep(pair *managers, duration time.Duration) error {
 	var missing []plan.Action
 	for _, action := range []plan.Action{
 		plan.SwitchSettings, plan.RenewCertificates, plan.RenewClientSecret, plan.AdvanceRotation, plan.SwitchTrust, plan.Defragment, plan.CompareHashes,
+		plan.TakeSpare,
 	} {
 		n, err := pair.timesDone(action)
 		if err != nil {
