@@ -19,12 +19,15 @@ type fault struct {
 	inject injection
 }
 
-const briefPowerLoss = "power loss for a while"
+const (
+	lastingPowerLoss = "power loss for good"
+	briefPowerLoss   = "power loss for a while"
+)
 
 // faults is the deck, in which a kind that is listed twice is drawn twice as often.
 var faults = []fault{
-	{"power loss for good", (*injector).loseForGood},
-	{"power loss for good", (*injector).loseForGood},
+	{lastingPowerLoss, (*injector).loseForGood},
+	{lastingPowerLoss, (*injector).loseForGood},
 	{briefPowerLoss, holdDown((*host.Host).PowerOff, (*host.Host).PowerOn)},
 	{"reboot", strike((*host.Host).Reboot)},
 	{"frozen host", holdDown((*host.Host).Freeze, (*host.Host).Thaw)},
@@ -106,6 +109,11 @@ func (in *injector) loseForGood(ctx context.Context, s scene) (injury, error) {
 	}
 	in.lost.Insert(name)
 	return injury{target: name}, nil
+}
+
+func (in *injector) loseVoterForGood(ctx context.Context, s scene) (injury, error) {
+	s.spared = s.voters
+	return in.loseForGood(ctx, s)
 }
 
 func (in *injector) loseQuorum(ctx context.Context, s scene) (injury, error) {

@@ -96,6 +96,16 @@ func (in *injector) runUntil(ctx context.Context, end time.Time) error {
 	}))
 }
 
+// callForSpare loses a voter of a whole cluster, and holds all else back until its repair begins. Later in a stage
+// there is seldom a spare, as each rollout outdates it.
+func (in *injector) callForSpare(ctx context.Context) error {
+	in.deck = slices.Insert(in.deck, 0, fault{lastingPowerLoss, (*injector).loseVoterForGood})
+	err := in.inject(ctx)
+	in.nextFault = time.Now().Add(unhealthyTimeout + 3*time.Second)
+	in.nextChange, in.nextUpkeep = in.nextFault.Add(10*time.Second), in.nextFault.Add(10*time.Second)
+	return err
+}
+
 // changeSpec does not wait for the last change to finish.
 func (in *injector) changeSpec(ctx context.Context) error {
 	in.nextChange = time.Now().Add(between(in.changer, 30*time.Second, 80*time.Second))

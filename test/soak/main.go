@@ -135,6 +135,9 @@ func soak(ctx context.Context, in *injector, seed uint64, duration time.Duration
 func runStages(ctx context.Context, in *injector, duration time.Duration) error {
 	start, stages := time.Now(), max(2, int(math.Ceil(duration.Seconds()/stageLength.Seconds())))
 	for stage := range stages {
+		if err := in.callForSpare(ctx); err != nil {
+			return err
+		}
 		if err := in.runUntil(ctx, start.Add(duration*time.Duration(stage+1)/time.Duration(stages))); err != nil {
 			return err
 		}
@@ -144,10 +147,6 @@ func runStages(ctx context.Context, in *injector, duration time.Duration) error 
 		}
 		if err := checkpoint(ctx, in.cluster); err != nil {
 			return errors.WithMessagef(err, "checkpoint %d", stage+1)
-		}
-		// Stages take turns, so that repairs are made with a spare and without.
-		if err := in.cluster.Update(ctx, func(etcd *etcdv1.EtcdadmCluster) { etcd.Spec.Remediation.Spares = int32(stage % 2) }); err != nil {
-			return err
 		}
 	}
 	// Rollouts may have overtaken every change in place so far.
