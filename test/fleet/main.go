@@ -120,9 +120,16 @@ func run(ctx context.Context, o options) (err error) {
 	if _, err := b.lab.StartControlPlanes(ctx); err != nil {
 		return err
 	}
-	original, err := b.runReal(ctx)
+	original, err := b.runReal(ctx, b.lab.Checkout, o.real)
 	if err != nil {
 		return errors.WithMessage(err, "real clusters")
+	}
+	// The release needs a model of its own: it would try without end to update agents that are not its own.
+	var released *model
+	if o.release != "" {
+		if released, err = b.runReal(ctx, o.release, 0); err != nil {
+			return errors.WithMessage(err, "a real cluster, with the last release")
+		}
 	}
 	if err := b.lab.StopControllers(ctx); err != nil {
 		return err
@@ -137,7 +144,7 @@ func run(ctx context.Context, o options) (err error) {
 		if o.release == "" || size > 1000 {
 			continue
 		}
-		if err := b.runStandIns(ctx, original, size, o.release); err != nil {
+		if err := b.runStandIns(ctx, released, size, o.release); err != nil {
 			return errors.WithMessagef(err, "%d clusters of stand-ins, with the last release", size)
 		}
 	}

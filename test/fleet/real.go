@@ -14,21 +14,22 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 )
 
-// runReal has the manager create clusters on process hosts, and returns the first as the model for the stand-ins.
-func (b *bench) runReal(ctx context.Context) (*model, error) {
+// runReal has a checkout's manager create and measure clusters on process hosts, and returns the first as the model for
+// the stand-ins. With a count of 0 it makes only that one, and measures nothing.
+func (b *bench) runReal(ctx context.Context, checkout string, count int) (*model, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	namespace, err := b.lab.CreateNamespace(ctx, "real")
 	if err != nil {
 		return nil, err
 	}
-	m, err := startManager(ctx, b.lab, b.lab.Checkout, namespace)
+	m, err := startManager(ctx, b.lab, checkout, namespace)
 	if err != nil {
 		return nil, err
 	}
 	defer m.Kill()
 
-	clusters := make([]*lab.Cluster, max(b.real, 1))
+	clusters := make([]*lab.Cluster, max(count, 1))
 	b.say("Creating real clusters: %d.", len(clusters))
 	group, creating := errgroup.WithContext(ctx)
 	group.SetLimit(5) // all hosts share the cores, and too many at once would lose elections
@@ -55,7 +56,7 @@ func (b *bench) runReal(ctx context.Context) (*model, error) {
 	if err != nil {
 		return nil, err
 	}
-	if b.real > 0 {
+	if count > 0 {
 		f := fleet{kind: "real", namespace: namespace, manager: m}
 		for _, c := range clusters {
 			hosts, err := c.Hosts(ctx)
