@@ -35,6 +35,12 @@ type Restart struct {
 
 func (r Restart) patience() time.Duration { return restartPatience + ReadTime(r.Size) }
 
+// takenBackOn does not rest on the agent's note alone, which a late call that stages the same settings again erases.
+// RevertAt is recorded only while the host has the settings.
+func (r Restart) takenBackOn(s *participant) bool {
+	return r.Settings != "" && (s.Host.Reverted == r.Settings || (!r.RevertAt.IsZero() && s.Host.Settings != "" && s.Host.Settings != r.Settings))
+}
+
 func (r Restart) reason() Reason {
 	switch {
 	case r.Settings != "":
@@ -129,7 +135,7 @@ func finishRestart(c *cluster) []Step {
 		return []Step{c.awaitReturn(s)}
 	case !s.Host.Agent:
 		return []Step{wait(r.reason(), fmt.Sprintf("Waiting for the agent of %s, to learn how its restart went. %s", s.Name, sentence(s.Host.Detail)))}
-	case r.Settings != "" && s.Host.Reverted == r.Settings:
+	case r.takenBackOn(s):
 		record.Restart = Restart{Machine: s.Name, From: r.From, At: c.Now, Size: r.Size}
 		record.Rollback = Rollback{Settings: r.Settings, Machine: s.Name, Cause: s.Host.RevertCause}
 		return []Step{stopRollout(record)}

@@ -28,6 +28,20 @@ func TestAMemberThatServesIsNotProvenWhileACallMayYetRollItBack(t *testing.T) {
 	s.expectStatus(plan.Blocked, plan.ReasonRolledBack, "m2 did not come back")
 }
 
+func TestALateStagingDoesNotHideARollback(t *testing.T) {
+	for _, replicas := range []int{1, 3} {
+		s := stage(t, inPlace(replicas))
+		s.setArgs(fatalArgs)
+		s.runThrough(plan.RevertSettings)
+		h := s.host(s.api.record.Restart.Machine)
+		h.staged, h.reverted = h.reverted, ""
+		s.steps()
+		s.runFor(10 * time.Minute)
+		s.expect("")
+		s.expectStatus(plan.Blocked, plan.ReasonRolledBack, h.name+" did not come back")
+	}
+}
+
 func TestARolloutGoesOnOnceNoCallMayRollAMemberBack(t *testing.T) {
 	s := stage(t, inPlace(3))
 	s.setArgs("+a")
