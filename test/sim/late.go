@@ -43,7 +43,9 @@ type lateRequest struct {
 	what   string
 	sentAt time.Duration
 	sender *memory
-	do     func() error
+	// removalsKnown is the oracle's count of the removals that the sender could know of.
+	removalsKnown int
+	do            func() error
 }
 
 func willBeLate(to recipient, among int) func(*world) string {
@@ -68,7 +70,7 @@ func (w *world) arrive(r *lateRequest) {
 	w.inFlight = slices.DeleteFunc(w.inFlight, func(other *lateRequest) bool { return other == r })
 	w.react()
 	w.say("the late", r.what, "arrives")
-	w.oracle.landing, w.oracle.sentAt, w.oracle.sender = true, r.sentAt, r.sender
+	w.oracle.landing, w.oracle.sentAt, w.oracle.sender, w.oracle.removalsKnown = true, r.sentAt, r.sender, r.removalsKnown
 	if err := r.do(); err != nil {
 		w.say("and is refused:", err.Error())
 	} else {
@@ -80,7 +82,7 @@ func (w *world) arrive(r *lateRequest) {
 }
 
 func (w *world) arriveAfter(d time.Duration, r *lateRequest) {
-	r.sentAt, r.sender = w.now, w.manager.memory
+	r.sentAt, r.sender, r.removalsKnown = w.now, w.manager.memory, w.oracle.removalsProbed
 	w.outstanding++
 	w.mendAfter(d, "the delay of "+r.what, func() { w.arrive(r) })
 }

@@ -97,15 +97,16 @@ func (m *manager) endPass() {
 
 // suspendedPass is what the oracle knew of a pass when another began.
 type suspendedPass struct {
-	pass      int
-	facts     []facts
-	audible   []*host
-	committed uint64
-	hadQuorum bool
+	pass           int
+	facts          []facts
+	audible        []*host
+	committed      uint64
+	hadQuorum      bool
+	removalsProbed int
 }
 
 func (o *oracle) suspendPass() suspendedPass {
-	return suspendedPass{o.pass, slices.Clone(o.facts), slices.Clone(o.audible), o.committed, o.hadQuorum}
+	return suspendedPass{o.pass, slices.Clone(o.facts), slices.Clone(o.audible), o.committed, o.hadQuorum, o.removalsProbed}
 }
 
 // resumePass credits a pass with no answer that only the other manager got.
@@ -124,4 +125,5 @@ func (o *oracle) resumePass(p suspendedPass) {
 		}
 	}
 	o.audible, o.committed, o.hadQuorum = p.audible, p.committed, o.hadQuorum || p.hadQuorum
+	o.removalsProbed = p.removalsProbed
 }

@@ -49,6 +49,9 @@ type oracle struct {
 	landing bool
 	sentAt  time.Duration
 	sender  *memory
+	// removals counts those of voters. It orders what happens in one instant, as the passes of two managers do.
+	// removalsProbed is that count at the pass's first probe, or -1, and removalsKnown the same for the late request's pass.
+	removals, removalsProbed, removalsKnown int
 
 	upkeepFacts
 	restoreFacts
@@ -65,6 +68,8 @@ type facts struct {
 	restartedAt time.Duration
 	// neededAt is when the manager last removed another voter that worked, so that the quorum cannot spare this one.
 	neededAt time.Duration
+	// neededBy is the number of that removal.
+	neededBy int
 	// preparedFor is kept for an agent's key: the token of the data that it last showed as ready.
 	preparedFor string
 	// suspect is true from a failure at since until status has recorded a recovery.
@@ -90,7 +95,7 @@ func (o *oracle) about(id plan.ID) *facts {
 
 func (o *oracle) beginPass() {
 	o.pass++
-	o.hadQuorum = false
+	o.hadQuorum, o.removalsProbed = false, -1
 	o.forgetRestore()
 	o.watch()
 	if o.kept != nil {
@@ -123,6 +128,9 @@ func (o *oracle) watch() {
 }
 
 func (o *oracle) probed(p plan.Probe) {
+	if o.removalsProbed < 0 {
+		o.removalsProbed = o.removals
+	}
 	if p.Answer >= plan.Answered {
 		o.about(p.MemberID).answered = o.pass
 	}

@@ -106,9 +106,11 @@ func (o *oracle) removing(known *objects, e *etcd, m *member) {
 	if !down {
 		o.losingCopy(owner, m)
 	}
+	o.removals++
 	for _, p := range e.members {
 		if !down && p != m && e.size() <= 3 {
-			o.about(p.ID).neededAt = o.w.now
+			f := o.about(p.ID)
+			f.neededAt, f.neededBy = o.w.now, o.removals
 		}
 	}
 	for _, list := range o.w.clients.lists(o.w) {

@@ -67,7 +67,7 @@ func (o *oracle) interrupting(h *host) {
 	if o.hashingIsKnown() && (!o.landing || o.about(h.member.ID).failed != o.pass) {
 		o.fail(oneAtATime, h.name+" is interrupted while another member may be hashed")
 	}
-	if o.landing && e.size() <= 2 && o.about(h.member.ID).neededAt >= o.sentAt {
+	if f := o.about(h.member.ID); o.landing && e.size() <= 2 && f.neededAt >= o.sentAt && f.neededBy > o.removalsKnown {
 		o.fail(keepQuorum, h.name+" is restarted late, after a removal has made the quorum need it")
 	}
 	others := e.voters(func(m *member) bool { return m != h.member && o.about(m.ID).answered == o.pass && m.works() })
