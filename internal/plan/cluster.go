@@ -89,6 +89,9 @@ func (c *cluster) chooseWanted() {
 	for _, s := range candidates[:max(0, min(room, len(candidates)))] {
 		s.wanted = true
 	}
+	if i := slices.IndexFunc(candidates, c.takenForSpread); i >= 0 && room == 0 {
+		candidates[i].wanted = true
+	}
 }
 
 // toBeReplaced is out of date in a way that only a new Machine cures. Only a member that has joined is updated in place.

@@ -9,7 +9,7 @@ import (
 
 const (
 	// triesPerDomain is how many Machines may get no host in a failure domain before the others come first.
-	// It is more than one because a Machine that is put elsewhere stays there.
+	// It is more than one because a Machine that is put elsewhere usually stays there.
 	triesPerDomain = 2
 	// domainsTimeout is how long a Cluster may report no failure domain before it is believed to have none.
 	domainsTimeout = 5 * time.Minute

@@ -92,9 +92,6 @@ func releaseSurplus(c *cluster) []Step {
 // leavesFirst orders the voters that could be released. Ties go to the oldest.
 // A dead one comes before even a person's choice, because no healthy one is released while it stays.
 func (c *cluster) leavesFirst(a, b *participant) int {
-	crowd := func(s *participant) int {
-		return c.count(func(o *participant) bool { return o.serving() && o.FailureDomain == s.FailureDomain })
-	}
 	return cmp.Or(
 		rank(b.expired)-rank(a.expired),
 		rank(b.DeleteFirst)-rank(a.DeleteFirst),
@@ -102,7 +99,7 @@ func (c *cluster) leavesFirst(a, b *participant) int {
 		rank(a.UpToDate)-rank(b.UpToDate),
 		rank(a.healthy())-rank(b.healthy()),
 		rank(c.mayYetBeRemoved(b))-rank(c.mayYetBeRemoved(a)),
-		crowd(b)-crowd(a),
+		c.crowd(b)-c.crowd(a),
 		rank(a == c.leader)-rank(b == c.leader))
 }
 

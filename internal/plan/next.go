@@ -99,6 +99,7 @@ var rules = []rule{
 	renewClientCertificate,
 	replaceAgentCA,
 	rotateCA,
+	restoreSpread,
 
 	// Say what only a person or a client can end.
 	awaitHandover,

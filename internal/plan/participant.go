@@ -20,7 +20,7 @@ type participant struct {
 	since time.Time
 	// expired is true once that timer has run out, even if this pass could not tell the member's health.
 	expired bool
-	// wanted Machines make up the replicas that the cluster converges on.
+	// wanted Machines make up the replicas that the cluster converges on, and one more while restoreSpread is at work.
 	wanted bool
 	// kept spares make up Spec.Spares. No spare is wanted.
 	kept bool

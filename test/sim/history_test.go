@@ -47,7 +47,7 @@ func requireCoverage(t *testing.T, seen coverage) {
 	t.Helper()
 	wanted := []string{
 		"ends whole", "ends deleted", "a host is born with a fault", errCrash.Error(), errReplyLost.Error(), errDropped.Error(),
-		"a sole member is restarted", "a corrupt member is removed", "a failure domain makes no host",
+		"a sole member is restarted", "a corrupt member is removed", "a failure domain makes no host", "a spare restores the spread",
 		"a restore starts a cluster", "a new cluster starts from a snapshot", "a host that returns is fenced", "Wait: RotatingAgentCA",
 	}
 	for _, action := range plan.Actions() {

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -59,8 +60,11 @@ func (o *oracle) usingSpare(known *objects, step plan.Step) {
 	case plan.TakeSpare:
 		// Need is judged by today's hosts. A deposed manager's write to a spare that its successor has taken is refused.
 		stored := o.w.api.machine(subject.Name)
-		if needless := stored != nil && stored.Spare && o.sound(known) >= spec.Replicas; needless || !o.hadQuorum || subject.Suspended {
+		whole := stored != nil && stored.Spare && o.sound(known) >= spec.Replicas
+		if (whole && !known.improvesSpread(subject)) || !o.hadQuorum || subject.Suspended {
 			o.fail(spareIsNoMember, subject.Name+" is taken without need, without quorum or against a person's word")
+		} else if whole {
+			o.w.seen["a spare restores the spread"]++
 		}
 	case plan.DeleteMachine:
 		h, answer := subject.config.host, o.w.manager.agents[subject.Name]
@@ -71,6 +75,21 @@ func (o *oracle) usingSpare(known *objects, step plan.Step) {
 			o.fail(spareIsNoMember, subject.Name+" is deleted although it is ready and wanted")
 		}
 	}
+}
+
+// improvesSpread is true if there is room under the cap for the spare, and with it in place of a member
+// the counts of the usable failure domains would be closer together.
+func (known *objects) improvesSpread(spare *machine) bool {
+	spec, members, movable := &known.cluster.spec, map[string]int{}, map[string]bool{}
+	for _, m := range known.machines {
+		if m.Ready && !m.Deleting && m.Ownership != plan.Released {
+			members[m.FailureDomain]++
+			movable[m.FailureDomain] = movable[m.FailureDomain] || !m.Suspended
+		}
+	}
+	usable, _ := known.cluster.domains.split()
+	return count(known.machines, (*machine).countsAgainstCap) < spec.Replicas+spec.MaxSurge && slices.Contains(usable, spare.FailureDomain) &&
+		slices.ContainsFunc(usable, func(from string) bool { return movable[from] && members[from]-1 > members[spare.FailureDomain] })
 }
 
 func (o *oracle) creatingSpare(known *objects, step plan.Step) {
@@ -99,6 +118,8 @@ func (w *world) spareGap() string {
 			return "the spare " + m.Name + " is not ready to join"
 		case h.member != nil || h.credential != credential{} || h.prepared.token != "":
 			return "the spare " + m.Name + " holds data or a certificate"
+		case !m.Suspended && api.improvesSpread(m):
+			return "the spare " + m.Name + " could even the spread"
 		}
 	}
 	if spares := count(api.machines, (*machine).standsBy); spares != api.cluster.spec.Spares || api.record.SpareFailure.Count > 0 {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -45,6 +46,65 @@ func TestARepairPrefersTheSpareThatKeepsTheSpread(t *testing.T) {
 	s.kill(s.host("m2"))
 	s.finish()
 	s.expect("take m5, remove m2, add m5, promote m5, publish, delete m2, create")
+}
+
+// spreadWithOneSpare has m1, m2 and m3 in a, b and c, and the spare m4 in a.
+func spreadWithOneSpare() setup {
+	start := withSpares(1)
+	start.domains = []string{"a", "b", "c"}
+	return start
+}
+
+func (s *scene) expectMembersIn(want ...string) {
+	s.t.Helper()
+	var got []string
+	for _, m := range s.api.machines {
+		if m.Ready {
+			got = append(got, m.FailureDomain)
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		s.t.Errorf("the members are in %v, not in %v", got, want)
+	}
+}
+
+func TestTheNextSpareRestoresTheSpread(t *testing.T) {
+	s := stage(t, spreadWithOneSpare())
+	s.kill(s.host("m2"))
+	s.finish()
+	s.expect("take m4, remove m2, add m4, promote m4, publish, delete m2, create, take m5, add m5, promote m5, release m4, publish, create, remove m4, delete m4")
+	s.expectMembersIn("a", "b", "c")
+}
+
+func TestTheSpreadIsRestoredWhicheverWriteIsLost(t *testing.T) {
+	cutEveryWrite(t, spreadWithOneSpare(), func(s *scene) { s.kill(s.host("m2")) }, func(s *scene) { s.expectMembersIn("a", "b", "c") })
+}
+
+func TestNoMemberLeavesForASpareThatFailsToJoin(t *testing.T) {
+	s := stage(t, spreadWithOneSpare())
+	s.kill(s.host("m2"))
+	s.runThrough(plan.CreateMachine)
+	s.runThrough(plan.TakeSpare)
+	s.steps()
+	s.kill(s.host("m5"))
+	s.runThrough(plan.DeleteMachine)
+	s.expect("give up, delete m5")
+	s.finish()
+	s.expectMembersIn("a", "b", "c")
+}
+
+func TestTheSpreadIsLeftWithoutSurgeOrAMemberThatMayLeave(t *testing.T) {
+	for _, hold := range []func(*scene){
+		func(s *scene) { s.api.cluster.edit().spec.MaxSurge = 0 },
+		func(s *scene) { s.api.machine("m1").edit().Suspended, s.api.machine("m4").edit().Suspended = true, true },
+	} {
+		s := stage(t, spreadWithOneSpare())
+		s.kill(s.host("m2"))
+		s.runThrough(plan.CreateMachine)
+		hold(s)
+		s.finish()
+		s.expectMachines("m1 m3 m4 m5")
+	}
 }
 
 func TestASpareThatIsDownHoldsUpNoRepair(t *testing.T) {
