@@ -165,7 +165,7 @@ func run(ctx context.Context, o *options) error {
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
 		Stores: o.stores, ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: o.watchFilter, ManagerName: managerName,
 	}
-	clusters.Busy = snapshots.Busy
+	clusters.Busy, snapshots.Unconfirmed = snapshots.Busy, clusters.Unconfirmed
 	if err := snapshots.SetupWithManager(mgr, o.snapshotWorkers); err != nil {
 		return err
 	}

@@ -27,7 +27,7 @@ const (
 
 // untilCheck returns how long it is until the cluster's stored data is to be looked for, or zero if it has none.
 func (r *Reconciler) untilCheck(ctx context.Context, key client.ObjectKey) (time.Duration, error) {
-	t, err := readTarget(ctx, r.Client, key)
+	t, err := r.readConfirmed(ctx, r.Client, key)
 	if err != nil {
 		return 0, err
 	}

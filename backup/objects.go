@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pkg/errors"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -42,6 +43,17 @@ func readTarget(ctx context.Context, from client.Reader, key client.ObjectKey) (
 		t.hold = fmt.Sprintf("The Cluster %s has spec.paused. Unset it to go on.", cluster.Name)
 	}
 	return t, nil
+}
+
+var errUnconfirmed = errors.New("the claim on the cluster is not confirmed yet")
+
+// readConfirmed fails while the cluster's earlier manager may still be working on it.
+func (r *Reconciler) readConfirmed(ctx context.Context, from client.Reader, key client.ObjectKey) (target, error) {
+	t, err := readTarget(ctx, from, key)
+	if err == nil && t.etcd != nil && r.manages(t.etcd) && r.Unconfirmed != nil && r.Unconfirmed(key) {
+		return t, errUnconfirmed
+	}
+	return t, err
 }
 
 func (r *Reconciler) watches(o metav1.Object) bool {

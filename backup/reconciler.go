@@ -43,6 +43,8 @@ type Reconciler struct {
 	WatchFilterValue string
 	// ManagerName, unless empty, is the status.manager that a cluster must have.
 	ManagerName string
+	// Unconfirmed, if set, is true while a cluster with that status.manager may yet go back to another manager.
+	Unconfirmed func(cluster client.ObjectKey) bool
 	// CheckPreRestore, if set, fails once the pre-restore EtcdSnapshot of that name could copy other data than it was made for.
 	CheckPreRestore func(ctx context.Context, etcd *etcdv1.EtcdadmCluster, name string) error
 
@@ -125,6 +127,8 @@ func result(pause time.Duration, err error) (ctrl.Result, error) {
 	switch {
 	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
 		return ctrl.Result{RequeueAfter: 100 * time.Millisecond}, nil
+	case errors.Is(err, errUnconfirmed):
+		return ctrl.Result{RequeueAfter: time.Second}, nil
 	case err != nil:
 		return ctrl.Result{}, err
 	}
@@ -140,7 +144,7 @@ type job struct {
 
 // nextJob returns nil if there is nothing to take now. It tells the EtcdSnapshots that wait why they do.
 func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, error) {
-	t, err := readTarget(ctx, r.Client, key)
+	t, err := r.readConfirmed(ctx, r.Client, key)
 	if err != nil || t.etcd != nil && !r.manages(t.etcd) {
 		return nil, err
 	}
@@ -153,7 +157,7 @@ func (r *Reconciler) nextJob(ctx context.Context, key client.ObjectKey) (*job, e
 		return nil, nil
 	}
 
-	if t, err = readTarget(ctx, r.APIReader, key); err != nil || t.etcd != nil && !r.manages(t.etcd) {
+	if t, err = r.readConfirmed(ctx, r.APIReader, key); err != nil || t.etcd != nil && !r.manages(t.etcd) {
 		return nil, err
 	}
 	if t.hold != "" {

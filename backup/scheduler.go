@@ -55,7 +55,7 @@ func (s scheduler) schedule(ctx context.Context, key client.ObjectKey) (time.Dur
 
 // readDueWork may see stale EtcdSnapshots: a second create of one name fails, and what was old enough to go stays so.
 func (s scheduler) readDueWork(ctx context.Context, from client.Reader, key client.ObjectKey) (dueWork, error) {
-	t, err := readTarget(ctx, from, key)
+	t, err := s.readConfirmed(ctx, from, key)
 	if err != nil || t.hold != "" || !s.manages(t.etcd) {
 		return dueWork{}, err
 	}

@@ -16,6 +16,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
@@ -38,6 +40,27 @@ func TestNoOtherSnapshotEvictsAScheduledOne(t *testing.T) {
 		s.Expect(s.run(forSlot(at(float64(1+i))))).To(And(completed("Stored"), HaveField("Purpose", "manual")), "its slot has been served")
 	}
 	s.Expect(s.storedNames()).To(ConsistOf(scheduled.Name, "upgrade-1", forSlot(at(2)).Name))
+}
+
+func TestNoSnapshotIsMadeOrTakenUntilTheClaimIsConfirmed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, etcdv1.Backup{Schedule: "* * * * *"}, "a")
+	var confirmed bool
+	s.Unconfirmed = func(client.ObjectKey) bool { return !confirmed }
+	for _, step := range []struct {
+		controller reconcile.Reconciler
+		outcome    OmegaMatcher
+	}{
+		{scheduler{s.Reconciler}, HaveLen(1)},
+		{s.Reconciler, ConsistOf(HaveField("Status", completed("Stored")))},
+	} {
+		confirmed = false
+		s.Expect(step.controller.Reconcile(s.ctx, reconcile.Request{NamespacedName: prod})).To(Equal(reconcile.Result{RequeueAfter: time.Second}))
+		s.Expect(s.snapshotsOf(s.ctx, prod)).NotTo(step.outcome)
+		confirmed = true
+		s.Expect(step.controller.Reconcile(s.ctx, reconcile.Request{NamespacedName: prod})).Error().NotTo(HaveOccurred())
+		s.Expect(s.snapshotsOf(s.ctx, prod)).To(step.outcome)
+	}
 }
 
 func TestASnapshotWhoseDataIsGoneSaysSo(t *testing.T) {

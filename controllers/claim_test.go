@@ -72,7 +72,9 @@ func TestALeaseThatWasDeletedIsWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newClaimant(t, "system/old")
 		c.takeOver()
+		c.Expect(c.Unconfirmed(c.key)).To(BeTrue())
 		c.expectPass(true, "system/new")
+		c.Expect(c.Unconfirmed(c.key)).To(BeFalse())
 	})
 }
 
