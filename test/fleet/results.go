@@ -66,6 +66,7 @@ var rows = []struct {
 	{"From a kill until the other has probed all", "30 s", medianOf(func(r oneRun) float64 { return r.failover.Seconds() }, 1, " s")},
 	{"From a start until all are probed", "30 s", medianOf(func(r oneRun) float64 { return r.startUp.Seconds() }, 1, " s")},
 	{"Unreachable clusters", "100", func(r result) string { return fmt.Sprint(r.unreachable) }},
+	{"Until status shows them all", "", func(r result) string { return seconds(r.allShown) }},
 	{"Dead member shown, median and worst", "10 s", func(r result) string { return spread(r.shown) }},
 	{"Confirmed unhealthy, median and worst", "", func(r result) string { return spread(r.confirmed) }},
 }

@@ -19,12 +19,14 @@ const maxVictims = 20
 
 type inTrouble struct {
 	unreachable int
+	// allShown is the time until status showed that of the last of their hosts.
+	allShown time.Duration
 	// shown is, for each victim, the time until its Healthy condition was no longer true, and confirmed until it was false.
 	shown, confirmed []time.Duration
 }
 
-// measureTrouble freezes a tenth of the clusters at once. In others it freezes one follower each, at even steps
-// through one poll, so that some die just after they were probed.
+// measureTrouble freezes a tenth of the clusters at once. Once the manager knows of them all, it freezes one follower
+// in each of some others, at even steps through one poll, so that some die just after they were probed.
 func (b *bench) measureTrouble(ctx context.Context, f fleet) (r inTrouble, err error) {
 	var list etcdv1.EtcdMemberList
 	if err := b.lab.Client.List(ctx, &list, client.InNamespace(f.namespace)); err != nil {
@@ -37,7 +39,7 @@ func (b *bench) measureTrouble(ctx context.Context, f fleet) (r inTrouble, err e
 	defer changes.Stop()
 
 	r.unreachable = len(f.clusters) / 10
-	unreported := map[string]bool{}
+	unreported, began := map[string]bool{}, time.Now()
 	for _, h := range slices.Concat(f.clusters[:r.unreachable]...) {
 		if err := h.Freeze(); err != nil {
 			return r, err
@@ -51,7 +53,7 @@ func (b *bench) measureTrouble(ctx context.Context, f fleet) (r inTrouble, err e
 	for unconfirmed := map[string]time.Time{}; len(victims)+len(unconfirmed)+len(unreported) > 0; {
 		select {
 		case <-next.C:
-			if len(victims) > 0 {
+			if len(victims) > 0 && (r.unreachable == 0 || r.allShown > 0) {
 				unconfirmed[victims[0].Name()], unreported[victims[0].Name()] = time.Now(), true
 				if err := victims[0].Freeze(); err != nil {
 					return r, err
@@ -70,7 +72,9 @@ func (b *bench) measureTrouble(ctx context.Context, f fleet) (r inTrouble, err e
 			if victim && unreported[member.Name] {
 				r.shown = append(r.shown, time.Since(died))
 			}
-			delete(unreported, member.Name)
+			if delete(unreported, member.Name); len(unreported) == 0 && r.unreachable > 0 && r.allShown == 0 {
+				r.allShown = time.Since(began)
+			}
 			if victim && meta.IsStatusConditionFalse(member.Status.Conditions, etcdv1.HealthyCondition) {
 				r.confirmed = append(r.confirmed, time.Since(died))
 				delete(unconfirmed, member.Name)
