@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"io/fs"
+	"slices"
 	"testing"
 	"time"
 
@@ -29,10 +30,17 @@ func (c cluster) awaitSpare(earlier ...string) (name string) {
 	return name
 }
 
+func (c cluster) membersOutside(domain string) []string {
+	c.t.Helper()
+	names, err := c.memberNames()
+	c.must(err)
+	return slices.DeleteFunc(names, func(name string) bool { return read[clusterv1.Machine](c, name).Spec.FailureDomain == domain })
+}
+
 func TestADeathIsReportedByTheAgentsAndRepairedWithTheSpare(t *testing.T) {
 	t.Parallel()
 	const probeInterval = 10 * time.Minute
-	c := draft(t, "spares", lab.ClusterOptions{Replicas: 3, Edit: func(etcd *etcdv1.EtcdadmCluster) {
+	c := draft(t, "spares", lab.ClusterOptions{Replicas: 3, FailureDomains: []string{"a", "b", "c"}, Edit: func(etcd *etcdv1.EtcdadmCluster) {
 		etcd.Spec.Remediation = etcdv1.Remediation{Spares: 1, UnhealthyTimeoutSeconds: new(int32(3600))}
 	}})
 	c.startManager("--probe-interval=" + probeInterval.String())
@@ -52,11 +60,15 @@ func TestADeathIsReportedByTheAgentsAndRepairedWithTheSpare(t *testing.T) {
 		c.succeeds(c.plugin("rollout", "status", c.EtcdName))
 	})
 
-	c.step("a host that hangs is noticed without a poll, and the spare takes its place", func(c cluster) {
-		dead := c.follower()
+	c.step("a member that hangs is noticed without a poll, and the spare takes its place", func(c cluster) {
+		dead := c.host(c.membersOutside(read[clusterv1.Machine](c, spare).Spec.FailureDomain)[0])
 		// With no new host to be had, only the spare can end the repair.
 		c.setNextHosts(poweredOffHosts)
-		c.must(dead.Freeze())
+		// A cluster's first rest is of any length. After this pass, it is the whole interval.
+		c.editSpec(func(spec *etcdv1.EtcdadmClusterSpec) { *spec.Remediation.UnhealthyTimeoutSeconds++ })
+		c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonReady))
+		// Its agent's heartbeats go on, so only a report can wake the manager.
+		c.must(dead.FreezeEtcd())
 		c.Eventually(c.memberCondition(dead.Name(), etcdv1.HealthyCondition)).WithTimeout(probeInterval / 4).Should(isFalse())
 		c.shortenTimeout()
 		c.awaitGone(dead.Name())
@@ -68,8 +80,17 @@ func TestADeathIsReportedByTheAgentsAndRepairedWithTheSpare(t *testing.T) {
 	c.step("another is made afterwards, and the cluster is ready meanwhile", func(c cluster) {
 		c.await(etcdv1.ProgressingCondition, hasReason(plan.ReasonWaitingForSpare, "Waiting for the spare"))
 		c.await(clusterv1.ReadyCondition, isTrue())
-		c.powerOn(c.names(&clusterv1.MachineList{}, client.HasLabels{etcdv1.SpareLabel})...)
-		spare = c.awaitSpare(spare)
+	})
+
+	c.step("that one restores the spread over the failure domains", func(c cluster) {
+		next := c.names(&clusterv1.MachineList{}, client.HasLabels{etcdv1.SpareLabel})[0]
+		c.setNextHosts(plainHosts)
+		c.powerOn(next)
+		spare = c.awaitSpare(spare, next)
+		c.Expect(c.memberNames()).To(And(HaveLen(3), ContainElement(next)))
+		for _, domain := range []string{"a", "b", "c"} {
+			c.Expect(c.membersOutside(domain)).To(HaveLen(2), domain)
+		}
 	})
 
 	c.step("it goes when none is wanted", func(c cluster) {
