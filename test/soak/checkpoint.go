@@ -19,6 +19,7 @@ import (
 
 	bootstrapv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/bootstrap/v1beta1"
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	labv1 "github.com/capi-etcd/cluster-api-provider-etcd/test/lab/api"
 )
@@ -140,7 +141,7 @@ func checkMembers(ctx context.Context, cluster *lab.Cluster, machines []clusterv
 		urls.Insert(member.ClientURLs...)
 	}
 	for _, m := range machines {
-		if m.Labels[etcdv1.SpareLabel] != "true" {
+		if !inventory.IsSpare(&m) {
 			wanted.Insert(fmt.Sprintf("%s (%s)", m.Name, m.Annotations[etcdv1.MemberIDAnnotation]))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/host"
 )
@@ -96,14 +97,24 @@ func (in *injector) runUntil(ctx context.Context, end time.Time) error {
 	}))
 }
 
-// callForSpare loses a voter of a whole cluster, and holds all else back until its repair begins. Later in a stage
-// there is seldom a spare, as each rollout outdates it.
+// callForSpare loses a voter of a whole cluster, and holds all else back until its repair has taken the spare.
+// Later in a stage there is seldom a spare, as each rollout outdates it.
 func (in *injector) callForSpare(ctx context.Context) error {
+	before, err := in.managers.timesDone(plan.TakeSpare)
+	if err != nil {
+		return err
+	}
 	in.deck = slices.Insert(in.deck, 0, fault{lastingPowerLoss, (*injector).loseVoterForGood})
-	err := in.inject(ctx)
-	in.nextFault = time.Now().Add(unhealthyTimeout + 3*time.Second)
+	if err := in.inject(ctx); err != nil {
+		return err
+	}
+	err = wait.PollUntilContextTimeout(ctx, tick, convergeTimeout, false, func(context.Context) (bool, error) {
+		taken, err := in.managers.timesDone(plan.TakeSpare)
+		return taken > before, err
+	})
+	in.nextFault = time.Now()
 	in.nextChange, in.nextUpkeep = in.nextFault.Add(10*time.Second), in.nextFault.Add(10*time.Second)
-	return err
+	return errors.WithMessage(err, "waiting for a repair to take the spare")
 }
 
 // changeSpec does not wait for the last change to finish.
