@@ -119,7 +119,7 @@ type MachineTemplate struct {
 
 	// failureDomains are those that new Machines are spread over. Unset, they are the ones that the Cluster's status
 	// marks for the control plane. An empty list puts the Machines in none. One that the Cluster's status lacks is
-	// skipped while it does. No member is replaced because of its failure domain.
+	// skipped while it does. Only a spare replaces a member because of its failure domain.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=100
@@ -226,7 +226,8 @@ type Remediation struct {
 	JoinTimeoutSeconds *int32 `json:"joinTimeoutSeconds,omitempty"`
 
 	// spares is how many hosts, from 0 to 2, stand by with etcd installed. A repair or a scale-up takes one in place of
-	// a new Machine. A spare is no member, holds no data, and does not count against rollout.maxSurge. It defaults to 0.
+	// a new Machine. One in an emptier failure domain replaces a member, to even the spread. A spare is no member, holds no
+	// data, and does not count against rollout.maxSurge. It defaults to 0.
 	// +optional
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=2

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
 
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
@@ -38,6 +39,16 @@ func TestWhichFailureDomainsAreUsed(t *testing.T) {
 
 	o.Etcd.Spec.MachineTemplate.FailureDomains, o.Cluster.Status.FailureDomains = nil, o.Cluster.Status.FailureDomains[2:]
 	g.Expect(domains()).To(Equal("[] []"), "none is marked for the control plane")
+}
+
+// Only a former spare may join for the sake of the spread.
+func TestOnlyAFormerSpareHasBeenTaken(t *testing.T) {
+	g, now := NewWithT(t), time.Now()
+	m := &clusterv1.Machine{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(now.Add(-time.Hour))}}
+	o := &Objects{Etcd: &etcdv1.EtcdadmCluster{}, Cluster: &clusterv1.Cluster{}, Machines: []*clusterv1.Machine{m}}
+	g.Expect(viewOf(o, now, view.Timers{}).Machines[0].TakenAt).To(BeZero())
+	m.Annotations = map[string]string{etcdv1.SpareTakenAtAnnotation: now.Format(time.RFC3339Nano)}
+	g.Expect(viewOf(o, now, view.Timers{}).Machines[0].TakenAt).To(BeTemporally("==", now))
 }
 
 // The first release used failure domains that were not marked for the control plane.

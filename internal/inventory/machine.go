@@ -28,6 +28,14 @@ func AliasesOf(m *clusterv1.Machine) []string {
 	return SplitList(m.Annotations[etcdv1.StableEndpointsAnnotation])
 }
 
+// takenAt is zero for a Machine that was never a spare, or still is one.
+func takenAt(m *clusterv1.Machine) time.Time {
+	if !Annotated(m, etcdv1.SpareTakenAtAnnotation) {
+		return time.Time{}
+	}
+	return annotatedTime(m, etcdv1.SpareTakenAtAnnotation)
+}
+
 // leavingSince is zero for a Machine that stays.
 func leavingSince(m *clusterv1.Machine) time.Time {
 	if Annotated(m, etcdv1.ReleasedAnnotation) {

@@ -59,7 +59,7 @@ func (o *Objects) viewMachine(m *clusterv1.Machine) view.Machine {
 			Remediate:   Annotated(m, clusterv1.RemediateMachineAnnotation),
 			Suspended:   Annotated(m, etcdv1.SuspendedAnnotation),
 			Ready:       IsReady(m),
-			Spare:       IsSpare(m), TakenAt: annotatedTime(m, etcdv1.SpareTakenAtAnnotation),
+			Spare:       IsSpare(m), TakenAt: takenAt(m),
 			Seal:      o.Seals[m.Name],
 			ClientURL: ClientURL(address), PeerURL: PeerURL(address),
 			Aliases: AliasesOf(m), OtherPeerURLs: otherPeerURLs(m), Leaving: leavingSince(m),

@@ -150,6 +150,9 @@ func (c *cluster) giveUpOn(s *participant) []Step {
 	}
 	record := c.Record
 	record.Failure = c.oneMoreFailure(c.failures(), s)
+	if c.shortfall() < 0 && c.takenForSpread(s) {
+		record.SpreadFailedAt = c.Now
+	}
 	return []Step{write(record, ReasonJoinFailed, fmt.Sprintf("Giving up on %s, which did not join. %s", s.Name, record.Failure.Cause))}
 }
 

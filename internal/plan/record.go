@@ -24,6 +24,8 @@ type Record struct {
 	// SpareFailure is Failure for the spares, and counts until they are all ready.
 	Failure, SpareFailure Failure
 	Offer                 Offer
+	// SpreadFailedAt is when a spare that was taken for the spread was last given up on.
+	SpreadFailedAt time.Time
 	// Removals may also name members that have left.
 	Removals []Removal
 

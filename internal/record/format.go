@@ -22,6 +22,7 @@ type record struct {
 	Earlier         [][]string      `json:"earlier,omitempty"`
 	Failure         failure         `json:"failure,omitzero"`
 	SpareFailure    failure         `json:"spareFailure,omitzero"`
+	SpreadFailedAt  time.Time       `json:"spreadFailedAt,omitzero"`
 	Offer           offer           `json:"offer,omitzero"`
 	Removals        []removal       `json:"removals,omitempty"`
 	Restart         restart         `json:"restart,omitzero"`

@@ -118,7 +118,7 @@ func (w *world) spareGap() string {
 			return "the spare " + m.Name + " is not ready to join"
 		case h.member != nil || h.credential != credential{} || h.prepared.token != "":
 			return "the spare " + m.Name + " holds data or a certificate"
-		case !m.Suspended && api.improvesSpread(m):
+		case !m.Suspended && api.improvesSpread(m) && w.time().Sub(api.record.SpreadFailedAt) >= day:
 			return "the spare " + m.Name + " could even the spread"
 		}
 	}

@@ -90,6 +90,23 @@ func TestNoMemberLeavesForASpareThatFailsToJoin(t *testing.T) {
 	s.runThrough(plan.DeleteMachine)
 	s.expect("give up, delete m5")
 	s.finish()
+	s.advance(day - time.Hour)
+	s.finish()
+	s.expect("create")
+	s.advance(time.Hour)
+	s.finish()
+	s.expectMembersIn("a", "b", "c")
+}
+
+func TestASpareJoinsForTheSpreadWhileTheClusterReportsNoFailureDomains(t *testing.T) {
+	s := stage(t, spreadWithOneSpare())
+	s.kill(s.host("m2"))
+	s.runThrough(plan.CreateMachine)
+	s.runThrough(plan.TakeSpare)
+	s.api.cluster.edit().domains.reported = nil
+	s.runThrough(plan.DeleteMachine)
+	s.expectMachines("m1 m3 m4 m5")
+	s.finish()
 	s.expectMembersIn("a", "b", "c")
 }
 

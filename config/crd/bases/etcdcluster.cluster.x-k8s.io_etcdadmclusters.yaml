@@ -981,7 +981,7 @@ spec:
                     description: |-
                       failureDomains are those that new Machines are spread over. Unset, they are the ones that the Cluster's status
                       marks for the control plane. An empty list puts the Machines in none. One that the Cluster's status lacks is
-                      skipped while it does. No member is replaced because of its failure domain.
+                      skipped while it does. Only a spare replaces a member because of its failure domain.
                     items:
                       maxLength: 256
                       minLength: 1
@@ -1096,7 +1096,8 @@ spec:
                   spares:
                     description: |-
                       spares is how many hosts, from 0 to 2, stand by with etcd installed. A repair or a scale-up takes one in place of
-                      a new Machine. A spare is no member, holds no data, and does not count against rollout.maxSurge. It defaults to 0.
+                      a new Machine. One in an emptier failure domain replaces a member, to even the spread. A spare is no member, holds no
+                      data, and does not count against rollout.maxSurge. It defaults to 0.
                     format: int32
                     maximum: 2
                     minimum: 0
