@@ -101,7 +101,9 @@ func (r *Reconciler) claim(ctx context.Context, etcd *etcdv1.EtcdadmCluster) (ti
 }
 
 // Unconfirmed is true if a cluster that names this manager may yet go back to its earlier one. Ask after reading the name.
-func (r *Reconciler) Unconfirmed(cluster client.ObjectKey) bool { return r.takeovers.get(cluster) != "" }
+func (r *Reconciler) Unconfirmed(cluster client.ObjectKey) bool {
+	return r.takeovers.get(cluster) != ""
+}
 
 // confirmClaim reads the earlier manager's Lease once more after a takeover, and hands the cluster back if that is held again:
 // a replica that took it just before the write may have found the cluster still its own.

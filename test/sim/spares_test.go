@@ -113,7 +113,9 @@ func TestASpareJoinsForTheSpreadWhileTheClusterReportsNoFailureDomains(t *testin
 func TestTheSpreadIsLeftWithoutSurgeOrAMemberThatMayLeave(t *testing.T) {
 	for _, hold := range []func(*scene){
 		func(s *scene) { s.api.cluster.edit().spec.MaxSurge = 0 },
-		func(s *scene) { s.api.machine("m1").edit().Suspended, s.api.machine("m4").edit().Suspended = true, true },
+		func(s *scene) {
+			s.api.machine("m1").edit().Suspended, s.api.machine("m4").edit().Suspended = true, true
+		},
 	} {
 		s := stage(t, spreadWithOneSpare())
 		s.kill(s.host("m2"))
