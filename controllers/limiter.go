@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -111,9 +112,17 @@ type spacing struct {
 
 // reserve returns how long it is until the caller's moment.
 func (s *spacing) reserve(gap time.Duration) time.Duration {
+	return s.reserveWithin(gap, math.MaxInt64)
+}
+
+// reserveWithin returns limit, and reserves nothing, if all moments up to then are taken.
+func (s *spacing) reserveWithin(gap, limit time.Duration) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delay := max(time.Until(s.next), 0)
+	if delay > limit {
+		return limit
+	}
 	s.next = time.Now().Add(delay + gap)
 	return delay
 }

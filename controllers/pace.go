@@ -21,6 +21,12 @@ const longestSilence = 3 * time.Second
 // shortWaits are the reasons for waiting that may end at any moment, with no event to tell.
 var shortWaits = []plan.Reason{plan.ReasonWaitingForHost, plan.ReasonWaitingForSpare, plan.ReasonWaitingForControlPlane, plan.ReasonRestoring, plan.ReasonFencing, plan.ReasonComparingData}
 
+// faults are the reasons for waiting that can come over many clusters at once. Their quick polls are faultPollGap apart,
+// all clusters together. Without that, the polls make sound clusters' probes time out, and those are then polled too.
+var faults = []plan.Reason{plan.ReasonUnreachable, plan.ReasonUnhealthy, plan.ReasonNoQuorum}
+
+const faultPollGap = 20 * time.Millisecond
+
 // untilRepair shortens a pause to the end of the first repair timer that still runs.
 func untilRepair(v *plan.View, report plan.Report, pause time.Duration) time.Duration {
 	for _, m := range slices.Concat(report.Members, report.Strays) {
@@ -32,7 +38,7 @@ func untilRepair(v *plan.View, report plan.Report, pause time.Duration) time.Dur
 }
 
 // pace returns the time until the next pass, which is at most longest.
-func (s *clusterState) pace(step plan.Step, report plan.Report, longest time.Duration) time.Duration {
+func (s *clusterState) pace(step plan.Step, report plan.Report, longest time.Duration, faultPolls *spacing) time.Duration {
 	if step.Acts() {
 		return immediately
 	}
@@ -42,7 +48,11 @@ func (s *clusterState) pace(step plan.Step, report plan.Report, longest time.Dur
 	}
 	pause := longest
 	if step.Action != plan.Done {
-		pause = min(max(now.Sub(s.backoffs.Progressed)/50, fastestPoll), slowestPoll(step, report), longest)
+		slowest := min(slowestPoll(step, report), longest)
+		pause = min(max(now.Sub(s.backoffs.Progressed)/50, fastestPoll), slowest)
+		if slices.Contains(faults, step.Reason) {
+			pause = max(pause, faultPolls.reserveWithin(faultPollGap, slowest))
+		}
 	}
 	if s.freshness.TakeRetry() {
 		pause = min(pause, 4*fastestPoll)

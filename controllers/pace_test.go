@@ -1,6 +1,8 @@
 package controllers
 
 import (
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,10 +12,11 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 )
 
+func waiting(reason plan.Reason) plan.Step {
+	return plan.Step{Action: plan.Wait, Notice: plan.NewNotice(reason, "")}
+}
+
 func TestHowSoonTheNextPassComes(t *testing.T) {
-	waiting := func(reason plan.Reason) plan.Step {
-		return plan.Step{Action: plan.Wait, Notice: plan.NewNotice(reason, "")}
-	}
 	for name, test := range map[string]struct {
 		step   plan.Step
 		report plan.Report
@@ -23,6 +26,7 @@ func TestHowSoonTheNextPassComes(t *testing.T) {
 		"after an action":       {step: plan.Step{Action: plan.Promote}, want: immediately},
 		"at rest":               {step: plan.Step{Action: plan.Done}, want: restingPoll},
 		"a wait that has begun": {step: waiting(plan.ReasonWaitingForClients), want: fastestPoll},
+		"a fault that is new":   {step: waiting(plan.ReasonUnhealthy), want: fastestPoll},
 		"one that has lasted":   {step: waiting(plan.ReasonWaitingForClients), since: time.Hour, want: restingPoll},
 		"one for a host":        {step: waiting(plan.ReasonWaitingForHost), since: time.Hour, want: troubledPoll},
 		"one with a member down": {
@@ -32,10 +36,33 @@ func TestHowSoonTheNextPassComes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var state clusterState
-				state.pace(test.step, test.report, restingPoll)
+				state.pace(test.step, test.report, restingPoll, &spacing{})
 				time.Sleep(test.since)
-				NewWithT(t).Expect(state.pace(test.step, test.report, restingPoll)).To(Equal(test.want))
+				NewWithT(t).Expect(state.pace(test.step, test.report, restingPoll, &spacing{})).To(Equal(test.want))
 			})
 		})
 	}
+}
+
+func TestClustersThatFailTogetherShareTheirPolls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const clusters, period = 100, 10 * time.Second
+		var shared spacing
+		var polls atomic.Int64
+		var all sync.WaitGroup
+		for range clusters {
+			all.Go(func() {
+				var state clusterState
+				for began := time.Now(); time.Since(began) < period; polls.Add(1) {
+					time.Sleep(state.pace(waiting(plan.ReasonUnreachable), plan.Report{}, restingPoll, &shared))
+				}
+			})
+		}
+		time.Sleep(time.Second)
+		g := NewWithT(t)
+		g.Expect(new(clusterState).pace(waiting(plan.ReasonWaitingForHost), plan.Report{}, restingPoll, &shared)).To(Equal(fastestPoll), "a rollout beside them")
+		g.Expect(new(clusterState).pace(waiting(plan.ReasonUnhealthy), plan.Report{}, time.Second, &shared)).To(Equal(time.Second), "a repair that falls due")
+		all.Wait()
+		g.Expect(polls.Load()).To(BeNumerically("~", int64(period/faultPollGap), 2*clusters))
+	})
 }

@@ -46,6 +46,7 @@ type Reconciler struct {
 	indexed      bool
 	limiter      limiter
 	endedWatches spacing
+	faultPolls   spacing
 	leases       share.Leases
 	takeovers    takeovers
 
@@ -84,7 +85,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 			return ctrl.Result{RequeueAfter: immediately}, nil
 		}
 	} else if state.withinRun(step) && state.reportCanWait(outcome) {
-		return ctrl.Result{RequeueAfter: state.pace(step, outcome.Report, fastestPoll)}, nil
+		return ctrl.Result{RequeueAfter: state.pace(step, outcome.Report, fastestPoll, &r.faultPolls)}, nil
 	}
 
 	writing, cancel := context.WithTimeout(ctx, stageTimeout)
@@ -95,7 +96,7 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	if watched := r.watch(seen, state); watched && step.Action == plan.Done {
 		longest = r.rest(state, seen.view.Credentials.RenewBefore)
 	}
-	pause := state.pace(step, outcome.Report, untilRepair(&seen.view, outcome.Report, longest))
+	pause := state.pace(step, outcome.Report, untilRepair(&seen.view, outcome.Report, longest), &r.faultPolls)
 	if err != nil {
 		return retry(err)
 	}
