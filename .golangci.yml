@@ -142,13 +142,17 @@ linters:
             - github.com/capi-etcd/cluster-api-provider-etcd/internal/preview$
             - github.com/capi-etcd/cluster-api-provider-etcd/internal/forecast$
             - github.com/capi-etcd/cluster-api-provider-etcd/cmd/kubectl-etcd/internal
+            - github.com/capi-etcd/cluster-api-provider-etcd/internal/changes$
+            - github.com/capi-etcd/cluster-api-provider-etcd/internal/keyspace$
+            - github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot
+            - github.com/capi-etcd/cluster-api-provider-etcd/internal/storage$
             - github.com/capi-etcd/cluster-api-provider-etcd/internal/readable$
         the-seams-import-nothing-of-ours:
           files: ["**/internal/errtext/*.go", "**/internal/transport/*.go", "!$test"]
           list-mode: strict
           allow: [$gostd, github.com/pkg/errors]
         hosts-and-certificates-know-no-kubernetes:
-          files: ["**/internal/pki/**", "**/internal/agent/**", "**/internal/etcd/**", "**/cmd/etcd-agent/**"]
+          files: ["**/internal/pki/**", "**/internal/agent/**", "**/internal/etcd/**", "**/internal/changes/**", "**/internal/keyspace/**", "**/cmd/etcd-agent/**"]
           deny:
             - {pkg: k8s.io, desc: "this code runs without Kubernetes"}
             - {pkg: sigs.k8s.io, desc: "this code runs without Kubernetes"}

@@ -2,6 +2,8 @@ export CGO_ENABLED := 0
 VERSION ?= v0.1.0
 HOST_ARCH := $(shell go env GOARCH)
 LDFLAGS := -s -w -X main.version=$(VERSION)
+# The tag leaves out the gRPC way to Google Cloud Storage, which we do not use.
+BUILD_FLAGS := -ldflags "$(LDFLAGS)" -tags disable_grpc_modules
 AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 HISTORIES ?= 1000000
@@ -14,7 +16,7 @@ each = failed=; for part in $(1); do $(MAKE) --no-print-directory $$part || fail
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk hack/compatibility.mk
 
-.PHONY: help generate build manager plugin $(AGENTS) lint test test-all bench fleet soak demo lab clean
+.PHONY: help generate build manager plugin $(AGENTS) lint test test-all bench bench-continuous fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -29,11 +31,11 @@ generate: $(TOOLS)/controller-gen ## Write the CRDs, the RBAC rules, the deep-co
 build: manager $(AGENTS) plugin ## Build the manager, the agents and the kubectl plugin into bin/
 
 plugin:
-	@hack/progress.sh "Building the plugin" go build -ldflags "$(LDFLAGS)" -o bin/kubectl-etcd ./cmd/kubectl-etcd
+	@hack/progress.sh "Building the plugin" go build $(BUILD_FLAGS) -o bin/kubectl-etcd ./cmd/kubectl-etcd
 	@ln -sf kubectl-etcd bin/kubectl_complete-etcd
 
 manager:
-	@hack/progress.sh "Building the manager" go build -ldflags "$(LDFLAGS)" -o bin/manager .
+	@hack/progress.sh "Building the manager" go build $(BUILD_FLAGS) -o bin/manager .
 
 $(AGENTS): agent-%:
 	@GOOS=linux GOARCH=$* hack/progress.sh "Building the agent for $*" \
@@ -48,7 +50,7 @@ lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the impo
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
 	@$(MAKE) --no-print-directory compatibility
 
-test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) ## Run all but the long tests; those on container hosts need root
+test: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) $(STORAGE_TOOLS) ## Run all but the long tests; those on container hosts need root
 	go test -p 1 -timeout 40m ./...
 
 test-all: ## Run what make test leaves out: the long tests, and the upgrade from the last release
@@ -75,9 +77,12 @@ soak-faults: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 
 BENCH_NEEDS = build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) $(if $(HAS_RELEASED),$(RELEASED_MANAGER) $(RELEASED_AGENT))
 BESIDE_RELEASE = $(if $(HAS_RELEASED),-release $(RELEASED))
-bench: $(BENCH_NEEDS) ## Time create, scale, roll and repair against their floors and the last release, and measure fleets
+bench: $(BENCH_NEEDS) ## Time create, scale, roll and repair against their floors and the last release; measure continuous backups and fleets
 	go run ./test/bench $(BESIDE_RELEASE) $(ARGS)
-	$(if $(ARGS),,go run ./test/fleet $(BESIDE_RELEASE))
+	$(if $(ARGS),,go run ./test/continuous && go run ./test/fleet -streams $(BESIDE_RELEASE))
+
+bench-continuous: $(LAB_TOOLS) ## Measure only the recording and the replay of changes
+	go run ./test/continuous $(ARGS)
 
 fleet: $(BENCH_NEEDS) ## Measure only the fleets
 	go run ./test/fleet $(BESIDE_RELEASE) $(ARGS)

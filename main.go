@@ -98,7 +98,7 @@ func parseFlags() *options {
 	fs.Var(&o.folderQuota, "snapshot-dir-quota", "How much each namespace may keep in --snapshot-dir, such as 50Gi. The default is no limit.")
 	fs.Var(&o.endpoints, "allowed-endpoints", "The endpoints that a spec may name: host, host:port, *.domain or a CIDR, with commas between them. "+
 		"The default is all. Link-local addresses are always refused.")
-	fs.BoolVar(&o.stores.OwnIdentity, "snapshot-own-identity", false, "Let S3 storage that names no Secret use the manager's own AWS credentials.")
+	fs.BoolVar(&o.stores.OwnIdentity, "snapshot-own-identity", false, "Let a bucket that names no Secret be used with the manager's own AWS, Google or Azure credentials.")
 	fs.Float32Var(&o.qps, "kube-api-qps", 500, "Requests per second to the API server, for each kind.")
 	fs.IntVar(&o.burst, "kube-api-burst", 1000, "Requests in one burst to the API server, for each kind.")
 	fs.DurationVar(&o.maxValidity, "max-certificate-validity", 0, "The longest that a certificate may last, whatever a cluster asks for; at least 1m. The default is no limit.")
@@ -158,14 +158,14 @@ func run(ctx context.Context, o *options) error {
 	if err := configs.SetupWithManager(ctx, mgr, controller.Options{MaxConcurrentReconciles: 10}); err != nil {
 		return err
 	}
-	if err := metrics.Setup(mgr, o.watchFilter, managerName); err != nil {
-		return err
-	}
 	snapshots := &backup.Reconciler{
 		Client: mgr.GetClient(), APIReader: mgr.GetAPIReader(), Recorder: mgr.GetEventRecorder(name),
 		Stores: o.stores, ClientTLS: clusters.ClientTLS, CheckPreRestore: clusters.CheckPreRestore, WatchFilterValue: o.watchFilter, ManagerName: managerName,
 	}
-	clusters.Busy, snapshots.Unconfirmed = snapshots.Busy, clusters.Unconfirmed
+	clusters.Busy, snapshots.Unconfirmed, snapshots.DialAgent = snapshots.Busy, clusters.Unconfirmed, clusters.DialForDrill
+	if err := metrics.Setup(mgr, o.watchFilter, managerName, snapshots.Lag); err != nil {
+		return err
+	}
 	if err := snapshots.SetupWithManager(mgr, o.snapshotWorkers); err != nil {
 		return err
 	}

@@ -83,7 +83,7 @@ func (r *Reconciler) checkStored(ctx context.Context, key client.ObjectKey) time
 	t, err := readTarget(ctx, r.APIReader, key)
 	if err == nil && r.hasStorage(t) {
 		var archive *snapshot.Archive
-		if archive, err = r.Stores.Open(ctx, key.Namespace, t.etcd.Spec.Backup.Storage, t.etcd.Spec.Backup.Encryption, key); err == nil {
+		if archive, err = r.Stores.openOwn(ctx, t.etcd); err == nil {
 			defer archive.Close()
 			err = r.reportStored(ctx, archive, key)
 		}

@@ -92,6 +92,11 @@ type route struct {
 	tls    *tls.Config
 }
 
+func (r *Reconciler) routeTo(ctx context.Context, etcd *etcdv1.EtcdadmCluster) (route, error) {
+	config, err := r.ClientTLS(ctx, etcd)
+	return route{dialer: r.Dialers.For(etcd.Namespace, etcd.Name), tls: config}, err
+}
+
 func (r route) client(clientURL string) *etcdclient.Client {
 	return etcdclient.NewClient(r.dialer, clientURL, r.tls)
 }

@@ -16,6 +16,8 @@ func claimedPurpose(s *etcdv1.EtcdSnapshot) snapshot.Purpose {
 		return snapshot.PreRestore
 	case label == etcdv1.PreUpgradePurpose:
 		return snapshot.PreUpgrade
+	case label == etcdv1.ContinuousPurpose:
+		return snapshot.Continuous
 	case !slotOf(s).IsZero():
 		return snapshot.Scheduled
 	}

@@ -20,5 +20,21 @@ const (
 	reasonGone            = "SnapshotGone"
 )
 
+// Reasons of an EtcdadmCluster's ContinuousBackupHealthy condition. An event repeats the last.
+const (
+	reasonRecording = "ChangesRecorded"
+	reasonStarting  = "WaitingForFirstSnapshot"
+	reasonBehind    = "ChangesNotStored"
+	reasonGap       = "GapInChanges"
+)
+
+// Reasons of an EtcdadmCluster's DrillPassed condition, beside reasonScheduleInvalid. Events repeat the first two.
+const (
+	reasonDrillPassed  = "DrillPassed"
+	reasonDrillFailed  = "DrillFailed"
+	reasonNoDrillYet   = "NoDrillYet"
+	reasonDrillOverdue = "DrillOverdue"
+)
+
 // reasonSigningKeyCreated is that of an event.
 const reasonSigningKeyCreated = "SigningKeyCreated"

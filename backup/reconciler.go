@@ -47,6 +47,15 @@ type Reconciler struct {
 	Unconfirmed func(cluster client.ObjectKey) bool
 	// CheckPreRestore, if set, fails once the pre-restore EtcdSnapshot of that name could copy other data than it was made for.
 	CheckPreRestore func(ctx context.Context, etcd *etcdv1.EtcdadmCluster, name string) error
+	// DialAgent, if set, returns a connection of the caller's own to a Machine's agent, or nil while that is not known
+	// to be the right one. Drills need it.
+	DialAgent func(cluster client.ObjectKey, machine string) Driller
+
+	followers followers
+	// auditors list a cluster's changes, and drillers restore them.
+	auditors, drillers workers
+	// drills has the clusters that are being drilled, each with the snapshot.Description that is read, once that is known.
+	drills sync.Map
 
 	// urgent are for pre-restore snapshots, so that no restore waits for another cluster's backup.
 	workers, urgent workers
@@ -116,10 +125,10 @@ func (r *Reconciler) Reconcile(ctx context.Context, request ctrl.Request) (ctrl.
 	return result(r.attempt(ctx, *j))
 }
 
-// Busy is true while a pass runs for the cluster, which may be taking a snapshot.
+// Busy is true while a pass runs for the cluster, which may be taking a snapshot, or its changes are recorded or drilled.
 func (r *Reconciler) Busy(cluster client.ObjectKey) bool {
 	_, running := r.passes.Load(cluster)
-	return running
+	return running || r.followers.get(cluster) != nil || r.isDrilled(cluster)
 }
 
 // result keeps a lost race with another writer out of the log: the next pass sees who won.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/cluster-api/util/conditions"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -48,6 +49,40 @@ func (r *Reconciler) wait(ctx context.Context, why string, snapshots ...*etcdv1.
 
 func (r *Reconciler) fail(ctx context.Context, s *etcdv1.EtcdSnapshot, message string) error {
 	return r.end(ctx, s, progress(s, etcdv1.FailedPhase, reasonFailed, message))
+}
+
+// editStatus changes the fields and the conditions of an EtcdadmCluster that are this package's. It writes only a difference.
+func (r *Reconciler) editStatus(ctx context.Context, seen *etcdv1.EtcdadmCluster, edit func(*etcdv1.EtcdadmCluster)) error {
+	changed := func(etcd *etcdv1.EtcdadmCluster) bool {
+		before := etcd.Status.DeepCopy()
+		edit(etcd)
+		return !equality.Semantic.DeepEqual(before, &etcd.Status)
+	}
+	if !changed(seen.DeepCopy()) {
+		return nil
+	}
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		t, err := readTarget(ctx, r.APIReader, client.ObjectKeyFromObject(seen))
+		if err != nil || t.hold != "" || t.etcd.UID != seen.UID || !r.manages(t.etcd) || !changed(t.etcd) {
+			return err
+		}
+		return r.Client.Status().Update(ctx, t.etcd)
+	})
+}
+
+// verdict is a condition without its type.
+type verdict struct {
+	status          metav1.ConditionStatus
+	reason, message string
+}
+
+// set takes the zero verdict for no condition.
+func (v verdict) set(etcd *etcdv1.EtcdadmCluster, kind string) {
+	if v == (verdict{}) {
+		conditions.Delete(etcd, kind)
+		return
+	}
+	conditions.Set(etcd, metav1.Condition{Type: kind, Status: v.status, Reason: v.reason, Message: errtext.Printable(v.message)}, conditions.ConditionSortFunc(nil))
 }
 
 // keepOutcome comes before the write of status, which a later pass can make from it.

@@ -28,22 +28,27 @@ func parseZone(spec *etcdv1.Backup) (*time.Location, error) {
 }
 
 func parseSchedule(spec *etcdv1.Backup) (schedule, error) {
+	return parseCron(spec, "spec.backup.schedule", spec.Schedule)
+}
+
+// parseCron reads the text of a field in the spec's zone.
+func parseCron(spec *etcdv1.Backup, field, text string) (schedule, error) {
 	zone, err := parseZone(spec)
 	if err != nil {
 		return schedule{}, err
 	}
 	const remedy = `Write minute, hour, day, month and weekday, such as "0 * * * *", or @hourly, @daily, @weekly or @monthly`
-	line := strings.TrimSpace(spec.Schedule)
+	line := strings.TrimSpace(text)
 	// The library would also take a zone of its own here, and intervals that have no fixed slots.
 	if strings.Contains(line, "=") || strings.HasPrefix(line, "@") && !slices.Contains([]string{"@hourly", "@daily", "@weekly", "@monthly"}, line) {
-		return schedule{}, errors.Errorf("spec.backup.schedule: %q is not a cron line. %s", spec.Schedule, remedy)
+		return schedule{}, errors.Errorf("%s: %q is not a cron line. %s", field, text, remedy)
 	}
 	parsed, err := cron.ParseStandard("CRON_TZ=" + zone.String() + " " + line)
 	if err != nil {
-		return schedule{}, errors.Errorf("spec.backup.schedule: %q is not a cron line (%s). %s", spec.Schedule, err, remedy)
+		return schedule{}, errors.Errorf("%s: %q is not a cron line (%s). %s", field, text, err, remedy)
 	}
 	if parsed.Next(everyDateFrom).IsZero() {
-		return schedule{}, errors.Errorf("spec.backup.schedule: %q names a day that never comes. %s", spec.Schedule, remedy)
+		return schedule{}, errors.Errorf("%s: %q names a day that never comes. %s", field, text, remedy)
 	}
 	return schedule{parsed}, nil
 }

@@ -15,7 +15,7 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 )
 
-// keptObjects is how many scheduled EtcdSnapshots stay of those that completed, and of those that failed.
+// keptObjects is how many scheduled EtcdSnapshots stay of those that completed, and of those that failed. So it is for continuous ones.
 const keptObjects = 5
 
 // maxJitter leaves most of grace for the snapshot itself.
@@ -78,6 +78,10 @@ func jitter(etcd *etcdv1.EtcdadmCluster) time.Duration {
 	if err != nil {
 		return 0
 	}
+	return jitterOf(slots, etcd)
+}
+
+func jitterOf(slots schedule, etcd *etcdv1.EtcdadmCluster) time.Duration {
 	first := slots.Next(everyDateFrom)
 	limit := min(max(slots.Next(first).Sub(first), time.Minute)/10, maxJitter)
 	sum := sha256.Sum256([]byte(client.ObjectKeyFromObject(etcd).String()))
@@ -106,20 +110,27 @@ func dueWorkOf(etcd *etcdv1.EtcdadmCluster, snapshots []etcdv1.EtcdSnapshot, now
 	// One that is named for a time to come is somebody else's, and must not stand in for every slot until then.
 	scheduled := slices.DeleteFunc(slices.Clone(snapshots), func(s etcdv1.EtcdSnapshot) bool { return slotOf(&s).IsZero() || slotOf(&s).After(now) })
 	slices.SortFunc(scheduled, func(a, b etcdv1.EtcdSnapshot) int { return slotOf(&b).Compare(slotOf(&a)) })
-	seen := map[etcdv1.Phase]int{}
 	for i := range scheduled {
-		s := &scheduled[i]
-		served = later(served, slotOf(s))
-		o, ended := outcomeOf(s)
-		busy = busy || !ended
-		if seen[o.Status.Phase]++; ended && seen[o.Status.Phase] > keptObjects {
-			due.delete = append(due.delete, s)
-		}
+		_, ended := outcomeOf(&scheduled[i])
+		served, busy = later(served, slotOf(&scheduled[i])), busy || !ended
 	}
+	due.delete = surplus(scheduled)
 	if slot := slots.latest(orCreation(served, etcd), now); !slot.IsZero() && !busy {
 		due.create = scheduledSnapshot(etcd, slot.UTC())
 	}
 	return due
+}
+
+// surplus takes EtcdSnapshots newest first, and returns those that have ended and are not kept.
+func surplus(snapshots []etcdv1.EtcdSnapshot) (old []*etcdv1.EtcdSnapshot) {
+	seen := map[etcdv1.Phase]int{}
+	for i := range snapshots {
+		o, ended := outcomeOf(&snapshots[i])
+		if seen[o.Status.Phase]++; ended && seen[o.Status.Phase] > keptObjects {
+			old = append(old, &snapshots[i])
+		}
+	}
+	return old
 }
 
 // slotOf is zero for an EtcdSnapshot that the schedule did not make, such as a copy of one under another name.
@@ -136,16 +147,18 @@ func scheduledName(etcdClusterName string, slot time.Time) string {
 }
 
 func scheduledSnapshot(etcd *etcdv1.EtcdadmCluster, slot time.Time) *etcdv1.EtcdSnapshot {
+	s := newSnapshot(etcd, scheduledName(etcd.Name, slot))
+	s.Annotations = map[string]string{etcdv1.ScheduledForAnnotation: slot.Format(time.RFC3339)}
+	return s
+}
+
+func newSnapshot(etcd *etcdv1.EtcdadmCluster, name string) *etcdv1.EtcdSnapshot {
 	labels := map[string]string{etcdv1.EtcdClusterLabel: etcd.Name, clusterv1.ClusterNameLabel: etcd.ClusterName()}
 	if filter, set := etcd.Labels[clusterv1.WatchLabel]; set {
 		labels[clusterv1.WatchLabel] = filter
 	}
 	return &etcdv1.EtcdSnapshot{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: etcd.Namespace, Name: scheduledName(etcd.Name, slot), Labels: labels,
-			Annotations:     map[string]string{etcdv1.ScheduledForAnnotation: slot.Format(time.RFC3339)},
-			OwnerReferences: []metav1.OwnerReference{ownerRef(etcd)},
-		},
-		Spec: etcdv1.EtcdSnapshotSpec{EtcdClusterName: etcd.Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: etcd.Namespace, Name: name, Labels: labels, OwnerReferences: []metav1.OwnerReference{ownerRef(etcd)}},
+		Spec:       etcdv1.EtcdSnapshotSpec{EtcdClusterName: etcd.Name},
 	}
 }

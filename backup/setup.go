@@ -19,7 +19,7 @@ import (
 )
 
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots,verbs=get;list;watch;create;patch;delete
-// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots/status,verbs=update
+// +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdsnapshots/status;etcdadmclusters/status,verbs=update
 // +kubebuilder:rbac:groups=etcdcluster.cluster.x-k8s.io,resources=etcdadmclusters;etcdmembers;etcdrestores,verbs=get;list;watch
 // +kubebuilder:rbac:groups=cluster.x-k8s.io,resources=clusters,verbs=get;list;watch
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=get;create
@@ -40,9 +40,9 @@ func index(indexer client.FieldIndexer) error {
 		}))
 }
 
-// SetupWithManager starts two controllers, one that takes snapshots and one that schedules them. The queue of each
-// holds EtcdadmClusters, so a cluster has one snapshot under way at most. All of them together have concurrency,
-// and as many again for pre-restore snapshots.
+// SetupWithManager starts the controllers that take snapshots, schedule them, record changes, audit those and run drills.
+// The queue of each holds EtcdadmClusters, so a cluster has one snapshot under way at most. All of them together have
+// concurrency, and as many again for each of pre-restore snapshots, audits and drills.
 func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	if concurrency < 1 {
 		return errors.New("--snapshot-concurrency must be at least 1")
@@ -53,23 +53,28 @@ func (r *Reconciler) SetupWithManager(mgr ctrl.Manager, concurrency int) error {
 	byMember := handler.EnqueueRequestsFromMapFunc(func(_ context.Context, o client.Object) []ctrl.Request {
 		return request(o.GetNamespace(), o.GetLabels()[etcdv1.EtcdClusterLabel])
 	})
-	r.workers.size, r.urgent.size = concurrency, concurrency
-	byTurn := source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
-		wake := func(key client.ObjectKey) { queue.Add(ctrl.Request{NamespacedName: key}) }
-		r.workers.wakeBy(wake)
-		r.urgent.wakeBy(wake)
+	r.workers.size, r.urgent.size, r.auditors.size, r.drillers.size = concurrency, concurrency, concurrency, concurrency
+	// With every worker busy, some passes must be left to write status and to keep the line.
+	passes := func(workers int) controller.Options { return controller.Options{MaxConcurrentReconciles: workers + 2} }
+	return cmp.Or(
+		r.controller(mgr, "etcdsnapshot").WatchesRawSource(wokenBy(r.workers.wakeBy, r.urgent.wakeBy)).
+			Watches(&etcdv1.EtcdMember{}, byMember).WithOptions(passes(2*concurrency)).Complete(r),
+		r.controller(mgr, "etcdsnapshot-schedule").Complete(scheduler{r}),
+		r.controller(mgr, "etcdchanges").Watches(&etcdv1.EtcdMember{}, handler.Funcs{UpdateFunc: r.followers.doubtOnDispute}).Complete(recording{r}),
+		r.controller(mgr, "etcdchanges-audit").WatchesRawSource(wokenBy(r.auditors.wakeBy, r.followers.wakeBy)).
+			WithOptions(passes(concurrency)).Complete(&auditor{Reconciler: r}),
+		r.controller(mgr, "etcddrill").WatchesRawSource(wokenBy(r.drillers.wakeBy)).WithOptions(passes(concurrency)).Complete(drilling{r}),
+		mgr.Add(&r.followers))
+}
+
+// wokenBy gives each of them the means to queue a cluster.
+func wokenBy(wakers ...func(wake func(client.ObjectKey))) source.Source {
+	return source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[ctrl.Request]) error {
+		for _, wakeBy := range wakers {
+			wakeBy(func(key client.ObjectKey) { queue.Add(ctrl.Request{NamespacedName: key}) })
+		}
 		return nil
 	})
-	err := r.controller(mgr, "etcdsnapshot").
-		WatchesRawSource(byTurn).
-		Watches(&etcdv1.EtcdMember{}, byMember).
-		// With every worker busy, some passes must be left to write status and to keep the line.
-		WithOptions(controller.Options{MaxConcurrentReconciles: 2*concurrency + 2}).
-		Complete(r)
-	if err != nil {
-		return err
-	}
-	return r.controller(mgr, "etcdsnapshot-schedule").Complete(scheduler{r})
 }
 
 func (r *Reconciler) controller(mgr ctrl.Manager, name string) *builder.Builder {

@@ -18,6 +18,14 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
 
+// The keys of Secrets, as the manual gives them.
+const (
+	accessKeyIDKey     = "AWS_ACCESS_KEY_ID"
+	secretAccessKeyKey = "AWS_SECRET_ACCESS_KEY"
+	identityKey        = "identity"
+	signingKey         = "key"
+)
+
 var prod = client.ObjectKey{Namespace: "ns", Name: "prod"}
 
 func secret(namespace, name, key, value string) client.Object {
@@ -42,9 +50,16 @@ func unusable(words string) OmegaMatcher {
 
 // Open sends no request, so none of these reaches a store.
 func TestStorageThatIsRefused(t *testing.T) {
-	reader := fake.NewClientBuilder().WithObjects(secret("other", "theirs", accessKeyIDKey, "a"), secret("ns", "half", accessKeyIDKey, "a")).Build()
+	reader := fake.NewClientBuilder().WithObjects(secret("other", "theirs", accessKeyIDKey, "a"), secret("ns", "half", accessKeyIDKey, "a"),
+		secret("ns", "external", "key.json", `{"type": "external_account", "credential_source": {"executable": {"command": "true"}}}`),
+		secret("ns", "link-local", "key.json", `{"type": "service_account", "token_uri": "http://169.254.0.9/token"}`),
+		secret("ns", "garbled", "AZURE_STORAGE_KEY", "not a key"),
+	).Build()
 	plain, lending := Stores{Reader: reader, SnapshotDir: t.TempDir()}, Stores{Reader: reader, OwnIdentity: true}
 	s3 := func(spec etcdv1.S3Storage) etcdv1.Storage { return etcdv1.Storage{S3: &spec} }
+	gcs := func(spec etcdv1.GCSStorage) etcdv1.Storage { return etcdv1.Storage{GCS: &spec} }
+	azure := func(spec etcdv1.AzureStorage) etcdv1.Storage { return etcdv1.Storage{Azure: &spec} }
+	theirs := client.ObjectKey{Namespace: "other", Name: "prod"}
 	for name, c := range map[string]struct {
 		stores  Stores
 		storage etcdv1.Storage
@@ -65,6 +80,17 @@ func TestStorageThatIsRefused(t *testing.T) {
 		"own identity without the flag":    {plain, s3(etcdv1.S3Storage{}), prod, "--snapshot-own-identity"},
 		"own identity for an endpoint":     {lending, s3(etcdv1.S3Storage{Endpoint: "https://127.0.0.1:1"}), prod, "is not sent"},
 		"own identity for another's files": {lending, s3(etcdv1.S3Storage{}), client.ObjectKey{Namespace: "other", Name: "prod"}, "another namespace"},
+
+		"GCS: own identity without the flag":      {plain, gcs(etcdv1.GCSStorage{}), prod, "--snapshot-own-identity"},
+		"GCS: own identity for an endpoint":       {lending, gcs(etcdv1.GCSStorage{Endpoint: "https://127.0.0.1:1"}), prod, "is not sent to storage.gcs.endpoint"},
+		"GCS: own identity for another's files":   {lending, gcs(etcdv1.GCSStorage{}), theirs, "another namespace"},
+		"GCS: credentials that run a program":     {plain, gcs(etcdv1.GCSStorage{CredentialsSecretName: "external"}), prod, "is not the JSON key of a service account"},
+		"GCS: a token service that is link-local": {plain, gcs(etcdv1.GCSStorage{CredentialsSecretName: "link-local"}), prod, "token_uri"},
+		"Azure: own identity without the flag":    {plain, azure(etcdv1.AzureStorage{}), prod, "--snapshot-own-identity"},
+		"Azure: own identity for an endpoint":     {lending, azure(etcdv1.AzureStorage{Endpoint: "https://127.0.0.1:1"}), prod, "is not sent to storage.azure.endpoint"},
+		"Azure: own identity for another's files": {lending, azure(etcdv1.AzureStorage{}), theirs, "another namespace"},
+		"Azure: a Secret for S3":                  {plain, azure(etcdv1.AzureStorage{CredentialsSecretName: "half"}), prod, "neither AZURE_STORAGE_KEY nor"},
+		"Azure: a key that is not base64":         {plain, azure(etcdv1.AzureStorage{CredentialsSecretName: "garbled"}), prod, "is not in base64"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := c.stores.Open(t.Context(), "ns", c.storage, nil, c.of)

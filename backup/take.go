@@ -34,15 +34,17 @@ type copying struct {
 
 // take stores the snapshot, reads it back, applies retention, and returns the final status.
 func (r *Reconciler) take(ctx context.Context, etcd *etcdv1.EtcdadmCluster, s *etcdv1.EtcdSnapshot, all members, attempt int) (status etcdv1.EtcdSnapshotStatus, err error) {
-	spec := etcd.Spec.Backup
-	archive, err := r.Stores.Open(ctx, etcd.Namespace, spec.Storage, spec.Encryption, client.ObjectKeyFromObject(etcd))
+	archive, err := r.Stores.openOwn(ctx, etcd)
 	if err != nil {
 		return status, err
 	}
 	defer archive.Close()
+	// The segments that follow the snapshot are to have its keys.
+	if f := r.followers.get(client.ObjectKeyFromObject(etcd)); f != nil {
+		f.ReloadKeys()
+	}
 	c := copying{Reconciler: r, etcd: etcd, snapshot: s, takenAt: time.Now()}
-	c.via.dialer = r.Dialers.For(etcd.Namespace, etcd.Name)
-	if c.via.tls, err = r.ClientTLS(ctx, etcd); err != nil {
+	if c.via, err = r.routeTo(ctx, etcd); err != nil {
 		return status, err
 	}
 	if c.from, err = c.chooseOrigin(ctx, all, attempt); err != nil {
@@ -119,10 +121,15 @@ func (c copying) findOrSave(ctx context.Context, archive *snapshot.Archive) (sna
 	if err != nil {
 		return snapshot.Description{}, err
 	}
-	return archive.Save(ctx, snapshot.Description{
+	users := c.users(ctx)
+	return archive.SaveWithFindings(ctx, snapshot.Description{
 		Name: s.Name, UID: string(s.UID), TakenAt: c.takenAt, Purpose: purpose, Disputed: c.from.disputed,
 		ClusterID: c.from.ClusterID.String(), Member: c.from.name, Revision: c.from.Revision, Version: c.from.Version,
-	}, c.read)
+	}, c.read, func(ctx context.Context) snapshot.Findings {
+		findings := c.inspect(ctx)
+		findings.Users = users
+		return findings
+	})
 }
 
 // read fails if the member's data has come into doubt during the copy, so that it is not stored as good.
@@ -175,15 +182,28 @@ func (c copying) prune(ctx context.Context, archive *snapshot.Archive, newest sn
 	if err != nil || all.disagree() || newest.Disputed || len(c.from.Corrupt) > 0 {
 		return err
 	}
-	var restores etcdv1.EtcdRestoreList
-	if err := c.APIReader.List(ctx, &restores, client.InNamespace(key.Namespace)); err != nil {
-		return err
+	if running, err := restoring(ctx, c.APIReader, key); running || err != nil {
+		return err // it may be reading the oldest
 	}
-	for _, restore := range restores.Items {
-		if restore.Spec.EtcdClusterName == key.Name && !restore.Status.Phase.Ended() {
-			return nil // it may be reading the oldest
+	// Retention touches only what is older than the snapshot that it starts from.
+	if drilled, running := c.drills.Load(key); running && drilled.(snapshot.Description).ClusterID == newest.ClusterID {
+		if newest = drilled.(snapshot.Description); newest.Trust != snapshot.Authentic {
+			return nil
 		}
 	}
-	keep := c.etcd.Spec.Backup.Retention
-	return archive.Prune(ctx, newest, snapshot.Retention{Count: int(keep.Count), MaxAge: time.Duration(keep.MaxAgeDays) * 24 * time.Hour})
+	return archive.Prune(ctx, newest, retentionOf(c.etcd.Spec.Backup))
+}
+
+func retentionOf(spec *etcdv1.Backup) snapshot.Retention {
+	keep := snapshot.Retention{Count: int(spec.Retention.Count), MaxAge: time.Duration(spec.Retention.MaxAgeDays) * 24 * time.Hour}
+	if spec.Schedule != "" {
+		keep.Pace = snapshot.Scheduled
+	}
+	return keep
+}
+
+func restoring(ctx context.Context, from client.Reader, key client.ObjectKey) (bool, error) {
+	var restores etcdv1.EtcdRestoreList
+	err := from.List(ctx, &restores, client.InNamespace(key.Namespace))
+	return slices.ContainsFunc(restores.Items, func(r etcdv1.EtcdRestore) bool { return r.Spec.EtcdClusterName == key.Name && !r.Status.Phase.Ended() }), err
 }

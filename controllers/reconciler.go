@@ -122,6 +122,7 @@ func (r *Reconciler) planStep(ctx context.Context, key client.ObjectKey, state *
 	}
 	seen.probes = state.probe(ctx, objects, r.APIReader)
 	seen.maintainLedger(ctx)
+	state.offerDrillHosts(seen)
 	turn.probed()
 
 	seen.view = state.buildView(seen)

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -21,6 +22,8 @@ type clusterState struct {
 	// started is set once the cluster has had its turn for a first pass.
 	started   bool
 	freshness inventory.Freshness
+	// drillHosts alone is also read beside the passes.
+	drillHosts atomic.Pointer[drillHosts]
 	objectState
 }
 

@@ -22,7 +22,7 @@ image: image-files ## Build the image IMAGE for ARCHES, with buildah
 # The image's user owns none of these files, whatever the umask is.
 image-files: build bin/ca-certificates.crt
 	@for arch in $(ARCHES); do GOOS=linux GOARCH=$$arch hack/progress.sh "Building the image's manager for $$arch" \
-		go build -ldflags "$(LDFLAGS)" -o bin/manager-linux-$$arch . || exit; done
+		go build $(BUILD_FLAGS) -o bin/manager-linux-$$arch . || exit; done
 	@chmod a+rX bin/ca-certificates.crt bin/etcd-agent-linux-* bin/manager-linux-*
 
 bin/ca-certificates.crt: hack/ca-roots/go.mod hack/ca-roots/main.go

@@ -29,12 +29,19 @@ $(eval $(call tool,$(OLDER_CAPI)/capi-core,$(OLDER_CAPI),sigs.k8s.io/cluster-api
 $(eval $(call tool,$(OLDER_CAPI)/capi-control-plane,$(OLDER_CAPI),sigs.k8s.io/cluster-api/controlplane/kubeadm,$(OLDER_CAPI_LDFLAGS)))
 $(eval $(call tool,$(OLDER_CAPI)/capi-bootstrap,$(OLDER_CAPI),sigs.k8s.io/cluster-api/bootstrap/kubeadm,$(OLDER_CAPI_LDFLAGS)))
 $(eval $(call tool,versitygw,versitygw,github.com/versity/versitygw/cmd/versitygw))
+$(eval $(call tool,fake-gcs-server,fake-gcs-server,github.com/fsouza/fake-gcs-server))
 $(eval $(call tool,controller-gen,controller-gen,sigs.k8s.io/controller-tools/cmd/controller-gen))
 $(eval $(call tool,golangci-lint,golangci-lint,github.com/golangci/golangci-lint/v2/cmd/golangci-lint))
+
+# Azurite is not in Go. Releases after 3.35 need Node.js 22.
+$(TOOLS)/azurite/package-lock.json: hack/azurite/package-lock.json
+	@mkdir -p $(@D) && cp hack/azurite/package*.json $(@D)
+	@hack/progress.sh "Installing Azurite" npm ci --prefix $(@D) --ignore-scripts --no-audit --no-fund --loglevel error || { rm $@; exit 1; }
 
 # etcd_release(minor) is the programs of one release archive.
 etcd_release = $(addprefix $(TOOLS)/etcd-$(1)/,etcd etcdctl etcdutl)
 DEMO_TOOLS := $(call etcd_release,3.6) $(call etcd_release,3.7) $(addprefix $(TOOLS)/,kube-apiserver kube-controller-manager capi-core)
 LAB_TOOLS := $(DEMO_TOOLS) $(call etcd_release,3.5) $(TOOLS)/kubectl $(TOOLS)/versitygw
+STORAGE_TOOLS := $(TOOLS)/fake-gcs-server $(TOOLS)/azurite/package-lock.json
 CONTROL_PLANE_TOOLS := $(TOOLS)/capi-control-plane $(TOOLS)/capi-bootstrap
 OLDER_CAPI_TOOLS := $(addprefix $(TOOLS)/$(OLDER_CAPI)/,capi-core capi-control-plane capi-bootstrap)

@@ -341,6 +341,16 @@ type EtcdadmClusterStatus struct {
 	// +optional
 	LastBackupTime *metav1.Time `json:"lastBackupTime,omitempty"`
 
+	// restorable are the windows of the continuous backup, oldest first. Only the last 32 are shown.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Restorable []RestorableWindow `json:"restorable,omitempty"`
+
+	// lastDrill is the drill that ended last.
+	// +optional
+	LastDrill *DrillResult `json:"lastDrill,omitempty"`
+
 	// moveWindowEnd is when the Machines stop being acceptable to clusterctl move.
 	// +optional
 	MoveWindowEnd *metav1.Time `json:"moveWindowEnd,omitempty"`

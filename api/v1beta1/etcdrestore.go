@@ -4,8 +4,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// EtcdRestore takes a cluster back to a snapshot, or to what a surviving member holds. All later writes are lost.
-// A name runs once for a cluster.
+// EtcdRestore takes a cluster back to a snapshot, to a moment of its continuous backup, or to what a surviving member holds.
+// All later writes are lost. A name runs once for a cluster.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=etcdrestores,shortName=etcdr,categories=cluster-api
@@ -49,24 +49,27 @@ type EtcdRestoreSpec struct {
 
 // SourceType is a kind of data to restore from.
 //
-// +kubebuilder:validation:Enum=Snapshot;Latest;Survivor
+// +kubebuilder:validation:Enum=Snapshot;Latest;Survivor;PointInTime
 type SourceType string
 
 // The sources.
 const (
 	// SnapshotSource is the stored snapshot with a given name.
 	SnapshotSource SourceType = "Snapshot"
-	// LatestSource is the newest stored snapshot.
+	// LatestSource is the newest stored snapshot, with the changes that were recorded after it.
 	LatestSource SourceType = "Latest"
 	// SurvivorSource is the most advanced member of a cluster that has lost quorum.
 	SurvivorSource SourceType = "Survivor"
+	// PointInTimeSource is a time or a revision in a window of the continuous backup.
+	PointInTimeSource SourceType = "PointInTime"
 )
 
 // RestoreSource is the data to go back to.
 //
 // +kubebuilder:validation:XValidation:rule="has(self.name) == (self.type == 'Snapshot')",message="set name with the type Snapshot, and with no other"
+// +kubebuilder:validation:XValidation:rule="self.type == 'PointInTime' ? has(self.time) != has(self.revision) : !has(self.time) && !has(self.revision)",message="set either time or revision with the type PointInTime, and with no other"
 type RestoreSource struct {
-	// type is Snapshot, Latest or Survivor.
+	// type is Snapshot, Latest, PointInTime or Survivor.
 	// +required
 	Type SourceType `json:"type"`
 
@@ -75,6 +78,16 @@ type RestoreSource struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=253
 	Name string `json:"name,omitempty"`
+
+	// time is the moment to go back to. No write that was made after it is restored.
+	// +optional
+	Time *metav1.Time `json:"time,omitempty"`
+
+	// revision is the last one to restore.
+	// +optional
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=9007199254740991
+	Revision int64 `json:"revision,omitempty"`
 
 	// allowUnauthenticated accepts a snapshot that no known key has signed, as when the key is lost.
 	// Whoever can write to the storage may have made such a snapshot.
@@ -119,7 +132,7 @@ type EtcdRestoreStatus struct {
 	// +optional
 	Revision int64 `json:"revision,omitempty"`
 
-	// restoredTo is the moment that the cluster went back to.
+	// restoredTo is the moment that the cluster went back to. Every write from before it was kept.
 	// +optional
 	RestoredTo *metav1.Time `json:"restoredTo,omitempty"`
 }

@@ -115,7 +115,7 @@ type EtcdSnapshotStatus struct {
 	// +optional
 	Location string `json:"location,omitempty"`
 
-	// purpose is scheduled, manual, pre-upgrade or pre-restore. Retention counts each apart.
+	// purpose is scheduled, manual, continuous, pre-upgrade or pre-restore. Retention counts each apart.
 	// +optional
 	Purpose string `json:"purpose,omitempty"`
 

@@ -21,6 +21,8 @@ const (
 	PreUpgradePurpose = "pre-upgrade"
 	// PreRestorePurpose saves what a restore is about to replace. It needs no quorum, and is never the Latest.
 	PreRestorePurpose = "pre-restore"
+	// ContinuousPurpose is a snapshot that recorded changes are replayed on.
+	ContinuousPurpose = "continuous"
 )
 
 // Annotations that users set on an EtcdadmCluster.
@@ -41,6 +43,8 @@ const (
 	// PrepareMoveAnnotation makes the Machines acceptable to clusterctl move for 15 minutes or, set to "cancel",
 	// ends that. The controller removes it.
 	PrepareMoveAnnotation = "etcdcluster.cluster.x-k8s.io/prepare-move"
+	// DrillAnnotation starts a drill whenever it is given a new value, of which 64 characters count.
+	DrillAnnotation = "etcdcluster.cluster.x-k8s.io/drill"
 )
 
 // Annotations that the controller keeps on a Machine. They outlive status, which a move or a backup drops.
@@ -105,6 +109,12 @@ const (
 	ReadyToMoveCondition = "ReadyToMove"
 	// BackupHealthyCondition is true while snapshots are stored as spec.backup asks.
 	BackupHealthyCondition = "BackupHealthy"
+	// ContinuousBackupHealthyCondition is true while changes are stored in time, and can be restored. Only a cluster
+	// with backup.continuous has it.
+	ContinuousBackupHealthyCondition = "ContinuousBackupHealthy"
+	// DrillPassedCondition is true if the last drill passed, and the next is not overdue. Only a cluster that has had a
+	// drill, or is to have one, has it.
+	DrillPassedCondition = "DrillPassed"
 	// CertificatesCurrentCondition is false while a certificate or the CA needs renewing, or clients must load a new one.
 	CertificatesCurrentCondition = "CertificatesCurrent"
 )

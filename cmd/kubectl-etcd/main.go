@@ -1,4 +1,4 @@
-// kubectl-etcd is a kubectl plugin that shows and operates EtcdadmClusters. It talks only to the management cluster's API.
+// kubectl-etcd is a kubectl plugin that shows and operates EtcdadmClusters. It calls no member and no agent.
 package main
 
 import (
@@ -51,7 +51,7 @@ func main() {
 func rootCommand(m *management) *cobra.Command {
 	root := group("kubectl-etcd", "Show and operate etcd clusters that run on Cluster API Machines",
 		statusCommand(m), planCommand(m), rolloutCommand(m), replaceCommand(m),
-		snapshotCommand(m), restoreCommand(m), etcdctlEnvCommand(m), reportCommand(m))
+		snapshotCommand(m), restoreCommand(m), drillCommand(m), etcdctlEnvCommand(m), reportCommand(m))
 	root.Long = root.Short + ".\n\n" + exitCodes
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl etcd"}
 	root.Version, root.SilenceErrors, root.SilenceUsage = version, true, true

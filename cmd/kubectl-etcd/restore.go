@@ -26,6 +26,7 @@ type restoration struct {
 	*management
 	*progress
 	snapshot         string
+	to               *point
 	latest, survivor bool
 	unauthenticated  bool
 	fencingSeconds   int32
@@ -43,23 +44,24 @@ const restoreBlockedLimit = 5 * time.Second
 
 func restoreCommand(m *management) *cobra.Command {
 	command := &cobra.Command{
-		Use: "restore NAME (--snapshot SNAPSHOT | --latest | --survivor)", Short: "Take a cluster back to a snapshot, or to a surviving member",
-		Long: "Take a cluster back to a snapshot or, if it has lost quorum, to what a surviving member holds. All later writes are lost.\n" +
-			"The command says what will be lost, and asks first.",
-		Example: "  kubectl etcd restore prod-etcd --snapshot before-upgrade\n  kubectl etcd restore prod-etcd --survivor",
+		Use:   "restore NAME (--snapshot SNAPSHOT | --to TIME | --to-revision N | --latest | --survivor)",
+		Short: "Take a cluster back to a snapshot, a moment or a surviving member",
+		Long: "Take a cluster back to a snapshot, to a moment of its continuous backup or, if it has lost quorum, to what a surviving member holds.\n" +
+			"All later writes are lost. The command says what will be lost, and asks first.",
+		Example: "  kubectl etcd restore prod-etcd --snapshot before-upgrade\n  kubectl etcd restore prod-etcd --to '10m ago'\n  kubectl etcd restore prod-etcd --survivor",
 		Args:    arguments(1, 1), ValidArgsFunction: m.firstName(clusterKind),
 	}
-	r := &restoration{management: m, progress: progressFlags(command)}
+	r := &restoration{management: m, progress: progressFlags(command), to: momentFlags(command, "to", "Go back to")}
 	flags := command.Flags()
 	flags.StringVar(&r.snapshot, "snapshot", "", "Go back to the snapshot of this name")
-	flags.BoolVar(&r.latest, "latest", false, "Go back to the newest snapshot")
+	flags.BoolVar(&r.latest, "latest", false, "Go back to the newest snapshot, with the changes that were recorded after it")
 	flags.BoolVar(&r.survivor, "survivor", false, "Go on from the most advanced member that is left")
 	flags.Int32Var(&r.fencingSeconds, "fencing-seconds", 30, "Delete Machines whose agents are silent for this long; 0 deletes none")
 	flags.StringSliceVar(&r.poweredOff, "powered-off", nil, "Machines whose hosts are off for good; they are deleted, and not waited for")
 	flags.BoolVar(&r.unauthenticated, "allow-unauthenticated", false, "Accept a snapshot that no known key has signed, as when the key is lost")
 	flags.BoolVarP(&r.yes, "yes", "y", false, "Do not ask")
-	command.MarkFlagsOneRequired("snapshot", "latest", "survivor")
-	command.MarkFlagsMutuallyExclusive("snapshot", "latest", "survivor")
+	command.MarkFlagsOneRequired("snapshot", "to", "to-revision", "latest", "survivor")
+	command.MarkFlagsMutuallyExclusive("snapshot", "to", "to-revision", "latest", "survivor")
 	utilruntime.Must(command.RegisterFlagCompletionFunc("snapshot", m.names(snapshotKind)))
 	utilruntime.Must(command.RegisterFlagCompletionFunc("powered-off", m.names(memberKind)))
 	command.RunE = m.run(func(ctx context.Context, args []string) error {
@@ -116,10 +118,14 @@ func (r *restoration) chooseSource(ctx context.Context, etcd *etcdv1.EtcdadmClus
 		return source, "", fail(exitError, "%s has quorum, and --survivor is for a cluster that has lost it: use kubectl etcd replace for a broken member", etcd.Name)
 	case r.survivor:
 		return etcdv1.RestoreSource{Type: etcdv1.SurvivorSource}, "Every write that the most advanced surviving member has not received is lost, even if it was acknowledged.", nil
-	case !r.latest && r.snapshot == "":
-		return source, "", fail(exitUsage, "give --snapshot with a name, --latest or --survivor")
+	case !r.latest && r.snapshot == "" && !r.to.given():
+		return source, "", fail(exitUsage, "give --snapshot with a name, --to with a time, --to-revision, --latest or --survivor")
 	case etcd.Spec.Backup == nil:
 		return source, "", fail(exitError, "%s has nowhere to read a snapshot from: set spec.backup.storage", etcd.Name)
+	case r.to.given():
+		return r.chooseMoment(etcd)
+	case r.latest && len(etcd.Status.Restorable) > 0:
+		return etcdv1.RestoreSource{Type: etcdv1.LatestSource}, r.lossOfLatest(etcd), nil
 	}
 	snapshots, err := r.snapshots(ctx, &selection{name: etcd.Name})
 	if err != nil {

@@ -17,7 +17,8 @@ import (
 )
 
 func snapshotCommand(m *management) *cobra.Command {
-	return group("snapshot", "Take and list snapshots", saveCommand(m), listCommand(m))
+	return group("snapshot", "Take and list snapshots, and look at or recover the objects in them", saveCommand(m), listCommand(m),
+		lsCommand(m), getCommand(m), diffCommand(m), historyCommand(m), recoverCommand(m), exportCommand(m))
 }
 
 func saveCommand(m *management) *cobra.Command {

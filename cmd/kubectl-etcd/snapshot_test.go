@@ -5,6 +5,7 @@ import (
 	"time"
 
 	. "github.com/onsi/gomega"
+	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
@@ -28,7 +29,7 @@ func TestTheLatestIsNeverAPreRestoreDisputedOrDeletedSnapshot(t *testing.T) {
 	})
 	etcd := &etcdv1.EtcdadmCluster{ObjectMeta: metav1.ObjectMeta{Name: "prod"}, Spec: etcdv1.EtcdadmClusterSpec{Backup: &etcdv1.Backup{}}}
 	etcd.Status.LastBackupTime = new(metav1.NewTime(noon))
-	r := &restoration{management: &management{Client: api.Build(), namespace: "ns"}, latest: true}
+	r := &restoration{management: &management{Client: api.Build(), namespace: "ns"}, latest: true, to: momentFlags(&cobra.Command{}, "to", "")}
 	source, _, err := r.chooseSource(t.Context(), etcd)
 	g.Expect(err).NotTo(HaveOccurred())
 	g.Expect(source.Name).To(Equal("at-12"))

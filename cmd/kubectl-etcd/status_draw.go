@@ -17,6 +17,8 @@ const (
 	nearExpiry = 30 * 24 * time.Hour
 	// logLines of a failing member are drawn. JSON and YAML have all.
 	logLines = 5
+	// shownWindows of a continuous backup are drawn, likewise.
+	shownWindows = 3
 )
 
 func drawCluster(s screen.Screen, c summary, now time.Time) {
@@ -44,6 +46,12 @@ func drawCluster(s screen.Screen, c summary, now time.Time) {
 		field("Backup", screen.Warning.Say("none yet"))
 	default:
 		field("Backup", screen.Warning.Say("none; spec.backup is not set"))
+	}
+	for _, window := range c.Restorable[max(len(c.Restorable)-shownWindows, 0):] {
+		field("Restorable", plain(describeWindow(window)))
+	}
+	if drill := c.LastDrill; drill != nil && drill.Passed {
+		field("Drill", screen.Plain.Say("passed at %s", moment(&drill.StartedAt, now)))
 	}
 	field("Step", c.stepTone().Say("%s: %s", c.Step.Reason, c.Step.Message))
 	for _, warning := range c.Warnings {

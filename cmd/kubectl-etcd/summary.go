@@ -18,22 +18,24 @@ type summary struct {
 	Cluster   string `json:"cluster,omitempty"`
 
 	// Available is Unknown while the cluster is paused, because nothing is probed then.
-	Available         metav1.ConditionStatus `json:"available"`
-	Ready             bool                   `json:"ready"`
-	Blocked           bool                   `json:"blocked"`
-	Paused            bool                   `json:"paused"`
-	Replicas          int32                  `json:"replicas"`
-	ReadyReplicas     int32                  `json:"readyReplicas"`
-	UpToDateReplicas  int32                  `json:"upToDateReplicas"`
-	Spares            int32                  `json:"spares,omitempty"`
-	ReadySpares       int32                  `json:"readySpares,omitempty"`
-	FailuresTolerated *int32                 `json:"failuresTolerated,omitempty"`
-	Version           string                 `json:"version,omitempty"`
-	Endpoints         string                 `json:"endpoints,omitempty"`
-	CertificateExpiry *metav1.Time           `json:"certificateExpiry,omitempty"`
-	CAExpiry          *metav1.Time           `json:"caExpiry,omitempty"`
-	LastBackupTime    *metav1.Time           `json:"lastBackupTime,omitempty"`
-	Step              notice                 `json:"step"`
+	Available         metav1.ConditionStatus    `json:"available"`
+	Ready             bool                      `json:"ready"`
+	Blocked           bool                      `json:"blocked"`
+	Paused            bool                      `json:"paused"`
+	Replicas          int32                     `json:"replicas"`
+	ReadyReplicas     int32                     `json:"readyReplicas"`
+	UpToDateReplicas  int32                     `json:"upToDateReplicas"`
+	Spares            int32                     `json:"spares,omitempty"`
+	ReadySpares       int32                     `json:"readySpares,omitempty"`
+	FailuresTolerated *int32                    `json:"failuresTolerated,omitempty"`
+	Version           string                    `json:"version,omitempty"`
+	Endpoints         string                    `json:"endpoints,omitempty"`
+	CertificateExpiry *metav1.Time              `json:"certificateExpiry,omitempty"`
+	CAExpiry          *metav1.Time              `json:"caExpiry,omitempty"`
+	LastBackupTime    *metav1.Time              `json:"lastBackupTime,omitempty"`
+	Restorable        []etcdv1.RestorableWindow `json:"restorable,omitempty"`
+	LastDrill         *etcdv1.DrillResult       `json:"lastDrill,omitempty"`
+	Step              notice                    `json:"step"`
 	// Warnings are the conditions that are not as they should be, and that say more than Step.
 	Warnings []notice `json:"warnings,omitempty"`
 
@@ -78,6 +80,8 @@ var troubles = []metav1.Condition{
 	{Type: etcdv1.SpecValidCondition, Status: metav1.ConditionFalse},
 	{Type: etcdv1.HandoverPendingCondition, Status: metav1.ConditionTrue},
 	{Type: etcdv1.BackupHealthyCondition, Status: metav1.ConditionFalse},
+	{Type: etcdv1.ContinuousBackupHealthyCondition, Status: metav1.ConditionFalse},
+	{Type: etcdv1.DrillPassedCondition, Status: metav1.ConditionFalse},
 	{Type: etcdv1.CertificatesCurrentCondition, Status: metav1.ConditionFalse},
 }
 
@@ -91,7 +95,7 @@ func summarize(etcd *etcdv1.EtcdadmCluster, members []etcdv1.EtcdMember) summary
 		Spares: etcd.Spec.Remediation.Spares, ReadySpares: status.ReadySpares,
 		FailuresTolerated: status.FailuresTolerated, Version: status.Version, Endpoints: status.Endpoints,
 		CertificateExpiry: status.CertificateExpiry, CAExpiry: status.CAExpiry, LastBackupTime: status.LastBackupTime,
-		StrayMembers: status.StrayMembers, backupConfigured: etcd.Spec.Backup != nil,
+		Restorable: status.Restorable, LastDrill: status.LastDrill, StrayMembers: status.StrayMembers, backupConfigured: etcd.Spec.Backup != nil,
 		Step: notice{reasonNotObserved, "The manager has not seen this spec yet. If that lasts, check that it runs, and its --namespace and --watch-filter."},
 	}
 	if step := conditionOf(etcd, etcdv1.ProgressingCondition); step.ObservedGeneration == etcd.Generation {

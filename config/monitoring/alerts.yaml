@@ -73,6 +73,29 @@ spec:
       annotations:
         summary: "Snapshots of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} are not stored as its spec asks."
         description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
+    - alert: EtcdadmClusterBackupLagging
+      expr: |-
+        max by (namespace, etcd_cluster) (capi_etcd_cluster_backup_lag_seconds)
+        > max by (namespace, etcd_cluster) (capi_etcd_cluster_backup_interval_seconds) + 60
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: "Changes of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} are not reaching the storage."
+        description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
+    - alert: EtcdadmClusterBackupGap
+      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="ContinuousBackupHealthy", status!="true"})
+      for: 30m
+      labels: {severity: warning}
+      annotations:
+        summary: "The latest changes of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} cannot be restored."
+        description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
+    - alert: EtcdadmClusterDrillFailing
+      expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="DrillPassed", status="false"})
+      for: 5m
+      labels: {severity: warning}
+      annotations:
+        summary: "A drill of the backup of {{ $labels.namespace }}/{{ $labels.etcd_cluster }} has failed, or is overdue."
+        description: "Run kubectl etcd status -n {{ $labels.namespace }} {{ $labels.etcd_cluster }}."
     - alert: EtcdadmClusterCertificatesOverdue
       expr: max by (namespace, etcd_cluster) (capi_etcd_cluster_condition{condition="CertificatesCurrent", status="false", reason!="CAExpiring"})
       for: 6h

@@ -127,6 +127,50 @@ tests:
       exp_annotations:
         summary: Snapshots of ns/bad are not stored as its spec asks.
         description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterBackupLagging
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_backup_lag_seconds{namespace="ns", etcd_cluster="bad"}', values: 15+60x5}
+  - {series: 'capi_etcd_cluster_backup_interval_seconds{namespace="ns", etcd_cluster="bad"}', values: 10+0x5}
+  - {series: 'capi_etcd_cluster_backup_lag_seconds{namespace="ns", etcd_cluster="healthy"}', values: 290+0x5}
+  - {series: 'capi_etcd_cluster_backup_interval_seconds{namespace="ns", etcd_cluster="healthy"}', values: 300+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterBackupLagging, eval_time: 1m}
+  - alertname: EtcdadmClusterBackupLagging
+    eval_time: 2m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: Changes of ns/bad are not reaching the storage.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterBackupGap
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="ContinuousBackupHealthy", status="false"}', values: 1+0x30}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="ContinuousBackupHealthy", status="true"}', values: 1+0x30}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterBackupGap, eval_time: 29m}
+  - alertname: EtcdadmClusterBackupGap
+    eval_time: 30m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: The latest changes of ns/bad cannot be restored.
+        description: Run kubectl etcd status -n ns bad.
+- name: EtcdadmClusterDrillFailing
+  interval: 1m
+  input_series:
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="bad", condition="DrillPassed", status="false"}', values: 1+0x5}
+  - {series: 'capi_etcd_cluster_condition{namespace="ns", etcd_cluster="healthy", condition="DrillPassed", status="true"}', values: 1+0x5}
+  alert_rule_test:
+  - {alertname: EtcdadmClusterDrillFailing, eval_time: 4m}
+  - alertname: EtcdadmClusterDrillFailing
+    eval_time: 5m
+    exp_alerts:
+    - exp_labels: {severity: warning, namespace: ns, etcd_cluster: bad}
+      exp_annotations:
+        summary: A drill of the backup of ns/bad has failed, or is overdue.
+        description: Run kubectl etcd status -n ns bad.
 - name: EtcdadmClusterCertificatesOverdue
   interval: 1m
   input_series:

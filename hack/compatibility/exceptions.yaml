@@ -10,3 +10,8 @@
   changes:
   - CRD EtcdMember/v1beta1. the `status/database(Quota|Size)` property's maxLength was set to `128`
   - CRD EtcdMember/v1beta1. changed the pattern of the property `status/database(Quota|Size)` .*0\*\[0-9\]\{1,3\}
+- reason: Without the new fields that they name, these hold for all that the release accepted.
+  changes:
+  - CRD EtcdRestore/v1beta1. the `spec/source` property has the new rule self\.type == 'PointInTime' \? has\(self\.time\)
+  - CRD EtcdadmCluster/v1beta1. the `spec/(backup|initialSnapshot)/storage` property has the new rule \[has\(self\.s3\), has\(self\.gcs\), has\(self\.azure\), has\(self\.folder\)\]\.exists_one
+  - CRD EtcdadmCluster/v1beta1. the `spec/initialSnapshot` property has the new rule \[has\(self\.name\) .* has\(self\.time\), has\(self\.revision\)\]\.filter

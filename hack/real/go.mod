@@ -231,3 +231,7 @@ replace k8s.io/utils => k8s.io/utils v0.0.0-20260210185600-b8788abfbbc2
 
 // crictl needs the terminal package of its own release.
 replace k8s.io/kubectl => k8s.io/kubectl v0.34.4
+
+replace github.com/golang-jwt/jwt/v5 => github.com/golang-jwt/jwt/v5 v5.3.0
+
+replace go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc => go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc v0.65.0

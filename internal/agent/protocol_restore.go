@@ -44,6 +44,10 @@ type RestoreRequest struct {
 	Source RestoreSource `json:"-"`
 	// Size is that of a SentSnapshot, with its trailer.
 	Size int64 `json:"size,omitempty"`
+	// Changes is how many of those bytes are changes, which follow the snapshot and come before a trailer for both.
+	// They are replayed up to Revision.
+	Changes  int64 `json:"changes,omitempty"`
+	Revision int64 `json:"revision,omitempty"`
 	// After is a revision that clients may have seen. The new cluster starts RevisionBump above both it and the source.
 	After int64 `json:"after,omitempty"`
 	// Resume leaves the beginning of the snapshot out of the call. Client.Restore sets it from Status.Transfer.

@@ -15,6 +15,9 @@ import (
 // The message is the agent's own. A refusal that may pass by itself does not match.
 var ErrRefused = errors.New("the agent refused")
 
+// errUnknownCall is from an agent that is older than the call.
+var errUnknownCall = errors.New("the agent answered with HTTP status 404")
+
 // Refusal says why the agent did not do as asked.
 type Refusal struct {
 	Error string `json:"error"`
@@ -80,6 +83,8 @@ func (finalRefusal) Is(target error) bool { return target == ErrRefused }
 func parseRefusal(status int, reply []byte) error {
 	var given Refusal
 	switch err := json.Unmarshal(reply, &given); {
+	case err != nil && status == http.StatusNotFound:
+		return errUnknownCall
 	case err != nil || errtext.Printable(given.Error) == "":
 		return errors.Errorf("the agent answered with HTTP status %d", status)
 	case given.final(status):

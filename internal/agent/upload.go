@@ -34,7 +34,15 @@ func (c *Client) Restore(ctx context.Context, request RestoreRequest, snapshot i
 			return err
 		}
 	}
-	return upload(ctx, c, RestorePath, request, snapshot, request.Size-request.Resume.Offset, heartbeatPatience+Allowance(request.Size))
+	path := RestorePath
+	if request.Changes > 0 {
+		path = ReplayPath
+	}
+	_, err = upload(ctx, c, path, request, snapshot, request.Size-request.Resume.Offset, heartbeatPatience+Allowance(request.Size))
+	if errors.Is(err, errUnknownCall) && path == ReplayPath {
+		return finalRefusal("its agent is of an earlier release, and cannot replay changes: restore a snapshot by name, or wait until the agents are updated")
+	}
+	return err
 }
 
 // Update has the agent become binary. Status.Program tells what came of it.
@@ -44,11 +52,12 @@ func (c *Client) Update(ctx context.Context, binary Binary) error {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	return upload(ctx, c, UpdatePath, UpdateRequest{Arch: binary.Arch, SHA256: binary.SHA256}, file, binary.Size, heartbeatPatience)
+	_, err = upload(ctx, c, UpdatePath, UpdateRequest{Arch: binary.Arch, SHA256: binary.SHA256}, file, binary.Size, heartbeatPatience)
+	return err
 }
 
 // upload gives up after SilenceTimeout without a sign of life, and after patience with no other than heartbeats.
-func upload[R Request](ctx context.Context, c *Client, path string, request R, file io.Reader, size int64, patience time.Duration) error {
+func upload[R Request](ctx context.Context, c *Client, path string, request R, file io.Reader, size int64, patience time.Duration) (reply []byte, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	silence := time.AfterFunc(SilenceTimeout, func() { cancel(os.ErrDeadlineExceeded) })
@@ -71,17 +80,16 @@ func upload[R Request](ctx context.Context, c *Client, path string, request R, f
 
 	header, err := json.Marshal(request)
 	if err != nil {
-		return errors.Wrap(err, "encoding the request")
+		return nil, errors.Wrap(err, "encoding the request")
 	}
 	call, err := http.NewRequestWithContext(ctx, http.MethodPut, "https://agent"+path, http.NoBody)
 	if err != nil {
-		return c.describe(err)
+		return nil, c.describe(err)
 	}
 	call.Header.Set(RequestHeader, string(header))
 	if size == 0 {
 		call.Header["Idempotency-Key"] = nil
-		_, err = c.exchange(call)
-		return err
+		return c.exchange(call)
 	}
 
 	// net/http waits for a body's Read whatever the context says, so it gets a pipe, which can be closed under it.
@@ -94,16 +102,16 @@ func upload[R Request](ctx context.Context, c *Client, path string, request R, f
 	// A file cannot be sent twice, so it must not meet an idle connection that the agent has closed.
 	c.transport.CloseIdleConnections()
 
-	_, err = c.exchange(call)
+	reply, err = c.exchange(call)
 	_ = body.Close()
 	select {
 	case readErr := <-fed:
 		if readErr != nil {
-			return errors.WithMessage(readErr, "reading the file for the agent")
+			return nil, errors.WithMessage(readErr, "reading the file for the agent")
 		}
 	case <-ctx.Done():
 	}
-	return err
+	return reply, err
 }
 
 // pump returns only the errors of file.

@@ -32,9 +32,12 @@ const (
 	FencePath    = "/v1/fence"
 	ResetPath    = "/v1/reset"
 
-	// The body of these two is a file, and RequestHeader holds their request.
+	// The body of these is a file, and RequestHeader holds their request.
 	RestorePath = "/v1/restore"
-	UpdatePath  = "/v1/update"
+	// ReplayPath is RestorePath for a request with changes, which an earlier agent must not take for a snapshot.
+	ReplayPath = "/v1/replay"
+	DrillPath  = "/v1/drill"
+	UpdatePath = "/v1/update"
 )
 
 // RequestHeader holds the JSON of a request whose body is a file.
@@ -71,7 +74,7 @@ func Allowance(bytes int64) time.Duration {
 type Request interface {
 	InstallRequest | ReachRequest | StartRequest | RestartLearnerRequest |
 		RekeyRequest | RenewRequest | TrustRequest | StageRequest | SwitchRequest | RevertRequest | UpdateRequest |
-		RehearseRequest | FenceRequest | RestoreRequest | ResetRequest
+		RehearseRequest | FenceRequest | RestoreRequest | ResetRequest | DrillRequest
 }
 
 var (

@@ -49,7 +49,7 @@ func hanging(stream grpc.ServerStream) error {
 	return status.FromContextError(stream.Context().Err()).Err()
 }
 
-var changes = map[string]func(context.Context, *Client) error{
+var memberChanges = map[string]func(context.Context, *Client) error{
 	"add":     func(ctx context.Context, c *Client) error { return c.AddLearner(ctx, "https://a.invalid:2380") },
 	"promote": func(ctx context.Context, c *Client) error { return c.Promote(ctx, 2) },
 	"remove":  func(ctx context.Context, c *Client) error { return c.Remove(ctx, 2) },
@@ -75,17 +75,17 @@ func TestAChangeIsSentOnce(t *testing.T) {
 			member := &counter{answer: failure.answer}
 			served := serve(t, member)
 			outcomes := make(chan error)
-			for _, change := range changes {
+			for _, change := range memberChanges {
 				client := NewClient(transport.Direct{}, served.url, served.tls)
 				t.Cleanup(client.Close)
 				go func() { outcomes <- change(t.Context(), client) }()
 			}
 			var errs []error
-			for range changes {
+			for range memberChanges {
 				errs = append(errs, <-outcomes)
 			}
 			g.Expect(errs).To(HaveEach(MatchError(failure.want)))
-			g.Expect(member.calls.Load()).To(BeEquivalentTo(len(changes)))
+			g.Expect(member.calls.Load()).To(BeEquivalentTo(len(memberChanges)))
 		})
 	}
 }

@@ -1,6 +1,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -49,18 +50,17 @@ type Hash struct {
 // Span is the history that a Hash covers.
 type Span struct{ Compacted, Revision int64 }
 
-// Hash covers the keys up to a revision. If that is compacted, as it is in a cluster that has been idle since,
+// Hash covers the keys up to a revision. If that is zero, or compacted as it is in a cluster that has been idle since,
 // it covers the member's latest. The member applies no write meanwhile, and carries on if the call gives up.
 func (c *Client) Hash(ctx context.Context, revision int64) (hash Hash, err error) {
 	err = c.callWithin(ctx, longestHash, func(ctx context.Context, conn *connection) error {
 		reply, err := conn.HashKV(ctx, thisMember, revision)
 		if errors.Is(err, rpctypes.ErrCompacted) {
-			if reply, err = conn.HashKV(ctx, thisMember, 0); err == nil {
-				revision = reply.Header.GetRevision()
-			}
+			revision = 0
+			reply, err = conn.HashKV(ctx, thisMember, 0)
 		}
 		if err == nil {
-			hash = Hash{Value: reply.Hash, Span: Span{Compacted: reply.CompactRevision, Revision: revision}}
+			hash = Hash{Value: reply.Hash, Span: Span{Compacted: reply.CompactRevision, Revision: cmp.Or(revision, reply.Header.GetRevision())}}
 		}
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/utils/ptr"
 	clusterv1 "sigs.k8s.io/cluster-api/api/core/v1beta2"
@@ -97,11 +98,19 @@ func (o *Objects) Requests() (requests []plan.Request) {
 		spec := restore.Spec
 		requests = append(requests, plan.Request{
 			Name: restore.Name, Begun: restore.Status.Phase == etcdv1.RunningPhase, Settled: Ended(restore),
-			Source:       plan.Source{Kind: sourceKind(spec.Source.Type), Name: spec.Source.Name},
+			Source:       plan.Source{Kind: sourceKind(spec.Source.Type), Name: spec.Source.Name, Moment: MomentOf(spec.Source.Time, spec.Source.Revision)},
 			FenceTimeout: time.Duration(ptr.Deref(spec.Fencing.TimeoutSeconds, defaultFenceSeconds)) * time.Second, PoweredOff: spec.Fencing.PoweredOff,
 		})
 	}
 	return requests
+}
+
+// MomentOf rounds a time down, so that no later write is restored. None becomes the zero Moment, which is the latest.
+func MomentOf(at *metav1.Time, revision int64) plan.Moment {
+	if at == nil {
+		return plan.Moment{Revision: revision}
+	}
+	return plan.Moment{UnixMilli: max(at.UnixMilli(), 1)}
 }
 
 func sourceKind(source etcdv1.SourceType) plan.SourceKind {

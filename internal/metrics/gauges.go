@@ -31,6 +31,10 @@ var (
 	certificateExpiry = gauge("cluster_certificate_expiration_timestamp_seconds", "When the first member or client certificate ends.")
 	caExpiry          = gauge("cluster_ca_expiration_timestamp_seconds", "When the CA ends.")
 	lastBackup        = gauge("cluster_last_backup_timestamp_seconds", "The moment that the newest stored snapshot shows.")
+	backupLag         = gauge("cluster_backup_lag_seconds", "The age of the newest moment that the continuous backup has stored.")
+	backupInterval    = gauge("cluster_backup_interval_seconds", "How often the continuous backup is to store changes.")
+	lastDrill         = gauge("cluster_last_drill_timestamp_seconds", "When the last drill began.")
+	drillDuration     = gauge("cluster_last_drill_duration_seconds", "How long the last drill took to restore, if it passed.")
 	snapshotCount     = gauge("cluster_snapshots", "EtcdSnapshots in a phase.", "phase")
 	restoreCount      = gauge("cluster_restores", "EtcdRestores in a phase.", "phase")
 	operationStart    = gauge("cluster_operation_start_timestamp_seconds", "When an operation began that is still under way.", "operation")
@@ -56,7 +60,7 @@ func gauge(name, help string, labels ...string) *prometheus.Desc {
 var shownConditions = []string{
 	clusterv1.AvailableCondition, clusterv1.ReadyCondition, clusterv1.PausedCondition, clusterv1.DeletingCondition,
 	etcdv1.SpecValidCondition, etcdv1.MembersHealthyCondition, etcdv1.BlockedCondition, etcdv1.HandoverPendingCondition,
-	etcdv1.BackupHealthyCondition, etcdv1.CertificatesCurrentCondition,
+	etcdv1.BackupHealthyCondition, etcdv1.ContinuousBackupHealthyCondition, etcdv1.DrillPassedCondition, etcdv1.CertificatesCurrentCondition,
 }
 
 // series writes gauges that share their first labels. What is not known is left out, and never shown as 0.
@@ -92,6 +96,14 @@ func (s series) cluster(cluster *etcdv1.EtcdadmCluster) {
 	s.setTime(certificateExpiry, status.CertificateExpiry)
 	s.setTime(caExpiry, status.CAExpiry)
 	s.setTime(lastBackup, status.LastBackupTime)
+	if backup := cluster.Spec.Backup; backup != nil && backup.Continuous != nil {
+		s.set(backupInterval, backup.Continuous.Interval().Seconds())
+	}
+	if drill := status.LastDrill; drill != nil {
+		if s.setTime(lastDrill, &drill.StartedAt); drill.Passed {
+			s.set(drillDuration, float64(drill.Milliseconds)/1000)
+		}
+	}
 }
 
 var truthValues = map[metav1.ConditionStatus]float64{metav1.ConditionTrue: 1, metav1.ConditionFalse: 0}

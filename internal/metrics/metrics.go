@@ -21,10 +21,13 @@ import (
 
 const readTimeout = 5 * time.Second
 
+// Lag tells how far a cluster's continuous backup is behind, if it has one that runs.
+type Lag func(cluster client.ObjectKey) (behind time.Duration, running bool)
+
 // Setup has the manager report on the clusters that it reconciles. Only the leader does, so that none counts twice.
-func Setup(mgr manager.Manager, watchFilter, managerName string) error {
+func Setup(mgr manager.Manager, watchFilter, managerName string, lag Lag) error {
 	c := newCollector(mgr.GetCache(), watchFilter)
-	c.managerName = managerName
+	c.managerName, c.lag = managerName, lag
 	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		for _, kind := range []client.Object{&etcdv1.EtcdadmCluster{}, &etcdv1.EtcdSnapshot{}, &etcdv1.EtcdRestore{}} {
 			informer, err := mgr.GetCache().GetInformer(ctx, kind)
@@ -43,6 +46,7 @@ type collector struct {
 	cache                    client.Reader
 	watchFilter, managerName string
 	now                      func() time.Time
+	lag                      Lag
 	durations                *prometheus.HistogramVec
 
 	mu        sync.Mutex
@@ -52,7 +56,10 @@ type collector struct {
 var _ toolscache.ResourceEventHandler = (*collector)(nil)
 
 func newCollector(cache client.Reader, watchFilter string) *collector {
-	return &collector{cache: cache, watchFilter: watchFilter, now: time.Now, durations: newDurations(), timelines: map[client.ObjectKey]*timeline{}}
+	return &collector{
+		cache: cache, watchFilter: watchFilter, now: time.Now, durations: newDurations(), timelines: map[client.ObjectKey]*timeline{},
+		lag: func(client.ObjectKey) (time.Duration, bool) { return 0, false },
+	}
 }
 
 // ours is asked of the cluster alone: its members, snapshots and restores follow it, whatever their own labels.
@@ -91,6 +98,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			key, s := client.ObjectKeyFromObject(cluster), series{out: out, labels: []string{cluster.Namespace, cluster.Name}}
 			reported[key] = s
 			s.cluster(cluster)
+			if behind, running := c.lag(key); running {
+				s.set(backupLag, behind.Seconds())
+			}
 			c.collectOperations(s, key)
 		}
 	}

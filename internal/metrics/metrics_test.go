@@ -116,6 +116,8 @@ func (s *scene) fill() *etcdv1.EtcdadmCluster {
 	status.Version, status.ReadyReplicas, status.UpToDateReplicas, status.FailuresTolerated = "3.6.18", 2, 1, new(int32(0))
 	cluster.Spec.Remediation.Spares, status.ReadySpares = 2, 1
 	status.CertificateExpiry, status.CAExpiry, status.LastBackupTime = at(5000), at(9000), at(900)
+	cluster.Spec.Backup, status.LastDrill = &etcdv1.Backup{Continuous: &etcdv1.Continuous{}}, &etcdv1.DrillResult{StartedAt: *at(800), Passed: true, Milliseconds: 2500}
+	s.lag = func(client.ObjectKey) (time.Duration, bool) { return 4 * time.Second, true }
 	s.set(&status.Conditions, clusterv1.AvailableCondition, metav1.ConditionUnknown, "Unreachable")
 	s.set(&status.Conditions, etcdv1.BlockedCondition, metav1.ConditionTrue, "LastEndpoint")
 	s.set(&status.Conditions, etcdv1.ProgressingCondition, metav1.ConditionFalse, "LastEndpoint")
@@ -139,7 +141,9 @@ func TestNamesLabelsAndValues(t *testing.T) {
 	s := newScene(t, "")
 	s.fill()
 	s.Expect(slices.Concat(s.scrape("cluster"), s.scrape("member"))).To(Equal(strings.Split(
-		`cluster_ca_expiration_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 9000
+		`cluster_backup_interval_seconds{etcd_cluster="prod",namespace="ns"} 10
+cluster_backup_lag_seconds{etcd_cluster="prod",namespace="ns"} 4
+cluster_ca_expiration_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 9000
 cluster_certificate_expiration_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 5000
 cluster_condition{condition="Available",etcd_cluster="prod",namespace="ns",reason="Unreachable",status="unknown"} 1
 cluster_condition{condition="Blocked",etcd_cluster="prod",namespace="ns",reason="LastEndpoint",status="true"} 1
@@ -148,6 +152,8 @@ cluster_desired_spares{etcd_cluster="prod",namespace="ns"} 2
 cluster_failures_tolerated{etcd_cluster="prod",namespace="ns"} 0
 cluster_info{cluster_name="workload",etcd_cluster="prod",namespace="ns",version="3.6.18"} 1
 cluster_last_backup_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 900
+cluster_last_drill_duration_seconds{etcd_cluster="prod",namespace="ns"} 2.5
+cluster_last_drill_timestamp_seconds{etcd_cluster="prod",namespace="ns"} 800
 cluster_last_operation_duration_seconds{etcd_cluster="prod",namespace="ns",operation="snapshot"} 7
 cluster_operation_start_timestamp_seconds{etcd_cluster="prod",namespace="ns",operation="rollout"} 1000
 cluster_ready_replicas{etcd_cluster="prod",namespace="ns"} 2

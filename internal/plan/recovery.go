@@ -49,6 +49,10 @@ type Source struct {
 	Kind SourceKind
 	// Name is the snapshot's, and empty for the latest until that is found.
 	Name string
+	// Moment is what was asked for in place of a name, if anything.
+	Moment Moment
+	// Stream is set if changes are replayed on the snapshot. Revision and Time are then those at which they end.
+	Stream string
 	// ID and Version are set once the snapshot is found. A name may have been used twice.
 	ID       string
 	Version  string
@@ -57,6 +61,17 @@ type Source struct {
 	Size     int64
 	// Unauthenticated is true if no known key has signed the snapshot.
 	Unauthenticated bool
+}
+
+// Moment is a point in time to go back to: a time, or else a revision.
+type Moment struct{ UnixMilli, Revision int64 }
+
+// Time is zero for a revision.
+func (m Moment) Time() time.Time {
+	if m.Revision != 0 || m.UnixMilli == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(m.UnixMilli).UTC()
 }
 
 // Transfer is the manager's last try at reading a source, under the token that is to be started. It may be forgotten.

@@ -113,5 +113,13 @@ func (s Source) Describe() string {
 	if s.Kind == FromSurvivor {
 		from = "the data of " + s.Name
 	}
+	if s.Stream != "" {
+		from += " and the changes after it"
+	}
+	if asked := s.Moment.Time(); !asked.IsZero() {
+		const exact = "2006-01-02T15:04:05.999Z07:00"
+		return fmt.Sprintf("etcd went back to revision %d, from %s. It has every write from before %s, and none from after %s.",
+			s.Revision, from, s.Time.UTC().Format(exact), asked.Format(exact))
+	}
 	return fmt.Sprintf("etcd went back to revision %d, of %s, from %s.", s.Revision, timestamp(s.Time), from)
 }

@@ -75,6 +75,7 @@ func sourceOf(s plan.Source) source {
 	return source{
 		Survivor: s.Kind == plan.FromSurvivor,
 		Name:     s.Name, ID: s.ID, Version: s.Version, Time: s.Time, Revision: s.Revision, Size: s.Size, Unauthenticated: s.Unauthenticated,
+		Moment: moment(s.Moment), Stream: s.Stream,
 	}
 }
 
@@ -86,6 +87,7 @@ func (s source) toPlan() plan.Source {
 	return plan.Source{
 		Kind: kind,
 		Name: s.Name, ID: s.ID, Version: s.Version, Time: s.Time, Revision: s.Revision, Size: s.Size, Unauthenticated: s.Unauthenticated,
+		Moment: plan.Moment(s.Moment), Stream: s.Stream,
 	}
 }
 

@@ -114,6 +114,13 @@ type source struct {
 	Revision        int64     `json:"revision,omitempty"`
 	Size            int64     `json:"size,omitempty"`
 	Unauthenticated bool      `json:"unauthenticated,omitempty"`
+	Moment          moment    `json:"moment,omitzero"`
+	Stream          string    `json:"stream,omitempty"`
+}
+
+type moment struct {
+	UnixMilli int64 `json:"unixMilli,omitempty"`
+	Revision  int64 `json:"revision,omitempty"`
 }
 
 type oldHost struct {

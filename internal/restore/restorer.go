@@ -42,10 +42,9 @@ func (r Restorer) FindSnapshot(ctx context.Context, record plan.Record) error {
 	if err := status.ReportTrust(ctx, r.Editor, r.Objects, found.Description); err != nil {
 		return err
 	}
-	record.Restore.Source = plan.Source{
-		Name: found.Name, ID: found.ID(), Version: found.Version, Time: found.TakenAt, Revision: found.Revision, Size: found.Size,
-		Unauthenticated: found.Trust != snapshot.Authentic,
-	}
+	source := sourceOf(found)
+	source.Moment = record.Restore.Source.Moment
+	record.Restore.Source = source
 	record.Restore.After = max(record.Restore.After, found.Highest)
 	return r.Keyring.WriteRecord(ctx, record)
 }
@@ -60,7 +59,7 @@ func (r Restorer) pinInitialSnapshot(ctx context.Context, source *snapshotSource
 	}
 	archive.Close()
 	record := r.Objects.Record.Record
-	source.name, record.Unauthenticated = found.ID(), found.Name
+	source.target, record.Unauthenticated = targetOf(sourceOf(found)), found.Name
 	if found.Trust == snapshot.Authentic {
 		source.caution, record.Unauthenticated = snapshot.OnlyAuthentic, ""
 	}
@@ -94,12 +93,15 @@ func (r Restorer) SendSnapshot(ctx context.Context, request agent.RestoreRequest
 		if found.Trust != snapshot.Authentic {
 			warn(found.Description)
 		}
-		body, err := archive.Read(ctx, found.Description)
+		body, err := archive.ReadChain(ctx, found)
 		if err != nil {
 			return err
 		}
 		defer func() { _ = body.Close() }()
-		request.Size, request.After = found.Size, max(request.After, found.Highest)
+		request.Size, request.After = found.Bytes(), max(request.After, found.Highest)
+		if request.Changes = found.ChangeBytes(); request.Changes > 0 {
+			request.Revision = found.Last
+		}
 		return errors.WithMessage(host.Restore(ctx, request, body), "sending "+found.Name+" to "+request.Name)
 	})
 	return nil

@@ -79,7 +79,7 @@ func TestAnUnauthenticatedInitialSnapshotStaysOnRecord(t *testing.T) {
 		return source
 	}
 	unsigned := f.store("unsigned", time.Now().Add(-time.Hour))
-	f.Expect(pin().name).To(Equal(unsigned.ID()))
+	f.Expect(pin().target.Name).To(Equal(unsigned.ID()))
 	f.Expect(f.stored().Unauthenticated).To(Equal("unsigned"))
 
 	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/pkg/errors"
 	"sigs.k8s.io/cluster-api/util/conditions"
@@ -11,8 +12,12 @@ import (
 	etcdv1 "github.com/capi-etcd/cluster-api-provider-etcd/api/v1beta1"
 	"github.com/capi-etcd/cluster-api-provider-etcd/backup"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/inventory"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/plan"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
 )
+
+// storingTime is how long a segment may take from the end of its interval into the storage.
+const storingTime = 3 * time.Second
 
 // snapshotSource says where the snapshot to restore is.
 type snapshotSource struct {
@@ -21,9 +26,10 @@ type snapshotSource struct {
 	storage    *etcdv1.Storage
 	encryption *etcdv1.Encryption
 	of         client.ObjectKey
-	// name is empty for the latest.
-	name    string
-	caution snapshot.Caution
+	target     snapshot.Target
+	caution    snapshot.Caution
+	// storedBy is when the changes that the target needs must have been stored, if they are being recorded.
+	storedBy time.Time
 }
 
 func (r Restorer) source() snapshotSource {
@@ -31,16 +37,38 @@ func (r Restorer) source() snapshotSource {
 	spec := o.Etcd.Spec.DeepCopy()
 	s := snapshotSource{
 		stores: r.Stores, namespace: o.Etcd.Namespace, of: client.ObjectKeyFromObject(o.Etcd),
-		name: cmp.Or(o.Record.Restore.Source.ID, o.Record.Restore.Source.Name), caution: caution(o),
+		target: targetOf(o.Record.Restore.Source), caution: caution(o),
 	}
 	if spec.Backup != nil {
 		s.storage, s.encryption = &spec.Backup.Storage, spec.Backup.Encryption
 	}
+	if since := o.Record.Restore.Since; spec.Backup != nil && spec.Backup.Continuous != nil && !s.target.Time.After(since.Add(storingTime)) {
+		s.storedBy = since.Add(spec.Backup.Continuous.Interval() + storingTime)
+	}
 	if initial := spec.InitialSnapshot; initial != nil && o.Record.Restore.Name == "" {
-		s.storage, s.encryption, s.name = cmp.Or(initial.Storage, s.storage), cmp.Or(initial.Encryption, s.encryption), initial.Name
+		s.storage, s.encryption = cmp.Or(initial.Storage, s.storage), cmp.Or(initial.Encryption, s.encryption)
+		s.target = targetOf(plan.Source{Name: initial.Name, Moment: inventory.MomentOf(initial.Time, initial.Revision)})
 		s.of = client.ObjectKey{Namespace: cmp.Or(initial.Namespace, s.of.Namespace), Name: cmp.Or(initial.EtcdClusterName, s.of.Name)}
 	}
 	return s
+}
+
+// targetOf holds a source that has been found to the same data.
+func targetOf(s plan.Source) snapshot.Target {
+	switch {
+	case s.Stream != "":
+		return snapshot.Target{Stream: s.Stream, Base: s.ID, Revision: s.Revision}
+	case s.ID != "":
+		return snapshot.Target{Name: s.ID}
+	}
+	return snapshot.Target{Name: s.Name, Time: s.Moment.Time(), Revision: s.Moment.Revision}
+}
+
+func sourceOf(found snapshot.Chain) plan.Source {
+	return plan.Source{
+		Name: found.Name, ID: found.ID(), Stream: found.Stream.String(), Version: found.Version,
+		Time: found.CompleteAt, Revision: found.Last, Size: found.Bytes(), Unauthenticated: found.Trust != snapshot.Authentic,
+	}
 }
 
 // caution holds a restore to what its status says, so that the snapshot cannot be exchanged once that is written.
@@ -56,15 +84,18 @@ func caution(o *inventory.Objects) snapshot.Caution {
 	return snapshot.AuthenticOrOlder
 }
 
-func (s snapshotSource) open(ctx context.Context) (*snapshot.Archive, snapshot.Choice, error) {
+func (s snapshotSource) open(ctx context.Context) (*snapshot.Archive, snapshot.Chain, error) {
 	if s.storage == nil {
-		return nil, snapshot.Choice{}, final(errors.New("the EtcdadmCluster has no spec.backup.storage to take a snapshot from"))
+		return nil, snapshot.Chain{}, final(errors.New("the EtcdadmCluster has no spec.backup.storage to take a snapshot from"))
 	}
 	archive, err := s.stores.Open(ctx, s.namespace, *s.storage, s.encryption, s.of)
 	if err != nil {
-		return nil, snapshot.Choice{}, err
+		return nil, snapshot.Chain{}, err
 	}
-	found, err := archive.Choose(ctx, s.name, s.caution)
+	found, err := archive.Find(ctx, s.target, s.caution)
+	if errors.Is(err, snapshot.ErrNotStoredYet) && time.Now().Before(s.storedBy) {
+		err = errors.Errorf("the changes up to %s are not stored yet", s.target)
+	}
 	if err != nil {
 		archive.Close()
 		return nil, found, err

@@ -20,9 +20,13 @@ const (
 	timePerDescription = 20 * time.Millisecond
 )
 
-// Archive is the snapshots of one cluster: the objects directly under one prefix. It takes one writer at a time,
+// Archive is the snapshots of one cluster: the objects directly under one prefix, and its changes below that.
+// It takes one writer at a time,
 // and its methods are not for concurrent use.
 type Archive struct {
+	// IdentityPlace, if set, names where the private keys are from, for those that are not from a spec.
+	IdentityPlace string
+
 	store store
 	keys  Keys
 	// bucket has the prefix built in, so that no key can name anything outside it.
@@ -34,6 +38,8 @@ type Archive struct {
 	capacity int
 	// loaded is the keyring, once it has been asked for.
 	loaded *Keyring
+	// recipients are kept for segments, of which there are many.
+	recipients *[]age.Recipient
 }
 
 // store is what differs between kinds of storage.
@@ -44,6 +50,8 @@ type store interface {
 	explain(err error) error
 	// missing tells an object that does not exist from other faults, such as a bucket that does not.
 	missing(err error) bool
+	// locked tells that an object may not be changed or deleted yet.
+	locked(err error) bool
 	// pageSize is how many objects to list at a time.
 	pageSize() int
 	close()
@@ -66,6 +74,10 @@ func (a *Archive) keyring(ctx context.Context) (Keyring, error) {
 		a.loaded = &keyring
 	}
 	return *a.loaded, nil
+}
+
+func newArchive(s store, bucket *blob.Bucket, prefix, url string, keys Keys) *Archive {
+	return &Archive{store: s, keys: keys, timeouts: defaultTimeouts, capacity: maxObjects, bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: url + "/"}
 }
 
 // Close drops the connections to the store.

@@ -40,11 +40,9 @@ func TestWhatIsSavedIsReadBack(t *testing.T) {
 				s.expectWhole(first, large)
 				s.expectWhole(second, small)
 
-				stored, err := os.ReadFile(filepath.Join(s.dir, second.dataKey()))
-				s.Expect(err).NotTo(HaveOccurred())
-				s.Expect(bytes.Contains(stored, small[100:200])).To(Equal(keys == nil), "whether the data can be read in storage")
+				s.Expect(bytes.Contains(s.stored(second.dataKey()), small[100:200])).To(Equal(keys == nil), "whether the data can be read in storage")
 
-				_, err = s.Save(s.ctx, named("daily.json", noon), sending(small, nil))
+				_, err := s.Save(s.ctx, named("daily.json", noon), sending(small, nil))
 				s.Expect(err).To(MatchError(ContainSubstring("has the same name")))
 				s.expectWhole(first, large)
 
@@ -207,7 +205,7 @@ func TestDamageIsFoundBeforeTheLastBytes(t *testing.T) {
 				}
 
 				d := s.save(named("gone", noon), database(4096))
-				s.Expect(os.Remove(filepath.Join(s.dir, d.dataKey()))).To(Succeed())
+				s.Expect(s.bucket.Delete(s.ctx, d.dataKey())).To(Succeed())
 				_, err := s.read(d)
 				s.Expect(err).To(unusable("is gone"))
 			})
@@ -273,10 +271,14 @@ func TestRetention(t *testing.T) {
 			newest = s.save(named(name, noon.Add(time.Duration(i)*day)), content)
 		}
 		interrupted := named("interrupted", noon.Add(3*day+time.Hour)).dataKey()
-		others := []string{"notes.txt", "nested/" + named("nested", noon).ID() + descriptionSuffix, "../etcd-2/" + named("neighbour", noon).dataKey()}
+		others := []string{"notes.txt", "nested/" + named("nested", noon).ID() + descriptionSuffix}
+		neighbour := filepath.Join(s.dir, "../etcd-2", named("neighbour", noon).dataKey())
+		if s.dir != "" {
+			s.Expect(os.MkdirAll(filepath.Dir(neighbour), 0o700)).To(Succeed())
+			s.Expect(os.WriteFile(neighbour, []byte("x"), 0o600)).To(Succeed())
+		}
 		for _, key := range append(others, interrupted, interrupted+".18a2f.tmp") {
-			s.Expect(os.MkdirAll(filepath.Dir(filepath.Join(s.dir, key)), 0o700)).To(Succeed())
-			s.Expect(os.WriteFile(filepath.Join(s.dir, key), []byte("x"), 0o600)).To(Succeed())
+			s.plant(key, []byte("x"))
 		}
 
 		for _, step := range []struct {
@@ -296,7 +298,10 @@ func TestRetention(t *testing.T) {
 		s.expectWhole(newest, content)
 		s.expectWhole(earlierLife, content)
 		for _, key := range others {
-			s.Expect(filepath.Join(s.dir, key)).To(BeARegularFile())
+			s.Expect(s.stored(key)).To(BeEquivalentTo("x"))
+		}
+		if s.dir != "" {
+			s.Expect(neighbour).To(BeARegularFile())
 		}
 	})
 }

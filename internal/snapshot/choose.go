@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 		return name != "" || !d.onlyByName() || d.Trust != Authentic && caution != AllowUnauthenticated
 	}
 	chosen, err := a.find(ctx, s.candidates.sorted(), eligible)
-	switch of := keyring.Cluster; {
+	switch of := cmp.Or(keyring.Cluster, "any cluster"); {
 	case err != nil:
 		return Choice{}, err
 	case chosen != nil:
@@ -69,16 +70,17 @@ func (a *Archive) Choose(ctx context.Context, name string, caution Caution) (Cho
 		return Choice{}, Unusable("the snapshot %s cannot be used: %s", chosen.Name, objection)
 	}
 	recent, err := a.readDescriptions(ctx, s.recentFiles())
-	if err != nil {
-		return Choice{}, err
-	}
-	choice := Choice{Description: *chosen, Highest: chosen.Revision}
-	for _, d := range recent {
+	return j.choice(*chosen, recent), err
+}
+
+func (j judge) choice(chosen Description, others []Description) Choice {
+	choice := Choice{Description: chosen, Highest: chosen.Revision}
+	for _, d := range others {
 		if d.Trust == Authentic || chosen.Trust != Authentic && j.objection(d) == "" {
 			choice.Highest = max(choice.Highest, d.Revision)
 		}
 	}
-	return choice, nil
+	return choice
 }
 
 // find returns the first description that fits, or nil. It reads few beyond that one.
@@ -120,7 +122,7 @@ func (j judge) objection(d Description) string {
 	case d.Trust == Authentic, j.caution == AllowUnauthenticated:
 	case j.caution == OnlyAuthentic:
 		return "it was authentic when the restore began, and is not now: put its key and its description back"
-	case d.Trust == Unverified && d.Cluster != j.keyring.Cluster:
+	case d.Trust == Unverified && !j.keyring.isFor(d.Cluster):
 		return fmt.Sprintf("it says that it is of %q, and not of %s: move it back, or %s", d.Cluster, j.keyring.Cluster, override)
 	case d.Trust == Unverified:
 		return fmt.Sprintf("no key in %s has signed it: add the key, or %s", j.keyring.Places, override)

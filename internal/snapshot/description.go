@@ -36,6 +36,7 @@ const (
 	Manual     Purpose = "manual"
 	PreUpgrade Purpose = "pre-upgrade"
 	PreRestore Purpose = "pre-restore"
+	Continuous Purpose = "continuous"
 )
 
 var (
@@ -83,10 +84,29 @@ type Description struct {
 	Purpose      Purpose `json:"purpose,omitempty"`
 	// Disputed is true if no majority of the members was known to hold the same data.
 	Disputed bool `json:"disputed,omitempty"`
+	Findings
 
 	Trust Trust `json:"-"`
 	// Fault says why the stored description cannot be used. Only what its key tells is then known.
 	Fault string `json:"-"`
+}
+
+// Findings are what the member said once it had been copied. Each is zero if it was not asked, or did not answer.
+type Findings struct {
+	// The snapshot holds no revision above LastRevision, which had been made by CopiedAt.
+	LastRevision int64     `json:"lastRevision,omitempty"`
+	CopiedAt     time.Time `json:"copiedAt,omitzero"`
+	// Users changes with etcd's users and roles. It is from before the copy.
+	Users uint64 `json:"users,omitempty"`
+	// Hash is etcd's own, of its history from HashCompacted to HashRevision.
+	Hash          uint32 `json:"hash,omitempty"`
+	HashRevision  int64  `json:"hashRevision,omitempty"`
+	HashCompacted int64  `json:"hashCompacted,omitempty"`
+}
+
+// isBase is true for a snapshot that changes can be replayed on.
+func (d Description) isBase() bool {
+	return d.LastRevision >= max(d.Revision, 1) && d.Trust != Unsigned && !d.onlyByName()
 }
 
 // plausible also bounds the memory that a description takes.

@@ -31,14 +31,11 @@ func OpenFolder(root, path string, quota int64, keys Keys) (*Archive, error) {
 	}
 	first, _, _ := strings.Cut(path, "/")
 	f := folder{root: root, dir: filepath.Join(root, path), shared: filepath.Join(root, first), quota: quota}
-	// fileblob would list a folder that it cannot read as empty.
-	if dir, err := os.Open(f.dir); err == nil {
-		_ = dir.Close()
-	} else if !f.missing(err) {
+	if err := f.checkReadable(""); err != nil {
 		_ = bucket.Close()
 		return nil, errors.WithMessage(f.explain(err), f.dir)
 	}
-	return &Archive{store: f, keys: keys, timeouts: defaultTimeouts, capacity: maxObjects, bucket: blob.PrefixedBucket(bucket, path+"/"), url: "file://" + f.dir + "/"}, nil
+	return newArchive(f, bucket, path, "file://"+f.dir, keys), nil
 }
 
 type folder struct {
@@ -46,6 +43,32 @@ type folder struct {
 	// shared is the folder that quota is for.
 	shared string
 	quota  int64
+}
+
+// checkReadable looks at the folder that a prefix lies in and, below the top, at the folders in it. fileblob would list
+// one that it cannot read as empty.
+func (f folder) checkReadable(prefix string) error {
+	dir := filepath.Join(f.dir, prefix[:strings.LastIndex(prefix, "/")+1])
+	// Folders of days hold only files, and many.
+	if depth := strings.Count(prefix, "/"); depth == 0 || depth > 2 {
+		file, err := os.Open(dir)
+		if err == nil {
+			return file.Close()
+		} else if f.missing(err) {
+			return nil
+		}
+		return err
+	}
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() && err == nil {
+			err = f.checkReadable(prefix + entry.Name() + "/")
+		}
+	}
+	if f.missing(err) {
+		return nil
+	}
+	return err
 }
 
 // copy counts what is stored when it begins, so writers that run at once may each use the same room.
@@ -100,7 +123,7 @@ func (f folder) put(ctx context.Context, bucket *blob.Bucket, key string, conten
 		return err
 	}
 	err = w.Close()
-	for dir := f.dir; err == nil && len(dir) >= len(f.root) && dir != "/"; dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(filepath.Join(f.dir, key)); err == nil && len(dir) >= len(f.root) && dir != "/"; dir = filepath.Dir(dir) {
 		err = syncDir(dir)
 	}
 	return err
@@ -123,6 +146,8 @@ func (folder) explain(err error) error {
 }
 
 func (folder) missing(err error) bool { return errors.Is(err, fs.ErrNotExist) }
+
+func (folder) locked(error) bool { return false }
 
 // pageSize is large, because fileblob goes through the folder from its start for each page.
 func (folder) pageSize() int { return 50_000 }

@@ -2,11 +2,15 @@ package snapshot
 
 import (
 	"context"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/pkg/errors"
 	"gocloud.dev/blob"
+
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/panics"
 )
 
 const (
@@ -21,6 +25,16 @@ const (
 // walk shows visit each object that this package wrote and whose key has the prefix, in any order and perhaps twice.
 // It keeps none. Unless limit is zero, it fails if the store lists more objects than that.
 func (a *Archive) walk(ctx context.Context, prefix string, limit int, visit func(file)) error {
+	return a.list(ctx, prefix, limit, func(object *blob.ListObject) {
+		if f, ours := parseKey(object.Key); ours {
+			f.key, f.size = strings.Clone(f.key), object.Size
+			visit(f)
+		}
+	})
+}
+
+// list is walk for any object or folder directly under the prefix.
+func (a *Archive) list(ctx context.Context, prefix string, limit int, visit func(*blob.ListObject)) error {
 	pages, seen, began := 0, 0, time.Now()
 	endless := Unusable("%s lists more than %d pages: delete some objects, or use another prefix", a.url, maxPages)
 	options := &blob.ListOptions{Prefix: prefix, Delimiter: "/", BeforeList: func(func(any) bool) error {
@@ -31,7 +45,7 @@ func (a *Archive) walk(ctx context.Context, prefix string, limit int, visit func
 	}}
 	for token := blob.FirstPageToken; len(token) > 0; {
 		ctx, cancel := context.WithDeadline(ctx, began.Add(a.timeouts.stall+time.Duration(seen)*timePerObject))
-		objects, next, err := a.bucket.ListPage(ctx, token, a.store.pageSize(), options)
+		objects, next, err := a.page(ctx, token, options)
 		cancel()
 		switch token, seen = next, seen+len(objects); {
 		case pages > maxPages:
@@ -42,13 +56,26 @@ func (a *Archive) walk(ctx context.Context, prefix string, limit int, visit func
 			return a.tooMany()
 		}
 		for _, object := range objects {
-			if f, ours := parseKey(object.Key); ours {
-				f.key, f.size = strings.Clone(f.key), object.Size
-				visit(f)
-			}
+			visit(object)
 		}
 	}
 	return nil
+}
+
+// page survives a reply that lacks what a driver takes for granted.
+func (a *Archive) page(ctx context.Context, token []byte, options *blob.ListOptions) (objects []*blob.ListObject, next []byte, err error) {
+	if f, local := a.store.(folder); local {
+		if err := f.checkReadable(options.Prefix); err != nil {
+			return nil, nil, err
+		}
+	}
+	// In a folder, a file that goes during a listing fails it.
+	for try := 0; try == 0 || try < listingTries && errors.Is(err, fs.ErrNotExist); try++ {
+		if panics.Catch(func() { objects, next, err = a.bucket.ListPage(ctx, token, a.store.pageSize(), options) }) != nil {
+			err = badReply("a listing cannot be decoded")
+		}
+	}
+	return objects, next, err
 }
 
 func (a *Archive) tooMany() error {

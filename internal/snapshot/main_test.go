@@ -18,6 +18,7 @@ import (
 
 	"filippo.io/age"
 	. "github.com/onsi/gomega"
+	"gocloud.dev/blob"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/loopback"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/s3"
@@ -78,7 +79,7 @@ func named(name string, takenAt time.Time) Description {
 	return Description{Name: name, TakenAt: takenAt, ClusterID: "c1", Member: "member-a", Revision: 7, Version: "3.6.14"}
 }
 
-// testArchive is an archive and the folder in which its objects are files.
+// testArchive is an archive and, unless it is an emulator's, the folder in which its objects are files.
 type testArchive struct {
 	*WithT
 	*Archive
@@ -132,10 +133,12 @@ func (b bucket) through(t *testing.T, handler func(w http.ResponseWriter, r *htt
 	return b
 }
 
-// inEachStore runs the test on a folder and on a real S3 server.
+// inEachStore runs the test on a folder, a real S3 server, and the emulators of GCS and Azure.
 func inEachStore(t *testing.T, keys Keys, test func(testArchive)) {
 	t.Run("folder", func(t *testing.T) { test(inFolder(t, keys)) })
 	t.Run("s3", func(t *testing.T) { test(newBucket(t).open(t, keys)) })
+	t.Run("gcs", func(t *testing.T) { test(openGCS(t, newGCSBucket(t), keys)) })
+	t.Run("azure", func(t *testing.T) { test(openAzure(t, newContainer(t), keys)) })
 }
 
 func (s testArchive) save(d Description, content []byte) Description {
@@ -170,6 +173,10 @@ func (s testArchive) names() (names []string) {
 }
 
 func (s testArchive) filesOnDisk() (names []string) {
+	if s.dir == "" {
+		s.Expect(s.list(s.ctx, "", 0, func(o *blob.ListObject) { names = append(names, strings.TrimSuffix(o.Key, "/")) })).To(Succeed())
+		return names
+	}
 	entries, err := os.ReadDir(s.dir)
 	s.Expect(err).NotTo(HaveOccurred())
 	for _, entry := range entries {
@@ -179,9 +186,18 @@ func (s testArchive) filesOnDisk() (names []string) {
 }
 
 func (s testArchive) rewrite(key string, change func([]byte) []byte) {
-	content, err := os.ReadFile(filepath.Join(s.dir, key))
-	s.Expect(err).NotTo(HaveOccurred())
-	s.Expect(os.WriteFile(filepath.Join(s.dir, key), change(content), 0o600)).To(Succeed())
+	s.plant(key, change(s.stored(key)))
+}
+
+func (s testArchive) stored(key string) []byte {
+	content, err := s.bucket.ReadAll(s.ctx, key)
+	s.ExpectWithOffset(1, err).NotTo(HaveOccurred())
+	return content
+}
+
+// plant writes an object as somebody else would.
+func (s testArchive) plant(key string, content []byte) {
+	s.ExpectWithOffset(1, s.store.put(s.ctx, s.bucket, key, bytes.NewReader(content))).To(Succeed())
 }
 
 func unusable(words string) OmegaMatcher {

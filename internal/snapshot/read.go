@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"io"
@@ -35,18 +36,25 @@ func (a *Archive) Read(ctx context.Context, d Description) (io.ReadCloser, error
 		return nil, err
 	}
 
+	return piped(stored.cancel, func(to io.Writer) error {
+		defer stored.close()
+		return stored.classify(decode(to, compressed, d))
+	}), nil
+}
+
+// piped returns what fill writes. Closing it calls cancel, and waits for fill.
+func piped(cancel func(), fill func(io.Writer) error) io.ReadCloser {
 	content, pipe := io.Pipe()
 	finished := make(chan struct{})
 	go func() {
 		defer close(finished)
-		defer stored.close()
-		pipe.CloseWithError(stored.classify(decode(pipe, compressed, d)))
+		pipe.CloseWithError(fill(pipe))
 	}()
 	return &reader{Reader: content, close: sync.OnceFunc(func() {
 		_ = content.Close()
-		stored.cancel()
+		cancel()
 		<-finished
-	})}, nil
+	})}
 }
 
 func (a *Archive) decrypt(ctx context.Context, d Description, stored *download) (io.Reader, error) {
@@ -57,15 +65,25 @@ func (a *Archive) decrypt(ctx context.Context, d Description, stored *download) 
 	if err != nil {
 		return nil, err
 	}
+	compressed, err := a.openEncrypted(stored, d.dataKey(), identities)
+	if err != nil && !errors.Is(err, ErrUnusable) {
+		return nil, stored.classify(err)
+	}
+	return compressed, err
+}
+
+// openEncrypted's error matches ErrUnusable if the key is missing. Any other is for damage.
+func (a *Archive) openEncrypted(stored io.Reader, key string, identities []age.Identity) (io.Reader, error) {
+	place := cmp.Or(a.IdentityPlace, "encryption.identitySecretName")
 	if len(identities) == 0 {
-		return nil, Unusable("%s is encrypted: set encryption.identitySecretName to a Secret with its private key", a.Location(d))
+		return nil, Unusable("%s is encrypted: set %s, and give it the private key", a.url+key, place)
 	}
 	compressed, err := age.Decrypt(stored, identities...)
-	if errors.As(err, new(*age.NoIdentityMatchError)) {
-		return nil, Unusable("no key in encryption.identitySecretName decrypts %s: add the key that it was encrypted to", a.Location(d))
-	}
-	if err != nil {
-		return nil, stored.classify(errors.New("its age header is not valid"))
+	switch {
+	case errors.As(err, new(*age.NoIdentityMatchError)):
+		return nil, Unusable("no key in %s decrypts %s: add the key that it was encrypted to", place, a.url+key)
+	case err != nil:
+		return nil, errors.New("its age header is not valid")
 	}
 	return compressed, nil
 }

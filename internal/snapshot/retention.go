@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -12,7 +13,12 @@ type Retention struct {
 	// Count is for each class.
 	Count  int
 	MaxAge time.Duration
+	// Pace is the purpose of the snapshots whose count says how far back changes, and the continuous snapshots among
+	// them, are kept. It is Scheduled, or by default Continuous.
+	Pace Purpose
 }
+
+func (r Retention) pace() class { return class{purpose: cmp.Or(r.Pace, Continuous)} }
 
 // class is the snapshots that are counted together, and so can evict each other.
 type class struct {
@@ -35,6 +41,13 @@ func (d Description) class() class {
 // It touches only what is older than newest and came from the same etcd cluster ID. So an empty cluster that
 // has taken the name of a lost one, or a restore to the wrong moment, never evicts the snapshots that could undo it.
 func (a *Archive) Prune(ctx context.Context, newest Description, keep Retention) error {
+	if err := a.pruneSnapshots(ctx, newest, keep); err != nil {
+		return err
+	}
+	return a.pruneChanges(ctx, newest, keep)
+}
+
+func (a *Archive) pruneSnapshots(ctx context.Context, newest Description, keep Retention) error {
 	kept := map[class]int{newest.class(): 1}
 	for before := newest.TakenAt; ; {
 		older := window{size: a.capacity, order: newestFirst}
@@ -120,17 +133,21 @@ func (a *Archive) evicted(ctx context.Context, older []file, newest Description,
 			evicted[f.id()] = true
 		}
 	}
-	counted := slices.DeleteFunc(slices.Clone(older), func(f file) bool { return !f.describes() || evicted[f.id()] })
+	candidates := slices.DeleteFunc(slices.Clone(older), func(f file) bool { return !f.describes() || evicted[f.id()] })
 	if keep.Count == 0 {
 		return evicted, nil
 	}
-	descriptions, err := a.readDescriptions(ctx, counted)
+	descriptions, err := a.readDescriptions(ctx, candidates)
 	if err != nil {
 		return nil, err
 	}
 	for _, d := range descriptions {
+		counted := d.class()
+		if d.Purpose == Continuous {
+			counted = keep.pace()
+		}
 		switch {
-		case kept[d.class()] >= keep.Count:
+		case kept[counted] >= keep.Count:
 			evicted[d.ID()] = true
 		case d.Trust == Authentic && sizes[d.dataKey()] == d.StoredSize:
 			kept[d.class()]++
@@ -139,13 +156,22 @@ func (a *Archive) evicted(ctx context.Context, older []file, newest Description,
 	return evicted, nil
 }
 
-// remove stops at the first failure, so that data never goes before the description that was named ahead of it.
+// remove never deletes data before the description that was named ahead of it. What the store has locked is left for later.
 func (a *Archive) remove(ctx context.Context, keys ...string) error {
+	locked := map[string]bool{}
 	for _, key := range keys {
+		f, _ := parseKey(key)
+		if locked[f.id()] {
+			continue
+		}
 		ctx, cancel := context.WithTimeout(ctx, a.timeouts.stall)
 		err := a.bucket.Delete(ctx, key)
 		cancel()
-		if err != nil && !a.store.missing(err) {
+		switch {
+		case err == nil, a.store.missing(err):
+		case a.store.locked(err):
+			locked[f.id()] = true
+		default:
 			return a.fault("deleting", key, err)
 		}
 	}

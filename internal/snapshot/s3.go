@@ -3,11 +3,9 @@ package snapshot
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
@@ -20,7 +18,6 @@ import (
 	"gocloud.dev/blob"
 	"gocloud.dev/blob/s3blob"
 
-	"github.com/capi-etcd/cluster-api-provider-etcd/internal/egress"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
 )
 
@@ -55,12 +52,7 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 			return nil, Unusable("the manager's own AWS settings cannot be loaded (%s): correct them", errtext.Stable(err))
 		}
 	}
-	transport := &http.Transport{
-		Proxy: egress.ProxyFromEnvironment, DialContext: egress.Dial,
-		TLSClientConfig:     &tls.Config{RootCAs: cmp.Or(at.Roots, configuredRoots(settings)), MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout: 10 * time.Second, ExpectContinueTimeout: time.Second,
-		MaxIdleConnsPerHost: parallelRequests, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
-	}
+	transport := newTransport(cmp.Or(at.Roots, configuredRoots(settings)))
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
 		o.HTTPClient, o.APIOptions = boundedClient{transport}, append(o.APIOptions, checkReplies)
 		o.UsePathStyle, o.DisableLogOutputChecksumValidationSkipped = at.PathStyle, true
@@ -81,10 +73,7 @@ func OpenS3(ctx context.Context, at S3, prefix string, keys Keys) (*Archive, err
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{
-		store: s3Store{transport}, keys: keys, timeouts: defaultTimeouts, capacity: maxObjects,
-		bucket: blob.PrefixedBucket(bucket, prefix+"/"), url: "s3://" + at.Bucket + "/" + prefix + "/",
-	}, nil
+	return newArchive(s3Store{transport}, bucket, prefix, "s3://"+at.Bucket+"/"+prefix, keys), nil
 }
 
 // configuredRoots are those of AWS_CA_BUNDLE, or nil.
@@ -126,15 +115,8 @@ func (s3Store) put(ctx context.Context, bucket *blob.Bucket, key string, content
 // explain takes only the code from a reply: its text may repeat the request, with the key's ID and the token.
 func (s3Store) explain(err error) error {
 	code, status := reply(err)
-	var (
-		bad     badReply
-		refusal egress.Refusal
-	)
 	switch {
-	case errors.As(err, &bad):
-		return bad
-	case errors.As(err, &refusal):
-		return Unusable("%s: correct storage.s3.endpoint", refusal)
+	case errors.As(err, new(badReply)):
 	case code == "NoSuchBucket":
 		return Unusable("the bucket does not exist: create it, or correct storage.s3.bucket")
 	case code == "InvalidAccessKeyId", code == "XAdminUserNotFound", code == "SignatureDoesNotMatch", code == "InvalidToken", code == "ExpiredToken":
@@ -150,14 +132,13 @@ func (s3Store) explain(err error) error {
 	case status >= http.StatusBadRequest:
 		return errors.Errorf("the store answers %d (%s)", status, code)
 	case errors.As(err, new(*smithy.DeserializationError)):
-		return badReply("a reply cannot be decoded")
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the reply was cut short")
-	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return Unusable("the store's certificate is not trusted (%s): check storage.s3.caBundle and endpoint", errtext.Stable(err))
+		err = badReply("a reply cannot be decoded")
 	}
-	return errtext.Stable(err)
+	return service{"S3", "storage.s3"}.explain(err)
 }
+
+// locked is never true: a deletion only hides a locked version, and a write adds one.
+func (s3Store) locked(error) bool { return false }
 
 func (s3Store) missing(err error) bool {
 	code, _ := reply(err)

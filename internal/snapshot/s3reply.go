@@ -1,10 +1,7 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -13,22 +10,8 @@ import (
 	"github.com/aws/smithy-go/middleware"
 )
 
-const (
-	// maxListingBytes holds a page of 1,000 keys of the greatest length that S3 allows.
-	maxListingBytes = 2 << 20
-	maxReplyBytes   = 64 << 10
-	maxHeaderBytes  = 32 << 10
-)
-
-// badReply is a reply that no S3 store gives.
-type badReply string
-
-func (e badReply) Error() string {
-	return "the store does not answer as S3 does (" + string(e) + "): check storage.s3.endpoint, and any proxy before it"
-}
-
-// RetryableError keeps the SDK from asking again.
-func (badReply) RetryableError() bool { return false }
+// maxListingBytes holds a page of 1,000 keys of the greatest length that S3 allows.
+const maxListingBytes = 2 << 20
 
 // boundedClient hands the SDK only replies of a bounded size. The SDK would read any other to its end, into memory.
 // An object's data is the exception: it is streamed, and bounded by its reader.
@@ -49,18 +32,7 @@ func (c boundedClient) Do(request *http.Request) (*http.Response, error) {
 			limit = maxListingBytes
 		}
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, int64(limit)+1))
-	_ = response.Body.Close()
-	switch {
-	case err != nil:
-		return nil, err
-	case len(body) > limit && response.StatusCode/100 == 2:
-		return nil, badReply(fmt.Sprintf("a reply has more than %d KiB", limit>>10))
-	case len(body) > limit:
-		body = nil // The status says enough.
-	}
-	response.Body = io.NopCloser(bytes.NewReader(body))
-	return response, nil
+	return bounded(response, limit)
 }
 
 // checkReplies refuses what the SDK takes for a success, and the layers above it would trip over.

@@ -30,6 +30,11 @@ type Source func(ctx context.Context, w io.Writer) error
 // Save stores what source writes, reads it back, and returns d with its sizes and digests. The description is written
 // only once the data has been read back, and after a failure there is none.
 func (a *Archive) Save(ctx context.Context, d Description, source Source) (Description, error) {
+	return a.SaveWithFindings(ctx, d, source, func(context.Context) Findings { return d.Findings })
+}
+
+// SaveWithFindings calls inspect as soon as the data is copied.
+func (a *Archive) SaveWithFindings(ctx context.Context, d Description, source Source, inspect func(context.Context) Findings) (Description, error) {
 	recipients, err := a.keys.Recipients(ctx)
 	if err != nil {
 		return Description{}, err
@@ -54,6 +59,8 @@ func (a *Archive) Save(ctx context.Context, d Description, source Source) (Descr
 	}
 
 	if d, err = a.putData(ctx, d, recipients, source); err == nil {
+		d.Findings = inspect(ctx)
+		d.CopiedAt = RoundUp(d.CopiedAt)
 		err = a.verifyData(ctx, d)
 	}
 	if err == nil {
@@ -170,6 +177,11 @@ func (a *Archive) putDescription(ctx context.Context, keyring Keyring, d Descrip
 		return a.fault("writing", key, err)
 	}
 	return nil
+}
+
+// RoundUp gives a time the precision that is stored, so that what had happened by then still has.
+func RoundUp(t time.Time) time.Time {
+	return t.UTC().Add(time.Millisecond - 1).Truncate(time.Millisecond)
 }
 
 type writerFunc func([]byte) (int, error)

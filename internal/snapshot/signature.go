@@ -17,7 +17,8 @@ const (
 
 // Keyring authenticates the descriptions of one cluster. A description holds its data's SHA-256, and so vouches for it.
 type Keyring struct {
-	// Cluster is the namespace and name of the EtcdadmCluster, with a slash between them.
+	// Cluster is the namespace and name of the EtcdadmCluster, with a slash between them. It is empty for a copy
+	// of a folder, which may be of any cluster.
 	Cluster string
 	// Each key of Sign signs a new snapshot. A signature by any key of Verify is enough.
 	Sign, Verify [][]byte
@@ -67,21 +68,28 @@ func split(text []byte) (message []byte, signatures []signature, err error) {
 	return message, signatures, err
 }
 
-// marshal returns the text that is stored.
-func (k Keyring) marshal(d Description) ([]byte, error) {
-	text, err := json.Marshal(d)
+func sign[T Description | segmentHeader](k Keyring, fields T) (signatures []signature, err error) {
+	text, err := json.Marshal(fields)
 	if err != nil {
 		return nil, err
 	}
 	message, _, err := split(text)
-	if err != nil {
-		return nil, err
-	}
-	var signatures []signature
 	for _, key := range k.Sign[:min(len(k.Sign), maxSignatures)] {
 		signatures = append(signatures, signature{Key: keyID(key), HMAC: mac(key, message)})
 	}
-	text, err = json.MarshalIndent(struct {
+	return signatures, err
+}
+
+// isFor takes any cluster for a keyring that names none.
+func (k Keyring) isFor(cluster string) bool { return k.Cluster == "" || k.Cluster == cluster }
+
+// marshal returns the text that is stored.
+func (k Keyring) marshal(d Description) ([]byte, error) {
+	signatures, err := sign(k, d)
+	if err != nil {
+		return nil, err
+	}
+	text, err := json.MarshalIndent(struct {
 		Description
 		Signatures []signature `json:"signatures,omitempty"`
 	}{d, signatures}, "", "  ")
@@ -112,7 +120,7 @@ func (k Keyring) unmarshal(text []byte, named Description, url string) Descripti
 	if d.Trust = trust; trust == Unsigned {
 		// No unsigned snapshot ever had these, and they would hide it from Latest.
 		d.Purpose, d.Disputed = named.Purpose, false
-	} else if d.Cluster != k.Cluster {
+	} else if !k.isFor(d.Cluster) {
 		d.Trust = Unverified
 	}
 	return d

@@ -49,3 +49,8 @@ func (m *meter) add(bytes int, waited time.Duration) {
 }
 
 func (m *meter) left() time.Duration { return m.limit - m.waited }
+
+// segment bounds one request for a segment. It is short, because a stream falls behind meanwhile.
+func (t timeouts) segment(size int64) time.Duration {
+	return t.reconnect + time.Duration(size>>20)*time.Second
+}

@@ -31,12 +31,15 @@ func (c *Cluster) WaitRestore(ctx context.Context, name string) (*etcdv1.EtcdRes
 }
 
 // StartGuest starts a sibling whose API server keeps its state in the cluster.
-func (c *Cluster) StartGuest(ctx context.Context) (*Lab, error) {
+func (c *Cluster) StartGuest(ctx context.Context) (*Lab, error) { return c.StartGuestWith(ctx) }
+
+// StartGuestWith gives that API server more flags.
+func (c *Cluster) StartGuestWith(ctx context.Context, flags ...string) (*Lab, error) {
 	endpoints, err := c.Endpoints(ctx)
 	if err != nil {
 		return nil, err
 	}
-	flags := []string{"--etcd-servers=" + strings.Join(endpoints, ",")}
+	flags = append(flags, "--etcd-servers="+strings.Join(endpoints, ","))
 	for flag, from := range map[string]struct{ secret, key string }{
 		"etcd-cafile":   {"-etcd", corev1.TLSCertKey},
 		"etcd-certfile": {"-apiserver-etcd-client", corev1.TLSCertKey},

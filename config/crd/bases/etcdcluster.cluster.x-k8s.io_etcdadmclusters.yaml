@@ -80,6 +80,37 @@ spec:
                 description: backup says when snapshots are taken, and where they
                   are kept.
                 properties:
+                  continuous:
+                    description: |-
+                      continuous records every change, so that any moment can be restored. It takes its own snapshots, and needs
+                      etcd 3.5.18 or later.
+                    properties:
+                      intervalSeconds:
+                        description: intervalSeconds is the longest that a change
+                          waits to be stored. It defaults to 10.
+                        format: int32
+                        maximum: 300
+                        minimum: 1
+                        type: integer
+                    type: object
+                  drill:
+                    description: drill restores the newest backup beside the running
+                      cluster, to prove that it works.
+                    properties:
+                      schedule:
+                        description: schedule is a cron line, read as backup.schedule
+                          is.
+                        maxLength: 128
+                        minLength: 1
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be minute, hour, day, month and weekday, such
+                            as '0 3 * * *', or @hourly, @daily, @weekly or @monthly
+                          rule: self.matches('^ *(@(hourly|daily|weekly|monthly)|[0-9A-Za-z*?,/-]+(
+                            +[0-9A-Za-z*?,/-]+){4}) *$')
+                    required:
+                    - schedule
+                    type: object
                   encryption:
                     description: encryption encrypts new snapshots with age, and decrypts
                       them for a restore.
@@ -113,8 +144,9 @@ spec:
                       none is.
                     properties:
                       count:
-                        description: 'count is how many snapshots are kept of each
-                          purpose: scheduled, manual, pre-upgrade and pre-restore.'
+                        description: |-
+                          count is how many snapshots are kept of each purpose: scheduled, manual, pre-upgrade and pre-restore.
+                          Changes are kept back to the oldest scheduled one or, without a schedule, for this many continuous ones.
                         format: int32
                         maximum: 10000
                         minimum: 1
@@ -141,6 +173,59 @@ spec:
                   storage:
                     description: storage is where snapshots are kept.
                     properties:
+                      azure:
+                        description: azure is a container in Azure Blob Storage.
+                        properties:
+                          account:
+                            description: account is the name of the storage account.
+                            maxLength: 24
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the storage account:
+                                3 to 24 lower-case letters and digits'
+                              rule: self.matches('^[a-z0-9]{3,24}$')
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          container:
+                            description: container must exist.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the container: put
+                                the rest in prefix'
+                              rule: self.matches('^[a-z0-9][a-z0-9-]{2,62}$')
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                              Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the account's blob
+                              service. It defaults to that in Azure's public cloud.
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
+                        required:
+                        - account
+                        - container
+                        type: object
                       folder:
                         description: folder is a folder under the manager's --snapshot-dir.
                         properties:
@@ -154,6 +239,51 @@ spec:
                                 slashes between them, and no ''..'''
                               rule: '!self.startsWith(''/'') && !self.contains(''//'')
                                 && !(''/'' + self + ''/'').contains(''/../'')'
+                        type: object
+                      gcs:
+                        description: gcs is a bucket in Google Cloud Storage.
+                        properties:
+                          bucket:
+                            description: bucket must exist.
+                            maxLength: 222
+                            minLength: 3
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the bucket, without
+                                gs://: put the rest in prefix'
+                              rule: self.matches('^[a-z0-9][a-z0-9._-]*$')
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace whose key "key.json" holds the JSON key of a service
+                              account. Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the store. It defaults
+                              to Google.
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
+                        required:
+                        - bucket
                         type: object
                       s3:
                         description: s3 is a bucket in any S3-compatible store.
@@ -211,8 +341,9 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: set either s3 or folder
-                      rule: has(self.s3) != has(self.folder)
+                    - message: set one of s3, gcs, azure and folder
+                      rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.folder)].exists_one(set,
+                        set)'
                   timeZone:
                     description: timeZone is the IANA name of the zone that schedule
                       is read in, such as Europe/Oslo. It defaults to UTC.
@@ -897,9 +1028,68 @@ spec:
                       taken of. It defaults to this one's.
                     maxLength: 63
                     type: string
+                  revision:
+                    description: revision is the last one to restore.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: 1
+                    type: integer
                   storage:
                     description: storage defaults to backup.storage.
                     properties:
+                      azure:
+                        description: azure is a container in Azure Blob Storage.
+                        properties:
+                          account:
+                            description: account is the name of the storage account.
+                            maxLength: 24
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the storage account:
+                                3 to 24 lower-case letters and digits'
+                              rule: self.matches('^[a-z0-9]{3,24}$')
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          container:
+                            description: container must exist.
+                            maxLength: 63
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the container: put
+                                the rest in prefix'
+                              rule: self.matches('^[a-z0-9][a-z0-9-]{2,62}$')
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                              Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the account's blob
+                              service. It defaults to that in Azure's public cloud.
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
+                        required:
+                        - account
+                        - container
+                        type: object
                       folder:
                         description: folder is a folder under the manager's --snapshot-dir.
                         properties:
@@ -913,6 +1103,51 @@ spec:
                                 slashes between them, and no ''..'''
                               rule: '!self.startsWith(''/'') && !self.contains(''//'')
                                 && !(''/'' + self + ''/'').contains(''/../'')'
+                        type: object
+                      gcs:
+                        description: gcs is a bucket in Google Cloud Storage.
+                        properties:
+                          bucket:
+                            description: bucket must exist.
+                            maxLength: 222
+                            minLength: 3
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be only the name of the bucket, without
+                                gs://: put the rest in prefix'
+                              rule: self.matches('^[a-z0-9][a-z0-9._-]*$')
+                          caBundle:
+                            description: caBundle is PEM that is trusted for the endpoint
+                              instead of the public roots.
+                            maxLength: 65536
+                            type: string
+                          credentialsSecretName:
+                            description: |-
+                              credentialsSecretName is a Secret in the same namespace whose key "key.json" holds the JSON key of a service
+                              account. Without it the manager's own identity is used, if its flags allow that.
+                            maxLength: 253
+                            type: string
+                          endpoint:
+                            description: endpoint is the URL of the store. It defaults
+                              to Google.
+                            maxLength: 512
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be https://host or https://host:port,
+                                without a user or a query
+                              rule: self.size() == 0 || self.matches('^https?://[^/@?#
+                                ]+(/[^?# ]*)?$')
+                          prefix:
+                            description: prefix is put before every key.
+                            maxLength: 256
+                            type: string
+                            x-kubernetes-validations:
+                            - message: 'must be a relative path: use names with single
+                                slashes between them, and no ''..'''
+                              rule: '!self.startsWith(''/'') && !self.contains(''//'')
+                                && !(''/'' + self + ''/'').contains(''/../'')'
+                        required:
+                        - bucket
                         type: object
                       s3:
                         description: s3 is a bucket in any S3-compatible store.
@@ -970,9 +1205,22 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
-                    - message: set either s3 or folder
-                      rule: has(self.s3) != has(self.folder)
+                    - message: set one of s3, gcs, azure and folder
+                      rule: '[has(self.s3), has(self.gcs), has(self.azure), has(self.folder)].exists_one(set,
+                        set)'
+                  time:
+                    description: time is the moment to start from. No write that was
+                      made after it is restored.
+                    format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
+                    type: string
                 type: object
+                x-kubernetes-validations:
+                - message: set at most one of name, time and revision
+                  rule: '[has(self.name) && self.name.size() > 0, has(self.time),
+                    has(self.revision)].filter(set, set).size() <= 1'
               machineTemplate:
                 description: machineTemplate shapes the Machine objects. Changing
                   it replaces no member.
@@ -1274,6 +1522,45 @@ spec:
                   maxLength: 0
                 pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
                 type: string
+              lastDrill:
+                description: lastDrill is the drill that ended last.
+                properties:
+                  message:
+                    description: message says what was checked, or what failed.
+                    maxLength: 1024
+                    type: string
+                  milliseconds:
+                    description: milliseconds is the time from the first read of the
+                      storage until the restored etcd served.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  passed:
+                    description: passed is true if etcd served the restored data,
+                      and that was as it should be.
+                    type: boolean
+                  request:
+                    description: request is the value that the annotation etcdcluster.cluster.x-k8s.io/drill
+                      had then.
+                    maxLength: 64
+                    type: string
+                  revision:
+                    description: revision is the one that was restored.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: 0
+                    type: integer
+                  startedAt:
+                    description: startedAt is when it began.
+                    format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
+                    type: string
+                required:
+                - startedAt
+                type: object
               manager:
                 description: manager is the Lease, as namespace/name, of the one manager
                   that looks after the cluster.
@@ -1317,6 +1604,52 @@ spec:
                 maximum: 2147483647
                 minimum: -2147483648
                 type: integer
+              restorable:
+                description: restorable are the windows of the continuous backup,
+                  oldest first. Only the last 32 are shown.
+                items:
+                  description: RestorableWindow is a span in which any moment can
+                    be restored.
+                  properties:
+                    from:
+                      description: from is its first whole second.
+                      format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
+                      type: string
+                    fromRevision:
+                      description: fromRevision is its first revision.
+                      format: int64
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                    message:
+                      description: message says why it ends.
+                      maxLength: 1024
+                      type: string
+                    to:
+                      description: to is its last whole second. It is absent while
+                        changes are being added.
+                      format: date-time
+                      not:
+                        maxLength: 0
+                      pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
+                      type: string
+                    toRevision:
+                      description: toRevision is its last revision. It is absent while
+                        to is.
+                      format: int64
+                      maximum: 9007199254740991
+                      minimum: 0
+                      type: integer
+                  required:
+                  - from
+                  - fromRevision
+                  type: object
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               selector:
                 description: selector is the label selector of the Machines.
                 type: string

@@ -43,8 +43,8 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          EtcdRestore takes a cluster back to a snapshot, or to what a surviving member holds. All later writes are lost.
-          A name runs once for a cluster.
+          EtcdRestore takes a cluster back to a snapshot, to a moment of its continuous backup, or to what a surviving member holds.
+          All later writes are lost. A name runs once for a cluster.
         properties:
           apiVersion:
             description: |-
@@ -111,12 +111,27 @@ spec:
                     maxLength: 253
                     minLength: 1
                     type: string
+                  revision:
+                    description: revision is the last one to restore.
+                    format: int64
+                    maximum: 9007199254740991
+                    minimum: 1
+                    type: integer
+                  time:
+                    description: time is the moment to go back to. No write that was
+                      made after it is restored.
+                    format: date-time
+                    not:
+                      maxLength: 0
+                    pattern: ^[0-9-]{10}T[0-9:]{8}([.,][0-9]+)?(Z|[+-]([01][0-9]|2[0-4]):([0-5][0-9]|60))$
+                    type: string
                   type:
-                    description: type is Snapshot, Latest or Survivor.
+                    description: type is Snapshot, Latest, PointInTime or Survivor.
                     enum:
                     - Snapshot
                     - Latest
                     - Survivor
+                    - PointInTime
                     type: string
                 required:
                 - type
@@ -126,6 +141,10 @@ spec:
                   rule: self == oldSelf
                 - message: set name with the type Snapshot, and with no other
                   rule: has(self.name) == (self.type == 'Snapshot')
+                - message: set either time or revision with the type PointInTime,
+                    and with no other
+                  rule: 'self.type == ''PointInTime'' ? has(self.time) != has(self.revision)
+                    : !has(self.time) && !has(self.revision)'
             required:
             - etcdClusterName
             - source
@@ -209,6 +228,7 @@ spec:
                 type: string
               restoredTo:
                 description: restoredTo is the moment that the cluster went back to.
+                  Every write from before it was kept.
                 format: date-time
                 not:
                   maxLength: 0

@@ -160,8 +160,8 @@ spec:
                 - Failed
                 type: string
               purpose:
-                description: purpose is scheduled, manual, pre-upgrade or pre-restore.
-                  Retention counts each apart.
+                description: purpose is scheduled, manual, continuous, pre-upgrade
+                  or pre-restore. Retention counts each apart.
                 type: string
               revision:
                 description: revision is one that the snapshot holds. It may hold

@@ -20,6 +20,7 @@ const (
 
 	restoreDir        = agent.DataDir + "/restore"
 	snapshotPath      = restoreDir + "/snapshot.db"
+	replayedPath      = restoreDir + "/replayed.db"
 	restoredDataDir   = restoreDir + "/data"
 	restoredMemberDir = restoredDataDir + "/member"
 	// sealName is a file that moves with a restored member directory, and holds the Digest of its cluster's token.

@@ -163,6 +163,11 @@ func (h *host) restore(ctx context.Context, request agent.RestoreRequest, snapsh
 	if err := h.restorer.validate(request, snapshot); err != nil || h.restorer.covers(request) {
 		return err
 	}
+	// A drill gives up its disk.
+	_ = snapshot.withHeartbeats(func() error {
+		h.driller.work.stop()
+		return nil
+	})
 	if request.Source == agent.SentSnapshot {
 		// A transfer is long, and holds up no other call.
 		return h.restorer.fromSnapshot(ctx, request, snapshot)

@@ -42,6 +42,7 @@ type host struct {
 	installer *install.Installer
 	member    *member
 	restorer  *restorer
+	driller   *driller
 	post      *postCommands
 	monitor   *monitor
 	listener  net.Listener
@@ -108,6 +109,7 @@ func (h *host) open(supervisor supervisor) (err error) {
 	}
 	h.post = openPostCommands(h.options)
 	h.restorer, err = openRestorer(h.options, h.member)
+	h.driller = &driller{options: h.options, restorer: h.restorer}
 	return err
 }
 
@@ -118,6 +120,7 @@ func (h *host) run(ctx context.Context) (next string, err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	h.member.resume(ctx)
 	h.restorer.resume()
+	h.driller.work.begin(func(context.Context) { h.driller.dropFiles() })
 
 	h.program.receiving.Lock()
 	group.Go(h.keyring.makeFirst)
@@ -176,6 +179,7 @@ func (h *host) close() {
 	h.closed = true
 	if h.restorer != nil {
 		h.restorer.work.stop()
+		h.driller.work.stop()
 	}
 	if h.member != nil {
 		h.member.measuring.stop()

@@ -17,6 +17,7 @@ import (
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/durable"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/agent/offline"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/errtext"
+	"github.com/capi-etcd/cluster-api-provider-etcd/internal/keyspace"
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot/trailer"
 )
 
@@ -174,10 +175,23 @@ func (r *restorer) validate(request agent.RestoreRequest, snapshot upload) error
 		return errors.Errorf("a snapshot of %d bytes cannot be resumed at %d", request.Size, request.Resume.Offset)
 	case request.Size-request.Resume.Offset != snapshot.size || request.Size < 0 || request.Size > maxNumber:
 		return errors.Errorf("the request names %d bytes, and comes with %d", request.Size-request.Resume.Offset, snapshot.size)
-	case request.Source == agent.SentSnapshot && request.Size%sectorBytes != trailer.Size:
-		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", request.Size)
+	case request.Source == agent.SentSnapshot:
+		if err := checkLayout(request.Size, request.Changes); err != nil {
+			return err
+		}
 	}
 	return r.member.checkToken(request.Token)
+}
+
+// checkLayout takes the size of a snapshot, or of a bundle with that many bytes of changes.
+func checkLayout(size, changes int64) error {
+	if changes != 0 {
+		size -= changes + trailer.Size
+	}
+	if changes < 0 || size%sectorBytes != trailer.Size {
+		return errors.Errorf("The snapshot has %d bytes, so it is cut short or lacks its SHA-256. Choose another.", size)
+	}
+	return nil
 }
 
 // fromOwnData needs that the fence does not change meanwhile.
@@ -285,11 +299,18 @@ func (r *restorer) prepare(ctx context.Context, request agent.RestoreRequest) (a
 		}
 		work.Source = offline.DatabasePath(r.options.path(agent.DataDir))
 	}
+	if request.Changes > 0 {
+		work.Source = r.options.path(replayedPath)
+		cut := keyspace.Cut{Revision: request.Revision, Compacted: request.Revision}
+		if _, err := offline.ApplyChanges(ctx, r.options.path(snapshotPath), request.Changes, cut, work.Source); err != nil {
+			return status, err
+		}
+	}
 	if status.Revision, status.Start, err = work.Run(ctx); err != nil {
 		return status, err
 	}
 	// The snapshot goes before the flush, which it would double. Its record stays, so an interruption is still no failure.
-	_ = os.Remove(r.options.path(snapshotPath))
+	_, _ = os.Remove(r.options.path(snapshotPath)), os.Remove(r.options.path(replayedPath))
 	if err := durable.SyncTree(r.options.path(restoreDir)); err != nil {
 		return status, errtext.Stable(err)
 	}

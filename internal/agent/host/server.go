@@ -84,6 +84,8 @@ func (h *host) handler() http.Handler {
 	calls.Handle("PUT "+agent.ReachPath, accept(reach))
 	calls.Handle("PUT "+agent.RehearsePath, accept(h.rehearse))
 	calls.Handle("PUT "+agent.RestorePath, acceptUpload(h.restore))
+	calls.Handle("PUT "+agent.ReplayPath, acceptUpload(h.restore))
+	calls.Handle("PUT "+agent.DrillPath, acceptUpload(h.driller.drill))
 	calls.Handle("PUT "+agent.UpdatePath, acceptUpload(h.update))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -130,7 +132,7 @@ func judgeBody(err error) error {
 	return errors.New("the request is not valid JSON of at most 1 MiB")
 }
 
-func reply[B agent.Status | agent.Refusal](w http.ResponseWriter, code int, body B) {
+func reply[B agent.Status | agent.Refusal | agent.DrillReport](w http.ResponseWriter, code int, body B) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(code)
 	_ = json.NewEncoder(w).Encode(body) // A caller that has hung up will call again.

@@ -54,7 +54,10 @@ func Start(ctx context.Context, tools, dir, address string) (*Server, error) {
 	s.CABundle = string(cert)
 	s.Roots.AppendCertsFromPEM(cert)
 	certFile, keyFile, metadata := filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"), filepath.Join(dir, "metadata")
-	for _, err := range []error{os.MkdirAll(s.data, 0o700), os.MkdirAll(metadata, 0o700), os.WriteFile(certFile, cert, 0o600), os.WriteFile(keyFile, key, 0o600)} {
+	versions := filepath.Join(dir, "versions")
+	for _, err := range []error{
+		os.MkdirAll(s.data, 0o700), os.MkdirAll(metadata, 0o700), os.MkdirAll(versions, 0o700), os.WriteFile(certFile, cert, 0o600), os.WriteFile(keyFile, key, 0o600),
+	} {
 		if err != nil {
 			return nil, errors.WithStack(err)
 		}
@@ -62,7 +65,7 @@ func Start(ctx context.Context, tools, dir, address string) (*Server, error) {
 
 	// Not every file system has the extended attributes that the server would otherwise keep its metadata in.
 	cmd := exec.Command(filepath.Join(tools, "versitygw"), "--port", address, "--region", Region, "--cert", certFile, "--key", keyFile, "--keep-alive",
-		"posix", "--sidecar", metadata, s.data)
+		"posix", "--sidecar", metadata, "--versioning-dir", versions, s.data)
 	cmd.Env = []string{"ROOT_ACCESS_KEY=" + s.Credentials.AccessKeyID, "ROOT_SECRET_KEY=" + s.Credentials.SecretAccessKey, "AWS_EC2_METADATA_DISABLED=true"}
 	if s.Process, err = proc.Start(cmd, filepath.Join(dir, "versitygw.log")); err != nil {
 		return nil, errors.WithMessage(err, "starting the S3 server, which make test builds")

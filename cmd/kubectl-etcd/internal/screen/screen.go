@@ -69,6 +69,16 @@ func OneLine(text string) string {
 	}, strings.Join(strings.Fields(text), " "))
 }
 
+// Verbatim keeps lines and their indentation, and turns every other control character into U+FFFD.
+func Verbatim(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) || r == '\n' || r == '\t' {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
+}
+
 func (s Screen) paint(tone Tone, text string) string {
 	if !s.colour || tone == Plain {
 		return text

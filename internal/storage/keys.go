@@ -1,4 +1,4 @@
-package backup
+package storage
 
 import (
 	"bytes"
@@ -20,12 +20,13 @@ type keys struct {
 	*etcdv1.Encryption
 	secrets secrets
 	// of is the EtcdadmCluster whose snapshots they are for.
-	of client.ObjectKey
+	of    client.ObjectKey
+	given []age.Identity
 }
 
 func (k keys) Identities(ctx context.Context) ([]age.Identity, error) {
-	if k.Encryption == nil || k.IdentitySecretName == "" {
-		return nil, nil
+	if k.Encryption == nil || k.IdentitySecretName == "" || len(k.given) > 0 {
+		return k.given, nil
 	}
 	const field = "encryption.identitySecretName"
 	data, err := k.secrets.read(ctx, field, k.IdentitySecretName, identityKey)
