@@ -33,7 +33,7 @@ func (b *bench) runStandIns(ctx context.Context, original *model, size int, chec
 	defer hosts.close()
 
 	b.say("Making %d copies, with stand-ins for hosts.", size)
-	f := fleet{kind: "stand-in"}
+	f := fleet{kind: standInKind}
 	if checkout == b.release {
 		f.kind = "stand-in, last release"
 	}

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab"
+	"github.com/capi-etcd/cluster-api-provider-etcd/test/lab/proc"
 	"github.com/capi-etcd/cluster-api-provider-etcd/test/measure"
 )
 
@@ -115,15 +116,4 @@ func (m manager) saveProfiles(ctx context.Context, dir, name string) error {
 	return nil
 }
 
-var highWaterMark = regexp.MustCompile(`VmHWM:\s*(\d+) kB`)
-
-// peakBytes is the most that the manager has had resident since it started.
-func (m manager) peakBytes() (int64, error) {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", m.PID()))
-	match := highWaterMark.FindSubmatch(status)
-	if match == nil {
-		return 0, errors.Errorf("the manager's peak memory is not known (%v)", err)
-	}
-	kibibytes, err := strconv.ParseInt(string(match[1]), 10, 64)
-	return kibibytes << 10, errors.WithStack(err)
-}
+func (m manager) peakBytes() (int64, error) { return proc.PeakBytes(m.PID()) }

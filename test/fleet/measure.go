@@ -25,6 +25,8 @@ type fleet struct {
 	restart, kill succession
 }
 
+const standInKind = "stand-in"
+
 // target is a host, real or not.
 type target interface {
 	Name() string
@@ -41,11 +43,19 @@ func (b *bench) measure(ctx context.Context, f fleet) (err error) {
 			return err
 		}
 	}
+	if r.peakBytes, err = f.manager.peakBytes(); err == nil && b.streams && f.kind == standInKind && len(f.clusters) <= 1000 {
+		r.withStreams, err = b.measureStreams(ctx, f)
+	}
+	if err != nil {
+		return err
+	}
 	b.say("Freezing hosts.")
 	if r.inTrouble, err = b.measureTrouble(ctx, f); err != nil {
 		return err
 	}
-	r.peakBytes, err = f.manager.peakBytes()
+	if r.withStreams == nil {
+		r.peakBytes, err = f.manager.peakBytes()
+	}
 	for _, run := range r.runs {
 		r.peakBytes = max(r.peakBytes, run.peakBytes)
 	}

@@ -13,11 +13,12 @@ import (
 const megabyte = 1_000_000
 
 type result struct {
-	kind       string
-	clusters   int
-	firstStart time.Duration
-	peakBytes  int64
-	runs       []oneRun
+	kind        string
+	clusters    int
+	firstStart  time.Duration
+	peakBytes   int64
+	runs        []oneRun
+	withStreams []atRest
 	inTrouble
 }
 
@@ -50,6 +51,18 @@ func medianOf(f figure, decimals int, unit string) func(result) string {
 	}
 }
 
+func withStreams(cell func(result) string) func(result) string {
+	return func(r result) string {
+		if r.runs = nil; len(r.withStreams) == 0 {
+			return "-"
+		}
+		for _, rest := range r.withStreams {
+			r.runs = append(r.runs, oneRun{atRest: rest})
+		}
+		return cell(r)
+	}
+}
+
 type results []result
 
 var rows = []struct {
@@ -61,6 +74,8 @@ var rows = []struct {
 	{"Resident at the peak", "", func(r result) string { return fmt.Sprint(r.peakBytes/megabyte, " MB") }},
 	{"Cores at rest", "0.2", medianOf(cores, 3, "")},
 	{"API writes at rest", "0", medianOf(func(r oneRun) float64 { return float64(r.writes) }, 0, "")},
+	{"Resident with a stream for each", "", withStreams(medianOf(resident, 0, " MB"))},
+	{"Cores with a stream for each", "", withStreams(medianOf(cores, 3, ""))},
 	{"Time between probes", "", medianOf(func(r oneRun) float64 { return r.pollPeriod.Seconds() }, 0, " s")},
 	{"From a first start until all are probed", "", func(r result) string { return seconds(r.firstStart) }},
 	{"From a kill until the other has probed all", "30 s", medianOf(func(r oneRun) float64 { return r.failover.Seconds() }, 1, " s")},

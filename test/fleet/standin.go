@@ -53,6 +53,8 @@ func newStandIns(m *model) (*standIns, error) {
 	pb.RegisterMaintenanceServer(rpcs, &member{})
 	pb.RegisterClusterServer(rpcs, &member{})
 	pb.RegisterKVServer(rpcs, &member{})
+	pb.RegisterWatchServer(rpcs, &member{})
+	pb.RegisterAuthServer(rpcs, &member{})
 	members, agents := http.NewServeMux(), http.NewServeMux()
 	members.Handle("/", rpcs)
 	members.HandleFunc("GET /metrics", serveTraffic)
@@ -236,15 +238,19 @@ type member struct {
 	pb.UnimplementedMaintenanceServer
 	pb.UnimplementedClusterServer
 	pb.UnimplementedKVServer
+	pb.UnimplementedAuthServer
 }
 
 // Range finds nothing: the model holds no keys.
 func (*member) Range(ctx context.Context, _ *pb.RangeRequest) (*pb.RangeResponse, error) {
-	return &pb.RangeResponse{Header: hostOf(ctx).etcd.Header}, nil
+	return &pb.RangeResponse{Header: hostOf(ctx).header()}, nil
 }
 
 func (*member) Status(ctx context.Context, _ *pb.StatusRequest) (*pb.StatusResponse, error) {
-	return (*pb.StatusResponse)(hostOf(ctx).etcd), nil
+	h := hostOf(ctx)
+	status := pb.StatusResponse(*h.etcd)
+	status.Header = h.header()
+	return &status, nil
 }
 
 func (*member) MemberList(ctx context.Context, _ *pb.MemberListRequest) (*pb.MemberListResponse, error) {
