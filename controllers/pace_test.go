@@ -46,15 +46,16 @@ func TestHowSoonTheNextPassComes(t *testing.T) {
 
 func TestClustersThatFailTogetherShareTheirPolls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const clusters, period = 100, 10 * time.Second
+		const clusters, period = 150, 30 * time.Second
+		reasons := []plan.Reason{plan.ReasonUnreachable, plan.ReasonUnhealthy, plan.ReasonNoQuorum}
 		var shared spacing
 		var polls atomic.Int64
 		var all sync.WaitGroup
-		for range clusters {
+		for i := range clusters {
 			all.Go(func() {
 				var state clusterState
 				for began := time.Now(); time.Since(began) < period; polls.Add(1) {
-					time.Sleep(state.pace(waiting(plan.ReasonUnreachable), plan.Report{}, restingPoll, &shared))
+					time.Sleep(state.pace(waiting(reasons[i%len(reasons)]), plan.Report{}, restingPoll, &shared))
 				}
 			})
 		}
@@ -62,6 +63,8 @@ func TestClustersThatFailTogetherShareTheirPolls(t *testing.T) {
 		g := NewWithT(t)
 		g.Expect(new(clusterState).pace(waiting(plan.ReasonWaitingForHost), plan.Report{}, restingPoll, &shared)).To(Equal(fastestPoll), "a rollout beside them")
 		g.Expect(new(clusterState).pace(waiting(plan.ReasonUnhealthy), plan.Report{}, time.Second, &shared)).To(Equal(time.Second), "a repair that falls due")
+		memberDown := plan.Report{Quorum: true, Replicas: 3, ReadyReplicas: 2}
+		g.Expect(new(clusterState).pace(waiting(plan.ReasonUnhealthy), memberDown, restingPoll, &shared)).To(Equal(troubledPoll))
 		all.Wait()
 		g.Expect(polls.Load()).To(BeNumerically("~", int64(period/faultPollGap), 2*clusters))
 	})
