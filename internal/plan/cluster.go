@@ -72,8 +72,8 @@ func (c *cluster) chooseWanted() {
 		switch {
 		case !s.replica():
 		case s.Suspended:
-			s.wanted = true
-			room--
+			s.wanted = !s.newcomer() || c.versionFits(s)
+			room -= rank(s.wanted)
 		case c.rejoining(s):
 			// It is as new to this cluster as the restore, and its time to join runs from there.
 			s.wanted, s.Created = true, c.Record.Restore.Since

@@ -116,6 +116,13 @@ func (c *cluster) enableDowngrade(due []*participant, target string) []Step {
 	return []Step{c.gate(step, c.leader)}
 }
 
+// downgradedByHand is true if the downgrade may be a person's, who can replace etcd only on a host without an agent.
+// Any other is this manager's, even if the record of it is lost.
+func (c *cluster) downgradedByHand() bool {
+	takenOver := c.first(func(s *participant) bool { return s.voter() && s.TakenOver }) != nil
+	return !c.Record.Downgrade.Enabled && (c.first((*participant).isForeign) != nil || (takenOver && !c.Spec.AllowDowngrade && c.Record.Downgrade.To == ""))
+}
+
 // cancelDowngrade ends one that is complete or no longer wanted, and makes way for a repair.
 func cancelDowngrade(c *cluster) []Step {
 	if !c.downgradeEnabled() || c.beforeFirstJoin() {
@@ -124,12 +131,11 @@ func cancelDowngrade(c *cluster) []Step {
 	wanted := parseVersion(c.Spec.Version)
 	underWay := !c.fault.IsSet() && (c.lowers() || c.Record.Downgrade.To == MinorVersion(c.Spec.Version)) &&
 		c.first(func(s *participant) bool { return s.voter() && s.version().minor > wanted.minor }) != nil
-	anothers := !c.Record.Downgrade.Enabled && (c.first((*participant).isForeign) != nil || (!c.Spec.AllowDowngrade && c.Record.Downgrade.To == ""))
 	why := "it is complete, or no longer asked for"
 	switch s := c.first(func(s *participant) bool { return s.joiner() || (s.wanted && s.learner()) }); {
 	case s != nil:
 		why = s.Name + " could not join meanwhile"
-	case underWay || anothers:
+	case underWay || c.downgradedByHand():
 		return nil
 	}
 	if s := c.first(func(s *participant) bool { return c.aboutToRestart(s) || (c.comingBack(s) && !s.healthy()) }); s != nil {

@@ -40,17 +40,12 @@ func (c *cluster) clients() [][]string {
 // foreignLists are what the clients of a joined etcd may have until our first list. The API servers of a stacked control
 // plane have none: each calls its own host, and goes with it.
 func (c *cluster) foreignLists() [][]string {
-	all := c.urls((*participant).isForeign)
-	switch {
-	case c.ControlPlane.Stacked || c.Spec.Handover == None || len(all)+len(c.Spec.Join) == 0:
+	if c.ControlPlane.Stacked || c.Spec.Handover == None {
 		return nil
-	case len(all) == 0: // a restore or a person has ended them, and a host of ours may get one of their addresses
-		return [][]string{slices.Sorted(slices.Values(c.Spec.Join))}
 	}
-	if named := c.urls(func(s *participant) bool { return s.foreign && slices.Contains(c.Spec.Join, s.ClientURL) }); len(named) > 0 && len(named) < len(all) {
-		return [][]string{named, all}
-	}
-	return [][]string{all}
+	// The spec's list counts whole: a host of ours may get the address of a voter that has left.
+	lists := [][]string{slices.Sorted(slices.Values(c.Spec.Join)), c.urls((*participant).isForeign)}
+	return without(slices.CompactFunc(lists, slices.Equal), nil)
 }
 
 // listed is true for every member while a list is lost, because a new host may have an address that is on it.

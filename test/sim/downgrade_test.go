@@ -68,3 +68,29 @@ func TestAMemberThatDiesInADowngradeIsRepaired(t *testing.T) {
 		}
 	}
 }
+
+func TestADowngradeThatIsNoLongerAllowedIsCancelledAlthoughTheRecordIsLost(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.askForDowngrade()
+	s.runThrough(plan.EnableDowngrade)
+	s.steps()
+	s.loseRecord()
+	s.api.cluster.edit().spec.AllowDowngrade = false
+	s.runFor(time.Minute)
+	s.expect("cancel")
+	s.revise(0, "3.6.18")
+	s.finish()
+}
+
+func TestADowngradeByHandIsLeftAloneBesideMembersThatHaveNoAgent(t *testing.T) {
+	takenOver := replicas(3)
+	takenOver.takenOver = true
+	for _, start := range []setup{joining(3, 3), takenOver} {
+		s := stage(t, start)
+		s.finish()
+		s.steps()
+		s.oracle.kept.downgrade = 5
+		s.runFor(time.Minute)
+		s.expect("")
+	}
+}

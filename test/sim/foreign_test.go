@@ -142,3 +142,21 @@ func TestJoinOnARunningClusterRestartsEachMemberOnce(t *testing.T) {
 	s.finish()
 	s.expect("trust m2, trust m3, lead m2, trust m1")
 }
+
+func TestAMemberAtTheAddressOfARetiredVoterStaysWhileAClientListsIt(t *testing.T) {
+	s := stage(t, joining(3, 1))
+	s.handoverStalled = true
+	s.runThrough(plan.WriteRecord)
+	gone := s.source.members[1]
+	address := gone.host.address
+	s.readdress(gone.host)
+	s.retire(gone)
+	s.nextHost(func(h *host) { h.address, h.readyAt = address, s.now })
+	s.runThrough(plan.Promote)
+	s.roll()
+	s.runFor(10 * time.Minute)
+	s.expectMembers("source1", "source3", "m1", "m2")
+	s.handoverStalled = false
+	s.finish()
+	s.expectMembers("source1", "source3", "m2")
+}
