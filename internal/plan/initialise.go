@@ -92,6 +92,18 @@ func initialise(c *cluster) []Step {
 	return []Step{wait(ReasonWaitingForEtcd, fmt.Sprintf("Waiting for %s to start the cluster. %s", seed.Name, c.trouble(seed)))}
 }
 
+// mayYetStartTheCluster is true for the seed while a write that timed out could yet record its cluster.
+func (c *cluster) mayYetStartTheCluster(machine string) bool {
+	return c.disposable() && machine == c.Record.Seed && c.Record.Token != ""
+}
+
+// abandonSeed makes such a write conflict, so that the seed's host can be destroyed.
+func (c *cluster) abandonSeed() Step {
+	record := c.Record
+	record.Token = ""
+	return write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s starts no cluster.", record.Seed))
+}
+
 // recoverIdentity is for a cluster that has held data but has no record: it can only be found again.
 func recoverIdentity(c *cluster) []Step {
 	if c.quorum {

@@ -85,7 +85,10 @@ func (c *cluster) reusable(l Leftover) bool {
 func discardLeftovers(c *cluster) []Step {
 	var steps []Step
 	for _, l := range c.Leftovers {
-		if !c.hostsMember(l) && (c.shortfall() <= 0 || !c.reusable(l)) {
+		switch {
+		case c.mayYetStartTheCluster(l.Name):
+			steps = append(steps, c.abandonSeed())
+		case !c.hostsMember(l) && (c.shortfall() <= 0 || !c.reusable(l)):
 			steps = append(steps, discard(l))
 		}
 	}
@@ -129,11 +132,8 @@ func unhookDepartedHosts(c *cluster) []Step {
 	for _, s := range c.participants {
 		switch {
 		case !s.Deleting || !s.Hooked:
-		case c.disposable() && s.Name == c.Record.Seed && c.Record.Token != "":
-			// A write that timed out could yet record the seed's cluster. After this one it conflicts.
-			record := c.Record
-			record.Token = ""
-			steps = append(steps, write(record, ReasonCleaningUp, fmt.Sprintf("Recording that %s starts no cluster.", s.Name)))
+		case c.mayYetStartTheCluster(s.Name):
+			steps = append(steps, c.abandonSeed())
 		case c.departed(s) || s.newcomer() || c.disposable():
 			steps = append(steps, on(s, Unhook, ReasonDeletingMachine, fmt.Sprintf("Letting %s go: it runs no member.", s.Name)))
 		}

@@ -37,14 +37,15 @@ func (c *cluster) ownMember(s *participant) bool {
 }
 
 func (c *cluster) withdrawalRules() []rule {
+	mislabelled := c.first((*participant).mislabelled) != nil
 	switch {
-	case !c.quorum:
+	case !c.quorum && !mislabelled:
 		return []rule{reportUnableToWithdraw}
 	case c.Record.ClusterID == 0:
 		return []rule{recoverIdentity}
 	case c.unsettled:
 		return []rule{awaitAgreement}
-	case c.first((*participant).mislabelled) != nil:
+	case mislabelled:
 		return []rule{reportMislabelled}
 	case c.Denied:
 		return []rule{reportDenied}

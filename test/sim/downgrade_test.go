@@ -83,9 +83,7 @@ func TestADowngradeThatIsNoLongerAllowedIsCancelledAlthoughTheRecordIsLost(t *te
 }
 
 func TestADowngradeByHandIsLeftAloneBesideMembersThatHaveNoAgent(t *testing.T) {
-	takenOver := replicas(3)
-	takenOver.takenOver = true
-	for _, start := range []setup{joining(3, 3), takenOver} {
+	for _, start := range []setup{joining(3, 3), takenOver(3)} {
 		s := stage(t, start)
 		s.finish()
 		s.steps()

@@ -160,3 +160,18 @@ func TestAMemberAtTheAddressOfARetiredVoterStaysWhileAClientListsIt(t *testing.T
 	s.finish()
 	s.expectMembers("source1", "source3", "m2")
 }
+
+func TestADeletionWithoutTheRecordNamesTheMachineThatNamesAnotherMember(t *testing.T) {
+	start := replicas(1)
+	start.handover = plan.None
+	s := stage(t, start)
+	s.mislabel()
+	s.toggleJoin()
+	s.runFor(time.Second)
+	s.loseRecord()
+	s.deleteAlone()
+	s.runFor(time.Minute)
+	s.expectStatus(plan.Blocked, plan.ReasonMemberIDMismatch, "kubectl annotate machine m1")
+	s.api.machine("m1").edit().MemberID = 0
+	s.runUntil("its end", func() bool { return s.api.cluster.gone })
+}

@@ -70,6 +70,19 @@ func TestASeedIsNotLetGoWhileAWriteMayYetRecordItsCluster(t *testing.T) {
 	s.expectMachines("m2")
 }
 
+func TestThePiecesOfASeedAreNotDeletedWhileAWriteMayYetRecordItsCluster(t *testing.T) {
+	start := replicas(1)
+	start.fresh = true
+	s := stage(t, start)
+	s.runThrough(plan.StartSeed)
+	s.runUntilLate(toAPI, 1, apiTimeout)
+	s.api.dropMachine("m1")
+	s.runThrough(plan.DiscardLeftover)
+	s.arrive(s.inFlight[0])
+	s.finish()
+	s.expectMachines("m2")
+}
+
 func TestTheFenceOfARestoreThatWasGivenUpDoesNotStopTheNext(t *testing.T) {
 	s := stage(t, replicas(3))
 	s.ask(plan.Source{}, fenceTimeout)
