@@ -40,6 +40,9 @@ func TestAMemberStaysWhileTheServiceIsNotOursToKeep(t *testing.T) {
 	s.roll()
 	s.runFor(time.Minute)
 	s.expectStatus(plan.Wait, plan.ReasonDraining, "no selector")
+	if s.idle.AsksPerson(0) || !s.idle.AsksPerson(plan.FaultPatience) {
+		t.Errorf("the need is %d, want a person once the wait has lasted", s.idle.Need)
+	}
 	s.api.service.taken = false
 	s.finish()
 }

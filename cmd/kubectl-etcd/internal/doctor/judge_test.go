@@ -270,6 +270,9 @@ var certificateCases = map[string]ruleCase{
 		s.status.CAExpiry, s.status.CertificateExpiry = s.in(91*day), s.in(91*day)
 		s.set(etcdv1.CertificatesCurrentCondition, no, plan.ReasonCAExpiring, "The CA expires.")
 	}, "Warning CAExpiring: .*rotateCAAfter"),
+	"the CA of an etcd for Events": finds(func(s scene) {
+		s.Etcd.Spec.Role, s.status.CAExpiry = etcdv1.EventsRole, s.in(day)
+	}, "Problem CAExpiring: .*the Cluster's main EtcdadmCluster"),
 	"a CA in rotation": finds(func(s scene) {
 		s.status.CAExpiry = s.in(day)
 		s.set(etcdv1.CertificatesCurrentCondition, no, plan.ReasonRotatingCA, "Rotating.")
