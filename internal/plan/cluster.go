@@ -71,9 +71,9 @@ func (c *cluster) chooseWanted() {
 	for _, s := range c.participants {
 		switch {
 		case !s.replica():
-		case s.Suspended:
-			s.wanted = !s.newcomer() || c.versionFits(s)
-			room -= rank(s.wanted)
+		case s.Suspended && !s.newcomer(): // one that has yet to join is kept, but joins only as any other would
+			s.wanted = true
+			room--
 		case c.rejoining(s):
 			// It is as new to this cluster as the restore, and its time to join runs from there.
 			s.wanted, s.Created = true, c.Record.Restore.Since

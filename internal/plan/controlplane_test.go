@@ -33,6 +33,17 @@ func TestTheClientSecretWaitsUntilTheControlPlaneHasSeenItsEndpoints(t *testing.
 	})
 }
 
+func TestTheFirstListWaitsUntilItIsKnownWhetherTheControlPlaneIsStacked(t *testing.T) {
+	for unread, want := range map[bool]Action{false: WriteRecord, true: Blocked} {
+		f := driven()
+		f.ClientSecret, f.Record.Endpoints, f.Record.Foreign = false, nil, []ForeignVoter{{ID: 9}}
+		f.ControlPlane = ControlPlane{Unread: unread}
+		if step := publishEndpoints(&new(Planner).Analyze(new(f.view())).cluster)[0]; step.Action != want {
+			t.Errorf("unread %t: got %s, want %s", unread, step.Action, want)
+		}
+	}
+}
+
 func TestRevertedEndpointsAreWrittenThreeTimes(t *testing.T) {
 	offers := func(count int, ago time.Duration, asked []string) func(*fixture) {
 		return func(f *fixture) {

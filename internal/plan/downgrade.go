@@ -70,7 +70,8 @@ func (c *cluster) downgradeFault() Notice {
 	return Notice{}
 }
 
-func showsDowngrade(s *participant) bool { return s.probe.Downgrade != "" }
+// showsDowngrade goes by members that serve. One that is cut off from its peers never learns of a cancellation.
+func showsDowngrade(s *participant) bool { return s.probe.Answer == Serving && s.probe.Downgrade != "" }
 
 func (c *cluster) downgradeEnabled() bool {
 	return c.Record.Downgrade.Enabled || c.first(showsDowngrade) != nil

@@ -99,6 +99,10 @@ func publishEndpoints(c *cluster) []Step {
 	if len(c.Record.Endpoints) == 0 && c.first(hasJoined) == nil {
 		return nil
 	}
+	// The first list records those of foreignLists, which depend on whether the control plane is stacked.
+	if len(c.Record.Endpoints) == 0 && c.mayBeStacked() {
+		return []Step{{Action: Blocked, Notice: c.ControlPlane.Fault}}
+	}
 	urls := c.nextList()
 	// An acknowledgement that is already there must not pass for one of the new list.
 	if c.Ack.Set || len(urls) == 0 || slices.Equal(urls, c.Record.Endpoints) {
@@ -112,7 +116,7 @@ func publishEndpoints(c *cluster) []Step {
 	case c.ClientSecret:
 		record.Earlier = c.guessEarlierLists(urls) // no voter was known when the record was rebuilt
 	default:
-		record.Earlier = append(slices.Clip(record.Earlier), c.foreignLists()...)
+		record.Earlier = append(slices.Clip(record.Earlier), without(c.foreignLists(), urls)...)
 	}
 	record.Endpoints = urls
 	return []Step{write(record, ReasonPublishing, fmt.Sprintf("Publishing the endpoints %s.", strings.Join(urls, ",")))}
@@ -127,7 +131,9 @@ func (c *cluster) nextList() []string {
 		return s.expired || s.corrupt || ((s.Deleting || c.retiring(s)) && s.health == Unhealthy)
 	}
 	// Until our first list clients have the source's, and no more members can join until a dead one on it has left.
-	sourceLost := len(c.Record.Endpoints) == 0 && c.first(func(s *participant) bool { return c.retiring(s) && doomed(s) && c.lastOnAList(s) }) != nil
+	sourceLost := len(c.Record.Endpoints) == 0 && c.first(func(s *participant) bool {
+		return (c.retiring(s) || (c.joins() && !s.foreign)) && doomed(s) && c.lastOnAList(s)
+	}) != nil
 	// Every list needs a voter that no call may yet remove.
 	reliable := func(s *participant) bool { return !s.corrupt && !c.mayYetBeRemoved(s) }
 	stranded := !onList(func(s *participant) bool { return s.serving() && !s.expired && reliable(s) })

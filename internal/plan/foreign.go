@@ -154,11 +154,14 @@ func (c *cluster) stackedFault() Notice {
 	return Notice{}
 }
 
+// mayBeStacked is true while the foreign voters may be those of a control plane that cannot be read.
+func (c *cluster) mayBeStacked() bool { return c.ControlPlane.Unread && len(c.Record.Foreign) > 0 }
+
 // joinFault says why no learner may be added beside the foreign voters.
 func (c *cluster) joinFault() Notice {
 	switch {
-	case c.ControlPlane.Unread && len(c.Record.Foreign) > 0:
-		return c.ControlPlane.Fault // it may be stacked
+	case c.mayBeStacked():
+		return c.ControlPlane.Fault
 	case c.beforeFirstJoin():
 		return c.sourceFault()
 	}

@@ -101,8 +101,8 @@ func advanceLearner(c *cluster) []Step {
 	switch {
 	case s == nil:
 		return nil
-	case s.Suspended && !c.versionFits(s):
-		return nil // reportSuspended says why
+	case s.Suspended && c.caughtUp(s) && !c.versionWanted(s):
+		return []Step{keepSuspended(s)} // any other would have been evicted
 	case c.caughtUp(s):
 		step := on(s, Promote, ReasonJoining, fmt.Sprintf("Promoting %s, which has caught up.", s.Name))
 		step.Member = s.member.ID

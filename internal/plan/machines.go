@@ -148,5 +148,9 @@ func reportSuspended(c *cluster) []Step {
 	if s == nil {
 		return nil
 	}
-	return []Step{awaitPerson(ReasonSuspended, fmt.Sprintf("Keeping %s as it is, because its EtcdMember has spec.suspend. Unset that to go on.", s.Name))}
+	return []Step{keepSuspended(s)}
+}
+
+func keepSuspended(s *participant) Step {
+	return awaitPerson(ReasonSuspended, fmt.Sprintf("Keeping %s as it is, because its EtcdMember has spec.suspend. Unset that to go on.", s.Name))
 }

@@ -105,6 +105,11 @@ func (c *cluster) versionFits(s *participant) bool {
 	return s.Version == "" || !checkVersion(s.Version, c.lowest).IsSet()
 }
 
+// versionWanted is also false for a host of an upgrade that was undone, whose vote could make that final.
+func (c *cluster) versionWanted(s *participant) bool {
+	return c.versionFits(s) && s.version().minor <= max(parseVersion(c.Spec.Version).minor, c.lowest.minor)
+}
+
 // Opens tells whether an etcd release can start from a snapshot that another took.
 func Opens(release, snapshot string) bool {
 	return parseVersion(release).minor >= parseVersion(snapshot).minor

@@ -92,3 +92,13 @@ func TestADowngradeByHandIsLeftAloneBesideMembersThatHaveNoAgent(t *testing.T) {
 		s.expect("")
 	}
 }
+
+func TestAMemberThatIsCutOffInADowngradeIsRepairedAlthoughItShowsTheDowngrade(t *testing.T) {
+	s := stage(t, replicas(3))
+	s.askForDowngrade()
+	s.runThrough(plan.EnableDowngrade)
+	s.advance(0)
+	s.cutOffFor(s.host("m3"), day)
+	s.finish()
+	s.expectMachines("m1 m2 m4")
+}

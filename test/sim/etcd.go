@@ -67,6 +67,8 @@ type member struct {
 	minor   int
 	log     uint64
 	removed bool
+	// downgrade is the cluster's, as of when it last followed the leader.
+	downgrade int
 	database
 }
 
@@ -140,6 +142,7 @@ func (e *etcd) replicate() {
 		if !e.follows(m) || (m.log == 0 && !connects(e.leader.host, m.host)) {
 			continue
 		}
+		m.downgrade = e.downgrade
 		if m.log == 0 {
 			m.database, e.copiedDamage = e.leader.database, e.copiedDamage || e.leader.damage != 0
 		}

@@ -175,3 +175,30 @@ func TestADeletionWithoutTheRecordNamesTheMachineThatNamesAnotherMember(t *testi
 	s.api.machine("m1").edit().MemberID = 0
 	s.runUntil("its end", func() bool { return s.api.cluster.gone })
 }
+
+func TestAMemberThatDiesAtTheOnlyAddressInJoinIsRepaired(t *testing.T) {
+	s := stage(t, joining(3, 3))
+	gone := s.source.members[1]
+	address := gone.host.address
+	s.api.cluster.edit().spec.Join = []string{address.client}
+	s.runThrough(plan.WriteRecord)
+	s.readdress(gone.host)
+	s.source.apply(entry{plan.RemoveMember, gone.Member})
+	s.nextHost(func(h *host) { h.address, h.readyAt = address, s.now })
+	s.runThrough(plan.LabelReady)
+	s.kill(s.host("m1"))
+	s.finish()
+	s.expectMachines("m2 m3 m4")
+}
+
+func TestAJoinThroughTheStableEndpointsIsHandedOver(t *testing.T) {
+	start := joining(3, 3)
+	start.stable = true
+	s := stage(t, start)
+	s.runThrough(plan.WriteRecord)
+	spec := &s.api.cluster.edit().spec
+	spec.Join = spec.StableEndpoints
+	s.retireAll()
+	s.finish()
+	s.expectMembers("m1", "m2", "m3")
+}

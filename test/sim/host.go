@@ -327,7 +327,11 @@ func (f *fleet) probe(url string) plan.Probe {
 		Revision: int64(m.log), Size: m.size, InUse: m.inUse, Quota: quota,
 	}
 	if m.minor > 5 {
-		p.StorageVersion, p.Downgrade = storageVersions[e.minor], strings.TrimSuffix(storageVersions[e.downgrade], ".0")
+		downgrade := m.downgrade
+		if e.follows(m) {
+			downgrade = e.downgrade
+		}
+		p.StorageVersion, p.Downgrade = storageVersions[e.minor], strings.TrimSuffix(storageVersions[downgrade], ".0")
 	}
 	// A learner never campaigns, so it goes on naming a leader that it has lost.
 	if e.leader != nil && (m.Learner || e.follows(m) || (!m.removed && overhears(h, e.leader.host))) {

@@ -245,32 +245,3 @@ func TestAnOrphaningDeletionDestroysNothingAlthoughTheRecordIsLost(t *testing.T)
 	s.runThrough(plan.Finalize)
 	s.expectMachines("m1")
 }
-
-func TestASuspendedHostDoesNotJoinWithAVersionThatTheClusterCannotTake(t *testing.T) {
-	start := replicas(3)
-	start.fresh, start.version = true, "3.7.5"
-	s := stage(t, start)
-	s.nextHost(func(h *host) { h.readyAt = s.now + 30*time.Second })
-	s.runThrough(plan.CreateMachine)
-	s.api.machine("m1").edit().Suspended = true
-	s.revise(0, "3.5.37")
-	s.runFor(2 * time.Minute)
-	s.expectStatus(plan.Wait, plan.ReasonSuspended, "Keeping m1")
-	s.api.machine("m1").edit().Suspended = false
-	s.finish()
-	s.expectMachines("m2 m3 m4")
-}
-
-func TestASuspendedLearnerIsNotPromotedWithAVersionThatTheClusterCannotTake(t *testing.T) {
-	s := stage(t, replicas(3))
-	s.revise(0, "3.7.5")
-	s.runThrough(plan.StartLearner)
-	s.steps()
-	s.api.machine("m4").edit().Suspended = true
-	older := s.host("m2")
-	older.version, older.member.minor = "3.5.37", 5
-	s.runFor(time.Minute)
-	if !s.host("m4").member.Learner {
-		t.Error("m4 is promoted")
-	}
-}

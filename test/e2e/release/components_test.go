@@ -8,6 +8,7 @@ import (
 
 	. "github.com/onsi/gomega"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -25,10 +26,24 @@ func testComponents(t *testing.T, m *management) {
 	manager.Spec.Containers[0].SecurityContext = nil
 	g.Expect(m.Client.Create(t.Context(), manager, client.DryRunAll)).To(MatchError(ContainSubstring(`violates PodSecurity "restricted`)))
 
+	expectAStandby(t, m)
+
 	p := m.runManager(t)
 	metrics := "https://" + p.port(t, "metrics") + "/metrics"
 	g.Eventually(expectStatus).WithArguments(t.Context(), metrics, m.Admin.Config.BearerToken, http.StatusOK).Should(Succeed())
 	g.Expect(expectStatus(t.Context(), metrics, "", http.StatusUnauthorized)).To(Succeed())
+}
+
+// expectAStandby requires of the installed objects that one drain or one lost Node leaves a manager.
+func expectAStandby(t *testing.T, m *management) {
+	g := NewWithT(t)
+	deployment, budget := m.deployment(t), &policyv1.PodDisruptionBudget{}
+	must(t, m.Client.Get(t.Context(), client.ObjectKeyFromObject(deployment), budget))
+	pods, pod := deployment.Spec.Selector, deployment.Spec.Template.Spec
+	g.Expect(deployment.Spec.Replicas).To(HaveValue(BeEquivalentTo(2)))
+	g.Expect(budget.Spec).To(And(HaveField("Selector", pods), HaveField("MaxUnavailable.IntVal", BeEquivalentTo(1))))
+	g.Expect(pod.TopologySpreadConstraints).To(ContainElement(And(HaveField("TopologyKey", corev1.LabelHostname), HaveField("LabelSelector", pods))))
+	g.Expect(pod.Containers[0].Resources.Limits).To(HaveKey(corev1.ResourceMemory))
 }
 
 func testDeleteAndPlainApply(t *testing.T, m *management) {
