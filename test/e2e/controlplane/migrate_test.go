@@ -38,6 +38,18 @@ func (c cluster) apply(kind schema.GroupVersionKind, name, spec string, options 
 	return c.Lab.Client.Patch(c.ctx, object, client.RawPatch(types.ApplyPatchType, manifest), append(options, client.FieldOwner(applier))...)
 }
 
+// setEtcdPodReady speaks for the kubelet of the first stacked member.
+func (c cluster) setEtcdPodReady(status corev1.ConditionStatus) {
+	c.t.Helper()
+	api := c.workloadAPI().Pods(metav1.NamespaceSystem)
+	pods, err := api.List(c.ctx, metav1.ListOptions{LabelSelector: "component=etcd"})
+	c.must(err)
+	pod := &pods.Items[0]
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: status}}
+	_, err = api.UpdateStatus(c.ctx, pod, metav1.UpdateOptions{})
+	c.must(err)
+}
+
 func TestLongThreeStackedMachinesGoToExternalAndBack(t *testing.T) {
 	prerequisite.Long(t)
 	t.Parallel()
@@ -50,6 +62,14 @@ func TestLongThreeStackedMachinesGoToExternalAndBack(t *testing.T) {
 		c.Eventually(c.apiServers).ShouldNot(BeEmpty())
 		c.expectRefusal(c.outward(), "not at rest", "let its rollout end", "nothing was changed")
 		c.awaitStacked()
+	})
+	c.step("so is one with a stacked member that is not ready", func(c cluster) {
+		c.setEtcdPodReady(corev1.ConditionFalse)
+		// The control plane's own status may or may not tell of the Pod by now.
+		c.Expect(c.runMigrate(never, c.outward()...)).To(And(HaveField("Code", 1), HaveField("Writes", BeEmpty()),
+			HaveField("Stderr", Or(saying("no etcd Pod of kubeadm's that is ready", "repair it first"), saying("not at rest")))))
+		c.setEtcdPodReady(corev1.ConditionTrue)
+		c.Eventually(func() int { return c.runMigrate(never, append(c.outward(), "--dry-run")...).Code }).Should(BeZero())
 	})
 	authorities, expectAllSeen, writer := c.authorities(), c.watchWrites(), c.startWriter()
 	var printed string

@@ -173,3 +173,12 @@ func TestAnAbortKeepsOurMembersIfNoStackedOneIsLeft(t *testing.T) {
 		t.Errorf("the step is %s: %s", step.Action, step.Message)
 	}
 }
+
+func TestAControlPlaneThatBeginsARolloutBeforeItsPauseStopsTheMigration(t *testing.T) {
+	w := newWorld(0, migration.External, 3, false)
+	w.addMachine(true)
+	w.controlPlane.Annotated = true
+	if step := w.run(-1); !strings.Contains(step.Message, "has begun to change its Machines") || w.etcd.Exists || !w.abort() {
+		t.Errorf("it ends with %q, after:\n%s", step.Message, strings.Join(w.transcript, "\n"))
+	}
+}
