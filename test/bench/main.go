@@ -124,8 +124,10 @@ func parseHosts(list string) ([]labv1.HostKind, error) {
 // bench runs one manager, and one cluster at a time.
 type bench struct {
 	options
-	lab     *lab.Lab
-	manager *lab.Manager
+	lab *lab.Lab
+	// checkout has the manager that is measured.
+	checkout string
+	manager  *lab.Manager
 	// released is true for the last release's manager.
 	released bool
 	results  results
@@ -148,19 +150,20 @@ func run(ctx context.Context, o options) (err error) {
 		}
 		err = kerrors.NewAggregate([]error{err, b.lab.Close()})
 	}()
-	released := &bench{options: o, lab: b.lab, released: true}
+	b.checkout = b.lab.Checkout
+	released := &bench{options: o, lab: b.lab, checkout: o.release, released: true}
 	defer b.results.print(os.Stdout, &released.results)
 	for _, kind := range o.kinds {
 		for n := range o.runs {
 			fmt.Printf("%s hosts, run %d of %d\n", kind, n+1, o.runs)
-			if err := b.tryAll(ctx, b.lab.Checkout, kind); err != nil {
+			if err := b.tryAll(ctx, kind); err != nil {
 				return err
 			}
 			if o.release == "" {
 				continue
 			}
 			fmt.Println("The same with the last release")
-			if err := released.tryAll(ctx, o.release, kind); err != nil {
+			if err := released.tryAll(ctx, kind); err != nil {
 				return errors.WithMessage(err, "the last release")
 			}
 		}
@@ -168,16 +171,27 @@ func run(ctx context.Context, o options) (err error) {
 	return nil
 }
 
-// tryAll runs each scenario once, with the manager of a checkout.
-func (b *bench) tryAll(ctx context.Context, checkout string, kind labv1.HostKind) (err error) {
-	if b.manager, err = b.lab.StartManagerOf(ctx, checkout); err != nil {
+// tryAll runs each scenario once, with a new manager.
+func (b *bench) tryAll(ctx context.Context, kind labv1.HostKind) (err error) {
+	if b.manager, err = b.lab.StartManagerOf(ctx, b.checkout); err != nil {
 		return err
 	}
-	defer b.manager.Kill()
+	// A scenario may restart the manager. None elects a leader, so one that is left would act beside the next.
+	defer func() { b.manager.Kill() }()
 	for _, s := range b.scenarios {
 		if err := b.try(ctx, s, kind); err != nil {
 			return errors.WithMessagef(err, "%s on %s hosts", s.name, kind)
 		}
 	}
+	return nil
+}
+
+func (b *bench) restartManager(ctx context.Context) error {
+	b.manager.Stop(ctx)
+	next, err := b.lab.StartManagerOf(ctx, b.checkout)
+	if err != nil {
+		return err
+	}
+	b.manager = next
 	return nil
 }

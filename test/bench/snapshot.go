@@ -62,12 +62,6 @@ func (t *trial) addBackup(ctx context.Context) error {
 	return t.lab.Create(ctx, key)
 }
 
-func (t *trial) restartManager(ctx context.Context) (err error) {
-	t.manager.Stop(ctx)
-	t.manager, err = t.lab.StartManager(ctx)
-	return err
-}
-
 // fill writes until the database has that many MB.
 func (t *trial) fill(ctx context.Context, size int) error {
 	etcd, err := t.cluster.EtcdClient(ctx)
