@@ -128,8 +128,6 @@ type bench struct {
 	// checkout has the manager that is measured.
 	checkout string
 	manager  *lab.Manager
-	// released is true for the last release's manager.
-	released bool
 	results  results
 }
 
@@ -151,7 +149,7 @@ func run(ctx context.Context, o options) (err error) {
 		err = kerrors.NewAggregate([]error{err, b.lab.Close()})
 	}()
 	b.checkout = b.lab.Checkout
-	released := &bench{options: o, lab: b.lab, checkout: o.release, released: true}
+	released := &bench{options: o, lab: b.lab, checkout: o.release}
 	defer b.results.print(os.Stdout, &released.results)
 	for _, kind := range o.kinds {
 		for n := range o.runs {

@@ -143,7 +143,7 @@ func (t *trial) startReads(ctx context.Context) (stop func(), err error) {
 }
 
 func (t *trial) spare(ctx context.Context) error {
-	if t.released {
+	if t.checkout == t.release {
 		return nil // it has no spares
 	}
 	t.wanted.Spec.Remediation = etcdv1.Remediation{Spares: 1, UnhealthyTimeoutSeconds: new(int32(unhealthyTimeout.Seconds()))}
