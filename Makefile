@@ -5,6 +5,8 @@ LDFLAGS := -s -w -X main.version=$(VERSION)
 # The tag leaves out the gRPC way to Google Cloud Storage, which we do not use.
 BUILD_TAGS := disable_grpc_modules
 BUILD_FLAGS := -ldflags "$(LDFLAGS)" -tags $(BUILD_TAGS)
+# make lint runs all of go vet. The part that go test would repeat takes minutes with an empty cache.
+GO_TEST := go test -vet=off
 AGENTS := agent-amd64 agent-arm64
 GENERATED := find api config docs/reference.md test/lab/api -type f | sort | xargs cat | cksum
 HISTORIES ?= 1000000
@@ -17,7 +19,7 @@ each = failed=; for part in $(1); do $(MAKE) --no-print-directory $$part || fail
 .DEFAULT_GOAL := help
 include hack/tools.mk hack/release.mk hack/aws.mk hack/real.mk hack/compatibility.mk
 
-.PHONY: help generate build manager plugin $(AGENTS) lint test-programs test test-all bench bench-continuous fleet soak demo lab clean
+.PHONY: help generate build manager plugin $(AGENTS) lint lint-code lint-files test-programs test test-all bench bench-continuous fleet soak demo lab clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -42,10 +44,15 @@ $(AGENTS): agent-%:
 	@GOOS=linux GOARCH=$* hack/progress.sh "Building the agent for $*" \
 		go build -trimpath -ldflags "$(LDFLAGS)" -o bin/etcd-agent-linux-$* ./cmd/etcd-agent
 
-lint: $(TOOLS)/golangci-lint $(TOOLS)/controller-gen ## Check the code, the import rules, the generated files and the last release's promises
+lint: lint-code lint-files ## Check the code, the import rules, the generated files and the last release's promises
+
+# This part changes no source file, so it can run beside the tests.
+lint-code: $(TOOLS)/golangci-lint
 	go build ./...
 	go vet ./...
 	$(TOOLS)/golangci-lint run
+
+lint-files: $(TOOLS)/controller-gen
 	go mod tidy -diff
 	@before=$$($(GENERATED)) && $(MAKE) -s generate && test "$$before" = "$$($(GENERATED))" || \
 		{ echo "Generated files were out of date. They are rewritten now; commit them."; exit 1; }
@@ -55,8 +62,8 @@ test-programs: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) $(STORAGE_TOOLS)
 
 # Each package under test/e2e fills two cores by itself. Most others wait more than they compute.
 test: test-programs ## Run all but the long tests; those on container hosts need root
-	go test -p 2 -timeout 40m $$(go list ./... | grep -v /test/e2e)
-	go test -p 1 -timeout 40m ./test/e2e/...
+	$(GO_TEST) -p 2 -timeout 40m $$(go list ./... | grep -v /test/e2e)
+	$(GO_TEST) -p 1 -timeout 40m ./test/e2e/...
 
 test-all: ## Run what make test leaves out: the long tests, and the upgrade from the last release
 	+@$(call each,test-long test-upgrade)
@@ -66,16 +73,16 @@ soak: ## Simulate 1,000,000 histories, inject faults for 30 minutes, crash at ea
 
 .PHONY: test-long test-older soak-histories soak-faults soak-crashes
 test-long: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
-	go test -p 1 -v -count 1 -timeout 60m -run '^TestLong' $(LONG_PACKAGES) -long $(ARGS)
+	$(GO_TEST) -p 1 -v -count 1 -timeout 60m -run '^TestLong' $(LONG_PACKAGES) -long $(ARGS)
 
 test-older: build $(LAB_TOOLS) $(OLDER_CAPI_TOOLS) ## Run the hand-over on an older Cluster API, with and without a ClusterClass
-	LAB_CLUSTER_API=$(OLDER_CAPI) go test ./test/e2e/controlplane -v -count 1 -long -timeout 40m -run 'TestRollAndRepairUnderAControlPlane|TestLongClusterClass'
+	LAB_CLUSTER_API=$(OLDER_CAPI) $(GO_TEST) ./test/e2e/controlplane -v -count 1 -long -timeout 40m -run 'TestRollAndRepairUnderAControlPlane|TestLongClusterClass'
 
 soak-histories:
-	go test ./test/sim -run 'TestHistories$$' -v -histories $(HISTORIES) -timeout 0
+	$(GO_TEST) ./test/sim -run 'TestHistories$$' -v -histories $(HISTORIES) -timeout 0
 
 soak-crashes: build $(LAB_TOOLS)
-	go test ./test/e2e -v -count 1 -timeout 0 -run '^TestLongCrashSweep$$' -long -sweep-period 1000
+	$(GO_TEST) ./test/e2e -v -count 1 -timeout 0 -run '^TestLongCrashSweep$$' -long -sweep-period 1000
 
 soak-faults: build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS)
 	go run ./test/soak $(ARGS)

@@ -11,4 +11,4 @@ $(TOOLS)/moto-$(MOTO_VERSION)/bin/moto_server:
 
 .PHONY: real-aws
 real-aws: $(MOTO_SERVER) build $(LAB_TOOLS) $(CONTROL_PLANE_TOOLS) $(TOOLS)/clusterctl $(TOOLS)/capi-aws ## Apply the aws flavor to the AWS provider and a mock of AWS; needs root
-	go test ./test/aws -v -count 1 -timeout 20m -moto $(abspath $(MOTO_SERVER))
+	$(GO_TEST) ./test/aws -v -count 1 -timeout 20m -moto $(abspath $(MOTO_SERVER))

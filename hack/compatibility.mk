@@ -28,11 +28,11 @@ $(COMPATIBILITY): $(wildcard hack/compatibility/*.go) hack/compatibility/go.mod
 compatibility: $(COMPATIBILITY) manager agent-$(HOST_ARCH) plugin $(if $(HAS_RELEASED),$(RELEASED)/go.mod)
 	$(if $(HAS_RELEASED),,@echo "Not comparing the Go API and the CRDs: $(NO_HISTORY)")
 	$(COMPATIBILITY) $(if $(HAS_RELEASED),-release $(RELEASED))
-	go test ./internal/metrics -run TestTheReleasesMetrics
+	$(GO_TEST) ./internal/metrics -run TestTheReleasesMetrics
 
 ifdef HAS_RELEASED
 test-upgrade: manager agent-$(HOST_ARCH) $(LAB_TOOLS) $(RELEASED_MANAGER) $(RELEASED_AGENT)
-	go test ./test/e2e/upgrade -v -count 1 -timeout 30m -release $(RELEASED)
+	$(GO_TEST) ./test/e2e/upgrade -v -count 1 -timeout 30m -release $(RELEASED)
 else
 test-upgrade:
 	@echo "Skipping the upgrade test: $(NO_HISTORY)"

@@ -27,4 +27,4 @@ real-docker-build: $(addprefix $(TOOLS)/,capi-core capd crictl cert-manager core
 	$(foreach v,$(ETCD_MINORS),$(call etcd_release,$(v))) $(REAL_KUBERNETES:%=$(TOOLS)/kubernetes-%/bin/kubeadm)
 
 real-docker-pull real-docker-build: real-docker-%: image-files plugin $(addprefix $(TOOLS)/,kind kubectl clusterctl versitygw)
-	go test ./test/real -v -timeout 3h -count 1 -images $* -kubernetes "$(REAL_KUBERNETES)" $(ARGS)
+	$(GO_TEST) ./test/real -v -timeout 3h -count 1 -images $* -kubernetes "$(REAL_KUBERNETES)" $(ARGS)

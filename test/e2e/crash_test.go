@@ -139,6 +139,7 @@ func TestLongCrashSweepOfDisasters(t *testing.T) {
 // has worked for a while. A rollout, a repair and a restore leave a whole cluster, so one cluster serves all the runs of a lane.
 func TestLongCrashSweep(t *testing.T) {
 	prerequisite.Long(t)
+	t.Parallel()
 	b := startBackdrop(t)
 	// The longest come first.
 	for _, name := range []string{"roll", "create and delete", "restore", "repair"} {

@@ -64,13 +64,13 @@ func commandIn(dir, name string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// goInstall returns the version that the installed plugin reports. GOFLAGS gets Go's defaults back, whatever go env has.
+// goInstall returns the version that the installed plugin reports. -buildvcs has Go's default, whatever go env has.
 func goInstall(t *testing.T, dir, target string, env ...string) string {
 	t.Helper()
 	bin := t.TempDir()
-	// Linking without symbols takes half of the time.
-	install := commandIn(dir, "go", "install", "-ldflags=-s -w", target)
-	install.Env = append(append(install.Env, "GOBIN="+bin, "GOFLAGS=-buildvcs=auto"), env...)
+	// Linking without symbols takes half of the time, and -modcacherw lets a test remove what it has downloaded.
+	install := commandIn(dir, "go", "install", "-buildvcs=auto", "-modcacherw", "-ldflags=-s -w", target)
+	install.Env = append(append(install.Env, "GOBIN="+bin), env...)
 	output(t, install)
 	return pluginVersion(t, filepath.Join(bin, "kubectl-etcd"))
 }
@@ -101,7 +101,7 @@ func testGoInstallOfVersion(t *testing.T, clone string) {
 		}
 	})
 	proxy := writeProxy(t, clone, version)
-	installed := goInstall(t, t.TempDir(), modulePath+"/cmd/kubectl-etcd@"+version, "GOPROXY=file://"+proxy+",file://"+downloads, "GOFLAGS=-modcacherw")
+	installed := goInstall(t, t.TempDir(), modulePath+"/cmd/kubectl-etcd@"+version, "GOPROXY=file://"+proxy+",file://"+downloads)
 	NewWithT(t).Expect(installed).To(Equal(version))
 }
 
