@@ -98,11 +98,12 @@ func (c cluster) fill(etcd *clientv3.Client) {
 			_, err = etcd.Put(c.bounded(), fmt.Sprint("bulk/", written), strings.Repeat("x", 32<<10))
 		}
 		g.Expect(err).To(MatchError(rpctypes.ErrNoSpace))
+		// This comes before the sizes: just after the last write, etcd still counts the pages that it replaced as in use.
+		g.Expect(c.condition(etcdv1.BlockedCondition)()).To(hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
 		for _, endpoint := range etcd.Endpoints() {
 			g.Expect(etcd.Status(c.bounded(), endpoint)).To(HaveField("DbSizeInUse", BeNumerically(">", smallQuota/10*9-smallQuota/50)))
 		}
 	}).Should(Succeed())
-	c.await(etcdv1.BlockedCondition, hasReason(plan.ReasonAlarm, "NOSPACE", "raise quota-backend-bytes"))
 }
 
 func (c cluster) raise(etcd *clientv3.Client, member uint64, kind etcdserverpb.AlarmType) {
