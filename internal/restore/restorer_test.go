@@ -42,16 +42,18 @@ func newFixture(t *testing.T) fixture {
 	return fixture{g, Restorer{Objects: o, Editor: e, Keyring: keyring, Stores: stores, Transfer: &Transfer{}}, api, t.Context()}
 }
 
+func emptyDatabase(_ context.Context, w io.Writer) error {
+	content := make([]byte, 4096)
+	sum := sha256.Sum256(content)
+	_, err := w.Write(append(content, sum[:]...))
+	return err
+}
+
 func (f fixture) store(name string, takenAt time.Time) snapshot.Description {
 	archive, err := f.Stores.Open(f.ctx, "ns", f.Objects.Etcd.Spec.Backup.Storage, nil, client.ObjectKeyFromObject(f.Objects.Etcd))
 	f.Expect(err).NotTo(HaveOccurred())
 	defer archive.Close()
-	d, err := archive.Save(f.ctx, snapshot.Description{Name: name, TakenAt: takenAt, ClusterID: "c1", Version: "3.6.14"}, func(_ context.Context, w io.Writer) error {
-		content := make([]byte, 4096)
-		sum := sha256.Sum256(content)
-		_, err := w.Write(append(content, sum[:]...))
-		return err
-	})
+	d, err := archive.Save(f.ctx, snapshot.Description{Name: name, TakenAt: takenAt, ClusterID: "c1", Version: "3.6.14"}, emptyDatabase)
 	f.Expect(err).NotTo(HaveOccurred())
 	return d
 }

@@ -92,8 +92,10 @@ func (s snapshotSource) open(ctx context.Context) (*snapshot.Archive, snapshot.C
 	if err != nil {
 		return nil, snapshot.Chain{}, err
 	}
+	// Only a search that begins after storedBy is sure to see the changes.
+	mayStillArrive := time.Now().Before(s.storedBy)
 	found, err := archive.Find(ctx, s.target, s.caution)
-	if errors.Is(err, snapshot.ErrNotStoredYet) && time.Now().Before(s.storedBy) {
+	if errors.Is(err, snapshot.ErrNotStoredYet) && mayStillArrive {
 		err = errors.Errorf("the changes up to %s are not stored yet", s.target)
 	}
 	if err != nil {

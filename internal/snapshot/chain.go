@@ -2,7 +2,6 @@ package snapshot
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -43,15 +42,6 @@ type Chain struct {
 	CompleteAt time.Time
 
 	caution Caution
-}
-
-// ErrNotStoredYet matches the refusal of a target that lies beyond the newest window.
-var ErrNotStoredYet = errors.New("not stored yet")
-
-type notStoredError struct{ unusableError }
-
-func (e notStoredError) Is(target error) bool {
-	return target == ErrNotStoredYet || target == ErrUnusable
 }
 
 // Find returns the way to a target. It checks the segments only by their listing, but for the last.
@@ -95,7 +85,7 @@ func (a *Archive) Whole(ctx context.Context, w Window, since time.Time, caution 
 	early := func(d Description) bool { return !d.CopiedAt.After(later(since, w.From)) }
 	p, err := a.followNewest(ctx, c, w.Stream, early, func(s Segment) bool { return !s.Until.Before(w.To) })
 	if err == nil && (!p.whole() || p.last < w.ToRevision) {
-		err = Unusable("the window %s has changed meanwhile: try again", w)
+		err = windowChanged(w)
 	}
 	if err != nil {
 		return Chain{}, err
@@ -116,33 +106,6 @@ func (c catalog) newestBase(stream Stream, early func(Description) bool) (base D
 		}
 	}
 	return base, found
-}
-
-func (a *Archive) findMoment(ctx context.Context, target Target, caution Caution) (Chain, error) {
-	c, err := a.catalog(ctx, caution)
-	if err != nil {
-		return Chain{}, err
-	}
-	early, reaches := func(d Description) bool { return !d.CopiedAt.After(target.Time) }, func(s Segment) bool { return !s.Until.Before(target.Time) }
-	if target.Revision != 0 {
-		early, reaches = func(d Description) bool { return d.LastRevision <= target.Revision }, func(s Segment) bool { return s.Last >= target.Revision }
-	}
-	for _, stream := range slices.Backward(c.streams) {
-		if target.Stream != "" && target.Stream != stream.String() {
-			continue
-		}
-		switch p, err := a.followNewest(ctx, c, stream, func(d Description) bool { return early(d) && cmp.Or(target.Base, d.ID()) == d.ID() }, reaches); {
-		case err != nil:
-			return Chain{}, err
-		case p.whole() && reaches(p.segments[len(p.segments)-1]):
-			return a.chainOf(ctx, c, p, target)
-		// It had the target. An earlier cluster of the same name may have the same revision, with other data.
-		case p.fault != nil && reaches(p.furthest):
-			c.streams = slices.DeleteFunc(c.streams, func(s Stream) bool { return s.ClusterID != stream.ClusterID })
-			return Chain{}, a.refuse(ctx, c, target)
-		}
-	}
-	return Chain{}, a.refuse(ctx, c, target)
 }
 
 // path is the segments that continue a snapshot.
@@ -265,40 +228,4 @@ func later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
-}
-
-// refuse names the windows on both sides of a target that lies in none.
-func (a *Archive) refuse(ctx context.Context, c catalog, target Target) error {
-	windows, err := a.windows(ctx, c)
-	if err != nil {
-		return err
-	}
-	if len(windows) == 0 {
-		for _, d := range c.snapshots {
-			if objection := c.judge.objection(d); d.isBase() && objection != "" {
-				return Unusable("the snapshot %s cannot be used: %s", d.Name, objection)
-			}
-		}
-		return Unusable("%s cannot be restored, because the storage holds no changes that follow a snapshot: restore a snapshot. spec.backup.continuous records changes", target)
-	}
-	var earlier, following *Window
-	for i := range windows {
-		if w := &windows[i]; target.Revision > w.ToRevision || target.Time.After(w.To) {
-			earlier = w
-		} else if following == nil {
-			following = w
-		}
-	}
-	text := fmt.Sprintf("%s is in no window that can be restored", target)
-	if earlier != nil {
-		if text += ". The one before it is " + earlier.String(); earlier.Fault != nil {
-			text += ", where " + earlier.Fault.Error()
-		}
-	}
-	if following != nil {
-		return unusableError(text + ". The one after it is " + following.String())
-	} else if earlier.Fault != nil {
-		return unusableError(text)
-	}
-	return notStoredError{unusableError(text)}
 }
