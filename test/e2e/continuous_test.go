@@ -172,7 +172,7 @@ func TestLongAContinuousBackupOutlastsItsCluster(t *testing.T) {
 	c.step("a rollout and a manager that is killed leave no gap", func(c cluster) {
 		first, old, expectNoWriteLost := c.status().Restorable, c.machineNames(), c.startLoad()
 		c.roll(plainHosts)
-		c.awaitNewMachines(1, old...)
+		c.Eventually(c.machineNames).Should(ContainElement(Not(BeElementOf(old))))
 		manager.Kill()
 		c.startManager()
 		c.awaitReplaced(old...)
