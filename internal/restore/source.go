@@ -95,7 +95,7 @@ func (s snapshotSource) open(ctx context.Context) (*snapshot.Archive, snapshot.C
 	// Only a search that begins after storedBy is sure to see the changes.
 	mayStillArrive := time.Now().Before(s.storedBy)
 	found, err := archive.Find(ctx, s.target, s.caution)
-	if errors.Is(err, snapshot.ErrNotStoredYet) && mayStillArrive {
+	if mayStillArrive && (found.Provisional || errors.Is(err, snapshot.ErrNotStoredYet)) {
 		err = errors.Errorf("the changes up to %s are not stored yet", s.target)
 	}
 	if err != nil {

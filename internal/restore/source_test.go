@@ -23,25 +23,51 @@ func (r slowReader) Get(ctx context.Context, key client.ObjectKey, object client
 	return r.Reader.Get(ctx, key, object, options...)
 }
 
-func TestASlowSearchDoesNotEndTheWaitForTheChanges(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f, now := newFixture(t), time.Now()
-		key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}
-		f.Expect(f.api.Create(f.ctx, key)).To(Succeed())
-		source := f.source()
-		archive, err := f.Stores.Open(f.ctx, "ns", *source.storage, nil, source.of)
-		f.Expect(err).NotTo(HaveOccurred())
-		defer archive.Close()
-		segment := snapshot.Segment{Stream: snapshot.Stream{Began: now, ClusterID: "c1"}, After: 7, Last: 7, Until: now}
-		f.Expect(archive.Append(f.ctx, snapshot.NewDraft(snapshot.Tip{Segment: segment, CompleteAt: now}, nil))).To(Succeed())
-		base := snapshot.Description{Name: "base", TakenAt: now, ClusterID: "c1", Version: "3.6.14", Revision: 7, Findings: snapshot.Findings{LastRevision: 7, CopiedAt: now}}
-		f.Expect(archive.Save(f.ctx, base, emptyDatabase)).Error().NotTo(HaveOccurred())
+// record stores a stream with a snapshot at one revision and a segment up to another. The segment lists no changes.
+func (f fixture) record(clusterID string, at time.Time, from, to int64) snapshot.Stream {
+	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}
+	f.Expect(client.IgnoreAlreadyExists(f.api.Create(f.ctx, key))).To(Succeed())
+	source := f.source()
+	archive, err := f.Stores.Open(f.ctx, "ns", *source.storage, nil, source.of)
+	f.Expect(err).NotTo(HaveOccurred())
+	defer archive.Close()
+	segment := snapshot.Segment{Stream: snapshot.Stream{Began: at, ClusterID: clusterID}, After: from, Last: to, Until: at}
+	f.Expect(archive.Append(f.ctx, snapshot.NewDraft(snapshot.Tip{Segment: segment, CompleteAt: at}, nil))).To(Succeed())
+	base := snapshot.Description{Name: "base", TakenAt: at, ClusterID: clusterID, Version: "3.6.14", Revision: from, Findings: snapshot.Findings{LastRevision: from, CopiedAt: at}}
+	f.Expect(archive.Save(f.ctx, base, emptyDatabase)).Error().NotTo(HaveOccurred())
+	return segment.Stream
+}
 
-		source.stores.Reader, source.target, source.storedBy = slowReader{f.api}, snapshot.Target{Revision: 8}, now.Add(storingTime)
-		_, _, err = source.open(f.ctx)
-		f.Expect(time.Now()).To(BeTemporally(">", source.storedBy))
-		f.Expect(err).To(And(MatchError(ContainSubstring("not stored yet")), Not(MatchError(snapshot.ErrUnusable))))
-		_, _, err = source.open(f.ctx)
-		f.Expect(err).To(MatchError(snapshot.ErrUnusable))
+var awaitingChanges = And(MatchError(ContainSubstring("not stored yet")), Not(MatchError(snapshot.ErrUnusable)))
+
+var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
+
+func TestASlowSearchDoesNotEndTheWaitForTheChanges(t *testing.T) {
+	f := newFixture(t)
+	f.record("c1", noon, 7, 7)
+	synctest.Test(t, func(t *testing.T) {
+		g, source := NewWithT(t), f.source()
+		source.stores.Reader, source.target, source.storedBy = slowReader{f.api}, snapshot.Target{Revision: 8}, time.Now().Add(storingTime)
+		_, _, err := source.open(t.Context())
+		g.Expect(time.Now()).To(BeTemporally(">", source.storedBy))
+		g.Expect(err).To(awaitingChanges)
+		_, _, err = source.open(t.Context())
+		g.Expect(err).To(MatchError(snapshot.ErrUnusable))
 	})
+}
+
+func TestAnEarlierClustersRevisionIsUsedOnlyAfterTheWaitForTheChanges(t *testing.T) {
+	f := newFixture(t)
+	earlier := f.record("c0", noon, 5, 8)
+	f.record("c1", noon.Add(time.Hour), 7, 7)
+	source := f.source()
+	source.target, source.storedBy = snapshot.Target{Revision: 8}, time.Now().Add(time.Hour)
+	_, _, err := source.open(f.ctx)
+	f.Expect(err).To(awaitingChanges)
+
+	source.storedBy = time.Now()
+	archive, found, err := source.open(f.ctx)
+	f.Expect(err).NotTo(HaveOccurred())
+	defer archive.Close()
+	f.Expect(found.Stream.String()).To(Equal(earlier.String()))
 }

@@ -40,6 +40,8 @@ type Chain struct {
 	// Last is the revision to stop at. Every write that was acknowledged before CompleteAt is among those up to it.
 	Last       int64
 	CompleteAt time.Time
+	// Provisional is true if it is from an older stream, while the newest may yet reach the same revision with other data.
+	Provisional bool
 
 	caution Caution
 }

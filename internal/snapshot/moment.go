@@ -9,7 +9,7 @@ import (
 	"github.com/pkg/errors"
 )
 
-// ErrNotStoredYet matches the refusal of a target that lies beyond the newest window.
+// ErrNotStoredYet matches the refusal of a target that the next segments may reach.
 var ErrNotStoredYet = errors.New("not stored yet")
 
 type notStoredError struct{ unusableError }
@@ -34,6 +34,14 @@ func (a *Archive) findMoment(ctx context.Context, target Target, caution Caution
 	return chain, err
 }
 
+// miss is what a search has learnt about a target that it has not found.
+type miss struct {
+	// pending is true if the next segments of the newest stream may reach it.
+	pending bool
+	// fault is set if the stream that had it is damaged before it.
+	fault error
+}
+
 func (a *Archive) searchStreams(ctx context.Context, target Target, caution Caution) (Chain, error) {
 	c, err := a.catalog(ctx, caution)
 	if err != nil {
@@ -43,49 +51,53 @@ func (a *Archive) searchStreams(ctx context.Context, target Target, caution Caut
 	if target.Revision != 0 {
 		early, reaches = func(d Description) bool { return d.LastRevision <= target.Revision }, func(s Segment) bool { return s.Last >= target.Revision }
 	}
-	for _, stream := range slices.Backward(c.streams) {
+	suits := func(d Description) bool { return early(d) && cmp.Or(target.Base, d.ID()) == d.ID() }
+	var m miss
+	for i, stream := range slices.Backward(c.streams) {
 		if target.Stream != "" && target.Stream != stream.String() {
 			continue
 		}
-		switch p, err := a.followNewest(ctx, c, stream, func(d Description) bool { return early(d) && cmp.Or(target.Base, d.ID()) == d.ID() }, reaches); {
-		case err != nil:
+		p, err := a.followNewest(ctx, c, stream, suits, reaches)
+		if err != nil {
 			return Chain{}, err
-		case p.whole() && reaches(p.segments[len(p.segments)-1]):
-			return a.chainOf(ctx, c, p, target)
+		}
+		if p.whole() && reaches(p.segments[len(p.segments)-1]) {
+			chain, err := a.chainOf(ctx, c, p, target)
+			chain.Provisional = m.pending && err == nil
+			return chain, err
+		}
+		// A fault before the newest snapshot does not keep the next segments from continuing that.
+		if base, found := c.newestBase(stream, suits); found && i == len(c.streams)-1 {
+			m.pending = p.fault == nil || p.base.ID() != base.ID()
+		}
 		// It had the target. An earlier cluster of the same name may have the same revision, with other data.
-		case p.fault != nil && reaches(p.furthest):
-			c.streams = slices.DeleteFunc(c.streams, func(s Stream) bool { return s.ClusterID != stream.ClusterID })
-			return Chain{}, a.refuse(ctx, c, target)
+		if p.fault != nil && reaches(p.furthest) {
+			m.fault, c.streams = p.fault, slices.DeleteFunc(c.streams, func(s Stream) bool { return s.ClusterID != stream.ClusterID })
+			break
 		}
 	}
-	return Chain{}, a.refuse(ctx, c, target)
+	return Chain{}, a.refuse(ctx, c, target, m)
 }
 
 // refuse names the windows on both sides of a target that lies in none.
-func (a *Archive) refuse(ctx context.Context, c catalog, target Target) error {
+func (a *Archive) refuse(ctx context.Context, c catalog, target Target, m miss) error {
 	windows, err := a.windows(ctx, c)
 	if err != nil {
 		return err
 	}
 	if len(windows) == 0 {
-		return c.refuseWithoutWindows(target)
+		return m.refusal(c.whyNoWindow(target))
 	}
-	var earlier, holding, following *Window
+	var earlier, following *Window
 	for i := range windows {
 		switch w := &windows[i]; {
 		case target.Revision > w.ToRevision || target.Time.After(w.To):
-			// An older stream with the same revision does not make up for this one's fault.
-			if earlier = w; w.Fault != nil {
-				holding = nil
-			}
+			earlier = w
 		case target.Revision != 0 && target.Revision >= w.FromRevision || !target.Time.Before(w.From):
-			holding = w
+			return cmp.Or(m.fault, windowChanged(*w))
 		case following == nil:
 			following = w
 		}
-	}
-	if holding != nil {
-		return windowChanged(*holding)
 	}
 	text := fmt.Sprintf("%s is in no window that can be restored", target)
 	if earlier != nil {
@@ -94,23 +106,25 @@ func (a *Archive) refuse(ctx context.Context, c catalog, target Target) error {
 		}
 	}
 	if following != nil {
-		return unusableError(text + ". The one after it is " + following.String())
-	} else if earlier.Fault != nil {
-		return unusableError(text)
+		text += ". The one after it is " + following.String()
+	} else if earlier.Fault == nil {
+		m.pending = true // A new stream's first snapshot may still be on its way.
 	}
-	return notStoredError{unusableError(text)}
+	return m.refusal(text)
 }
 
-func (c catalog) refuseWithoutWindows(target Target) error {
+func (m miss) refusal(text string) error {
+	if m.pending {
+		return notStoredError{unusableError(text)}
+	}
+	return unusableError(text)
+}
+
+func (c catalog) whyNoWindow(target Target) string {
 	for _, d := range c.snapshots {
 		if objection := c.judge.objection(d); d.isBase() && objection != "" {
-			return Unusable("the snapshot %s cannot be used: %s", d.Name, objection)
+			return fmt.Sprintf("the snapshot %s cannot be used: %s", d.Name, objection)
 		}
 	}
-	refusal := unusableError(fmt.Sprintf("%s cannot be restored, because the storage holds no changes that follow a snapshot: restore a snapshot. spec.backup.continuous records changes", target))
-	// The first window opens with the next segment.
-	if len(c.bases) > 0 {
-		return notStoredError{refusal}
-	}
-	return refusal
+	return fmt.Sprintf("%s cannot be restored, because the storage holds no changes that follow a snapshot: restore a snapshot. spec.backup.continuous records changes", target)
 }

@@ -55,6 +55,7 @@ func TestATargetAfterTheFirstSnapshotIsNotStoredYet(t *testing.T) {
 	s.Expect(s.revisions(target)).Error().To(And(unusable("holds no changes"), Not(MatchError(ErrNotStoredYet))))
 	r.snapshot("base", Continuous)
 	s.Expect(s.revisions(target)).Error().To(And(unusable("holds no changes"), MatchError(ErrNotStoredYet)))
+	s.Expect(s.revisions(Target{Revision: 99})).Error().To(And(unusable("holds no changes"), Not(MatchError(ErrNotStoredYet))))
 	r.segment(1)
 	s.Expect(s.revisions(target)).To(Equal([]int64{101}))
 }
@@ -70,12 +71,43 @@ func TestAWindowThatHoldsTheTargetIsNotCalledTheOneAfterIt(t *testing.T) {
 }
 
 func TestAnOlderStreamWithTheSameRevisionDoesNotHideAFault(t *testing.T) {
+	for missing := range 2 {
+		s := inFolder(t, keyring{})
+		threeSegments(s, "c1")
+		r := newRecording(s, "c1", noon.Add(time.Hour))
+		r.snapshot("taken-back", Continuous)
+		keys := []string{r.segment(3), r.segment(3), r.segment(3)}
+		s.Expect(s.bucket.Delete(s.ctx, keys[missing])).To(Succeed())
+		s.Expect(s.revisions(Target{Revision: 105})).Error().To(And(unusable("is missing"), Not(unusable("The one after it")), Not(MatchError(ErrNotStoredYet))))
+	}
+}
+
+func TestATargetAfterTheSnapshotThatEndsAGapIsNotStoredYet(t *testing.T) {
 	s := inFolder(t, keyring{})
-	threeSegments(s, "c1")
-	r := newRecording(s, "c1", noon.Add(time.Hour))
-	r.snapshot("taken-back", Continuous)
+	r, keys := threeSegments(s, "c1")
+	s.Expect(s.bucket.Delete(s.ctx, keys[1])).To(Succeed())
+	target := Target{Revision: 110}
+	s.Expect(s.revisions(target)).Error().To(And(unusable("is missing"), Not(MatchError(ErrNotStoredYet))))
+	r.snapshot("after-the-gap", Continuous)
+	s.Expect(s.revisions(target)).Error().To(MatchError(ErrNotStoredYet))
+	s.Expect(s.revisions(Target{Revision: 105})).Error().To(And(unusable("is missing"), Not(MatchError(ErrNotStoredYet))))
+	r.segment(1)
+	s.Expect(s.revisions(target)).To(Equal([]int64{110}))
+}
+
+func TestTheNextRevisionOfANewClusterIsNotSettledByAnEarlierOne(t *testing.T) {
+	s := inFolder(t, keyring{})
+	earlier, _ := threeSegments(s, "c0")
+	r := &recording{testArchive: s, stream: Stream{Began: noon.Add(time.Hour), ClusterID: "c1"}, now: noon.Add(time.Hour), last: 97}
+	r.snapshot("namesake", Continuous)
+	r.segment(1)
+	s.Expect(s.revisions(Target{Revision: 99})).Error().To(MatchError(ErrNotStoredYet), "the earlier cluster's window begins after it")
+	from := func(stream Stream, provisional bool) OmegaMatcher {
+		return And(HaveField("Stream", stream), HaveField("Provisional", provisional))
+	}
+	s.Expect(s.Find(s.ctx, Target{Revision: 101}, OnlyAuthentic)).To(from(earlier.stream, true))
+	s.Expect(s.Find(s.ctx, Target{Revision: 101, Stream: earlier.stream.String()}, OnlyAuthentic)).To(from(earlier.stream, false))
+	s.Expect(s.Find(s.ctx, Target{Time: earlier.now}, OnlyAuthentic)).To(from(earlier.stream, false))
 	r.segment(3)
-	s.Expect(s.bucket.Delete(s.ctx, r.segment(3))).To(Succeed())
-	r.segment(3)
-	s.Expect(s.revisions(Target{Revision: 105})).Error().To(And(unusable("is missing"), Not(unusable("The one after it"))))
+	s.Expect(s.Find(s.ctx, Target{Revision: 101}, OnlyAuthentic)).To(from(r.stream, false))
 }
