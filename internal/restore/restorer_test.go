@@ -42,6 +42,17 @@ func newFixture(t *testing.T) fixture {
 	return fixture{g, Restorer{Objects: o, Editor: e, Keyring: keyring, Stores: stores, Transfer: &Transfer{}}, api, t.Context()}
 }
 
+func (f fixture) createSigningKey() {
+	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}
+	f.Expect(f.api.Create(f.ctx, key)).To(Succeed())
+}
+
+func (f fixture) openArchive() *snapshot.Archive {
+	archive, err := f.Stores.Open(f.ctx, "ns", f.Objects.Etcd.Spec.Backup.Storage, nil, client.ObjectKeyFromObject(f.Objects.Etcd))
+	f.Expect(err).NotTo(HaveOccurred())
+	return archive
+}
+
 func emptyDatabase(_ context.Context, w io.Writer) error {
 	content := make([]byte, 4096)
 	sum := sha256.Sum256(content)
@@ -50,8 +61,7 @@ func emptyDatabase(_ context.Context, w io.Writer) error {
 }
 
 func (f fixture) store(name string, takenAt time.Time) snapshot.Description {
-	archive, err := f.Stores.Open(f.ctx, "ns", f.Objects.Etcd.Spec.Backup.Storage, nil, client.ObjectKeyFromObject(f.Objects.Etcd))
-	f.Expect(err).NotTo(HaveOccurred())
+	archive := f.openArchive()
 	defer archive.Close()
 	d, err := archive.Save(f.ctx, snapshot.Description{Name: name, TakenAt: takenAt, ClusterID: "c1", Version: "3.6.14"}, emptyDatabase)
 	f.Expect(err).NotTo(HaveOccurred())
@@ -84,8 +94,7 @@ func TestAnUnauthenticatedInitialSnapshotStaysOnRecord(t *testing.T) {
 	f.Expect(pin().target.Name).To(Equal(unsigned.ID()))
 	f.Expect(f.stored().Unauthenticated).To(Equal("unsigned"))
 
-	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}
-	f.Expect(f.api.Create(f.ctx, key)).To(Succeed())
+	f.createSigningKey()
 	f.store("signed", time.Now())
 	f.Expect(pin().caution).To(Equal(snapshot.OnlyAuthentic))
 	f.Expect(f.stored().Unauthenticated).To(BeEmpty())

@@ -2,14 +2,11 @@ package restore
 
 import (
 	"context"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	. "github.com/onsi/gomega"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/capi-etcd/cluster-api-provider-etcd/internal/snapshot"
@@ -25,11 +22,7 @@ func (r slowReader) Get(ctx context.Context, key client.ObjectKey, object client
 
 // record stores a stream with a snapshot at one revision and a segment up to another. The segment lists no changes.
 func (f fixture) record(clusterID string, at time.Time, from, to int64) snapshot.Stream {
-	key := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: "prod-snapshot-key"}, Data: map[string][]byte{"key": []byte(strings.Repeat("k", 32))}}
-	f.Expect(client.IgnoreAlreadyExists(f.api.Create(f.ctx, key))).To(Succeed())
-	source := f.source()
-	archive, err := f.Stores.Open(f.ctx, "ns", *source.storage, nil, source.of)
-	f.Expect(err).NotTo(HaveOccurred())
+	archive := f.openArchive()
 	defer archive.Close()
 	segment := snapshot.Segment{Stream: snapshot.Stream{Began: at, ClusterID: clusterID}, After: from, Last: to, Until: at}
 	f.Expect(archive.Append(f.ctx, snapshot.NewDraft(snapshot.Tip{Segment: segment, CompleteAt: at}, nil))).To(Succeed())
@@ -44,6 +37,7 @@ var noon = time.Date(2026, time.March, 1, 12, 0, 0, 0, time.UTC)
 
 func TestASlowSearchDoesNotEndTheWaitForTheChanges(t *testing.T) {
 	f := newFixture(t)
+	f.createSigningKey()
 	f.record("c1", noon, 7, 7)
 	synctest.Test(t, func(t *testing.T) {
 		g, source := NewWithT(t), f.source()
@@ -58,6 +52,7 @@ func TestASlowSearchDoesNotEndTheWaitForTheChanges(t *testing.T) {
 
 func TestAnEarlierClustersRevisionIsUsedOnlyAfterTheWaitForTheChanges(t *testing.T) {
 	f := newFixture(t)
+	f.createSigningKey()
 	earlier := f.record("c0", noon, 5, 8)
 	f.record("c1", noon.Add(time.Hour), 7, 7)
 	source := f.source()
